@@ -1,0 +1,229 @@
+/* The log's bytes, shared by the writer and the reader. docs/log-format.md explains them.
+ * Released values never change: new types and fields are added at the end. */
+#ifndef VRAMCAP_LOG_FORMAT_H
+#define VRAMCAP_LOG_FORMAT_H
+
+#include <stdint.h>
+
+#define LOG_MAGIC "VRAMCAP"
+#define LOG_SUFFIX ".vramcap"
+
+enum {
+    LOG_VERSION = 1,
+    LOG_ALIGNMENT = 8,
+    LOG_RECORD_MAX = 32768,
+    LOG_GPU_MAX = 64,
+    LOG_GPU_NONE = 0xffff,
+    LOG_STACK_MAX = 320,
+};
+
+#define LOG_UNKNOWN UINT64_MAX
+#define LOG_NO_LIMIT UINT64_MAX
+
+enum log_role {
+    LOG_ROLE_PROCESS = 1,
+    LOG_ROLE_LAUNCHER = 2,
+};
+
+struct log_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t size;
+    uint64_t wall_time; /* nanoseconds since 1970, at the same instant as `time` */
+    uint64_t time;      /* CLOCK_MONOTONIC nanoseconds, as in every record */
+    uint64_t token;     /* tells this program image from the job's others */
+    uint64_t start_ticks;
+    uint64_t pid_namespace;
+    uint32_t pid;
+    uint32_t parent_pid;
+    uint32_t uid;
+    uint32_t role;
+    char boot_id[40];
+    char host[72];
+};
+
+enum log_type {
+    LOG_END_OF_LOG = 0,
+    LOG_COMMAND = 1,
+    LOG_GPU = 2,
+    LOG_TEXT = 3,
+    LOG_MODULE = 4,
+    LOG_NATIVE_FRAME = 5,
+    LOG_PYTHON_FRAME = 6,
+    LOG_ALLOC = 7,
+    LOG_FREE = 8,
+    LOG_GAUGE = 9,
+    LOG_REFUSAL = 10,
+    LOG_OVERSHOOT = 11,
+    LOG_PEERS = 12,
+    LOG_NOTE = 13,
+    LOG_STATE = 14,
+};
+
+/* What a block or gauge is. */
+enum log_kind {
+    LOG_KIND_MEMORY = 0,
+    LOG_KIND_MANAGED = 1,
+    LOG_KIND_ARRAY = 2,
+    LOG_KIND_PHYSICAL = 3,
+    LOG_KIND_PINNED = 4,
+    LOG_KIND_POOLED = 5, /* a block inside a pool's or the graphs' reserve */
+    LOG_KIND_POOL = 6,
+    LOG_KIND_GRAPH = 7,
+    LOG_KIND_OVERHEAD = 8,
+    LOG_KIND_TENSOR = 9, /* a block inside a framework's pool */
+    LOG_KIND_COUNT,
+};
+
+enum log_scope {
+    LOG_SCOPE_PROCESS = 0,
+    LOG_SCOPE_JOB = 1,
+    LOG_SCOPE_USER = 2,
+    LOG_SCOPE_CARD = 3, /* the driver itself had no room */
+};
+
+enum log_flag {
+    LOG_FLAG_OBSERVED = 1, /* a refusal that --observe let through */
+    LOG_FLAG_ESTIMATE = 2,
+    LOG_FLAG_UNCHARGED = 4,
+    LOG_FLAG_RESTORED = 8, /* the driver refused the free that was logged for this block */
+};
+
+/* Starts each record. `size` counts it, and is a multiple of LOG_ALIGNMENT. */
+struct log_head {
+    uint16_t type;
+    uint16_t gpu;
+    uint32_t size;
+};
+
+/* LOG_COMMAND is texts alone, each ending in a zero: job, working folder, then the arguments. */
+struct log_command {
+    uint32_t arguments;
+    uint32_t unused;
+};
+
+/* Followed by the GPU's name. Limits are by scope; bit n of `observed` is set if limit n is. */
+struct log_gpu {
+    uint64_t time;
+    uint64_t total;
+    uint64_t limits[3];
+    uint8_t uuid[16];
+    uint32_t ordinal;
+    uint32_t observed;
+};
+
+/* Followed by the text. Texts, modules and frames are each numbered from 1, in order. */
+struct log_text {
+    uint32_t id;
+    uint32_t unused;
+};
+
+/* Followed by the path. Size and time identify a file that has no build ID. */
+struct log_module {
+    uint32_t id;
+    uint16_t build_id_size;
+    uint16_t is_program;
+    uint64_t file_size;
+    uint64_t file_time;
+    uint8_t build_id[32];
+};
+
+/* A node of the stack tree; `parent` is the caller. Module 0 is code outside any file. */
+struct log_native_frame {
+    uint32_t id;
+    uint32_t parent;
+    uint32_t module;
+    uint32_t unused;
+    uint64_t address; /* the return address, less the module's load bias */
+};
+
+struct log_python_frame {
+    uint32_t id;
+    uint32_t parent;
+    uint32_t file;
+    uint32_t function;
+    uint32_t line;
+    uint32_t unused;
+};
+
+struct log_alloc {
+    uint64_t time;
+    uint64_t id;
+    uint64_t requested;
+    uint64_t size;   /* what the block covers */
+    uint64_t charge; /* what it added to the charge: 0 on a page that was already open */
+    uint32_t stack;
+    uint16_t kind;
+    uint16_t flags;
+};
+
+struct log_free {
+    uint64_t time;
+    uint64_t id;
+    uint64_t credit;
+    uint32_t kind;
+    uint32_t unused;
+};
+
+/* The new size of something that grows and shrinks: a pool's reserve, or the driver's overhead. */
+struct log_gauge {
+    uint64_t time;
+    uint64_t id;
+    uint64_t size;
+    uint32_t stack;
+    uint16_t kind;
+    uint16_t flags;
+};
+
+/* Also the body of LOG_OVERSHOOT, where `charged` already includes the growth. */
+struct log_refusal {
+    uint64_t time;
+    uint64_t requested;
+    uint64_t needed;  /* what the charge would have grown by */
+    uint64_t charged; /* in the scope that refused */
+    uint64_t limit;
+    uint32_t stack;
+    uint16_t kind;
+    uint8_t scope;
+    uint8_t flags;
+};
+
+/* Followed by the tokens of the job's other live processes on this GPU. */
+struct log_peers {
+    uint64_t time;
+    uint32_t count;
+    uint32_t unused;
+};
+
+enum log_note_code {
+    LOG_NOTE_NO_NATIVE_STACKS = 1,
+    LOG_NOTE_NO_PYTHON_STACKS = 2,
+    LOG_NOTE_UNKNOWN_CALL = 3,
+    LOG_NOTE_OVERHEAD_UNKNOWN = 4,
+    LOG_NOTE_LOG_STOPPED = 5,
+    LOG_NOTE_UNTRACKED = 6,
+    LOG_NOTE_NO_TENSOR_LAYER = 7,
+    LOG_NOTE_CODE_COUNT,
+};
+
+/* Followed by a sentence for the reader. */
+struct log_note {
+    uint32_t code;
+    uint32_t unused;
+};
+
+enum log_state_code {
+    LOG_STATE_RUNNING = 0, /* after an exec that failed */
+    LOG_STATE_EXITING = 1,
+    LOG_STATE_EXEC = 2,
+    LOG_STATE_JOB_EXITED = 3,    /* from the launcher; `value` is the status */
+    LOG_STATE_JOB_SIGNALLED = 4, /* from the launcher; `value` is the signal */
+};
+
+struct log_state {
+    uint64_t time;
+    uint32_t code;
+    uint32_t value;
+};
+
+#endif
