@@ -1,0 +1,176 @@
+#include "account/budget.h"
+
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void account_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void account_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+void budget_init(struct gpu *gpu, const struct limit_gpu *card)
+{
+    const struct layers *layers = &settings_get()->layers;
+    *gpu = (struct gpu){.card = *card};
+    for (int i = 0; i < layers->count; i++) {
+        const struct layer *layer = &layers->items[i];
+        for (enum log_scope scope = 0; scope < (enum log_scope)LAYER_SCOPES; scope++) {
+            const char *limit = layer->limits[scope];
+            uint64_t bytes = limit ? limit_on_gpu(limit, layer->visible, card) : SIZE_NONE;
+            if (bytes == SIZE_NONE)
+                continue;
+            uint64_t group = scope == LOG_SCOPE_JOB ? quota_job_key(layer->job) : QUOTA_WHOLE_USER;
+            gpu->bounds[gpu->bound_count++] = (struct bound){scope, layer->observe, group, bytes};
+            gpu->is_shared |= scope != LOG_SCOPE_PROCESS && !layer->observe;
+        }
+    }
+}
+
+uint64_t budget_limit(const struct gpu *gpu, enum log_scope scope, bool *observe)
+{
+    uint64_t smallest[2] = {SIZE_NONE, SIZE_NONE};
+    for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++)
+        if (bound->scope == scope)
+            smallest[bound->observe] = min_u64(smallest[bound->observe], bound->bytes);
+    *observe = smallest[false] == SIZE_NONE && smallest[true] != SIZE_NONE;
+    return smallest[*observe];
+}
+
+uint64_t budget_total(const struct gpu *gpu, uint64_t card)
+{
+    for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++)
+        if (!bound->observe)
+            card = min_u64(card, bound->bytes);
+    return card;
+}
+
+uint64_t budget_room(const struct gpu *gpu)
+{
+    uint64_t room = SIZE_NONE;
+    for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++) {
+        if (bound->observe)
+            continue;
+        uint64_t held = gpu->held;
+        if (bound->scope != LOG_SCOPE_PROCESS)
+            held = add_u64(held, quota_living_others(&gpu->card.uuid, bound->group).held);
+        room = min_u64(room, sub_u64(bound->bytes, held));
+    }
+    return room;
+}
+
+const char *budget_join(struct gpu *gpu)
+{
+    const struct settings *settings = settings_get();
+    struct quota_slot model = {
+        .job = quota_job_key(settings->job),
+        .uuid = gpu->card.uuid,
+        .pid = (uint32_t)getpid(),
+    };
+    int groups = 0;
+    for (int i = 0; i < settings->layers.count; i++)
+        if (settings->layers.items[i].limits[LOG_SCOPE_JOB])
+            model.groups[groups++] = quota_job_key(settings->layers.items[i].job);
+    for (unsigned scope = 0; scope < LAYER_SCOPES; scope++) {
+        bool observe;
+        model.limits[scope] = budget_limit(gpu, scope, &observe);
+        model.observed |= (unsigned)observe << scope;
+    }
+    strncpy(model.job_name, settings->job, sizeof model.job_name - 1);
+    prctl(PR_GET_NAME, model.command);
+
+    const char *why;
+    gpu->slot = quota_join(&model, &why);
+    return gpu->slot ? NULL : why;
+}
+
+void budget_change(struct gpu *gpu, int64_t held, int64_t pending)
+{
+    gpu->held += (uint64_t)held;
+    gpu->pending += (uint64_t)pending;
+    gpu->peak = max_u64(gpu->peak, gpu->held);
+    gpu->version++;
+    if (gpu->slot) {
+        atomic_store_explicit(&gpu->slot->claimed, gpu->held + gpu->pending, memory_order_release);
+        atomic_store_explicit(&gpu->slot->held, gpu->held, memory_order_release);
+    }
+}
+
+/* `claimed` and `held` are this process's, each with the request added. */
+static enum verdict judge(const struct gpu *gpu, const struct bound *bound, struct quota_sum own,
+                          struct shortfall *shortfall)
+{
+    struct quota_sum others = {0};
+    if (bound->scope != LOG_SCOPE_PROCESS && gpu->slot) {
+        others = quota_others(&gpu->card.uuid, bound->group);
+        if (add_u64(own.claimed, others.claimed) > bound->bytes)
+            others = quota_living_others(&gpu->card.uuid, bound->group);
+    }
+    if (add_u64(own.claimed, others.claimed) <= bound->bytes)
+        return VERDICT_FITS;
+    *shortfall = (struct shortfall){bound->scope, bound->observe, bound->bytes,
+                                    add_u64(gpu->held, others.held)};
+    return add_u64(own.held, others.held) > bound->bytes ? VERDICT_FULL : VERDICT_BUSY;
+}
+
+/* The worst verdict, an enforced bound's before one that observes, and then the tightest. */
+static enum verdict judge_all(const struct gpu *gpu, struct quota_sum own, enum bounds bounds,
+                              struct shortfall *shortfall)
+{
+    enum verdict worst = VERDICT_FITS;
+    int worst_rank = 0;
+    for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++) {
+        if (bound->observe && bounds == BOUNDS_ENFORCED)
+            continue;
+        struct shortfall found;
+        enum verdict verdict = judge(gpu, bound, own, &found);
+        if (verdict == VERDICT_FITS)
+            continue;
+        int rank = (int)verdict + (bound->observe ? 0 : VERDICT_FULL);
+        if (rank > worst_rank || (rank == worst_rank && found.limit < shortfall->limit)) {
+            worst = verdict;
+            worst_rank = rank;
+            *shortfall = found;
+        }
+    }
+    return worst;
+}
+
+enum verdict budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,
+                            struct shortfall *shortfall)
+{
+    if (!bytes)
+        return VERDICT_FITS;
+    /* Announce first and sum second: of two racing processes, at least one sees the other. */
+    budget_change(gpu, 0, (int64_t)bytes);
+    atomic_thread_fence(memory_order_seq_cst);
+    struct quota_sum own = {.held = gpu->held + bytes, .claimed = gpu->held + gpu->pending};
+    enum verdict verdict = judge_all(gpu, own, bounds, shortfall);
+    if (verdict != VERDICT_FITS)
+        budget_change(gpu, 0, -(int64_t)bytes);
+    return verdict;
+}
+
+bool budget_is_over(const struct gpu *gpu, enum bounds bounds, struct shortfall *shortfall)
+{
+    struct quota_sum own = {.held = gpu->held, .claimed = gpu->held};
+    bool over = false;
+    for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++) {
+        struct shortfall found;
+        if ((!bound->observe || (bounds == BOUNDS_ALL && !over)) &&
+            judge(gpu, bound, own, &found) == VERDICT_FULL) {
+            *shortfall = found;
+            over = true;
+        }
+    }
+    return over;
+}

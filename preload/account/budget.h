@@ -1,0 +1,82 @@
+/* What this process holds on each GPU, and whether more fits under the limits that bind it.
+ *
+ * Bytes are `held` once the driver has given them and `pending` while a call that takes or returns
+ * them is in flight. Both count against a limit; only held bytes cause an immediate refusal.
+ *
+ * Everything in account/ is guarded by the account lock, which is never held across a driver call.
+ * Lock order: account, then log. */
+#ifndef VRAMCAP_BUDGET_H
+#define VRAMCAP_BUDGET_H
+
+#include "account/quota.h"
+#include "base/limit.h"
+#include "vramcap/log_format.h"
+
+struct bound {
+    enum log_scope scope;
+    bool observe;
+    uint64_t group; /* for a shared scope, whose processes share it */
+    uint64_t bytes;
+};
+
+struct gpu {
+    uint16_t index; /* its number in the log */
+    struct limit_gpu card;
+    struct bound bounds[LAYER_MAX * LAYER_SCOPES];
+    int bound_count;
+    bool is_shared;          /* some bound needs the quota file */
+    struct quota_slot *slot; /* null until it is joined, and without a quota file */
+
+    uint64_t held;
+    uint64_t pending;
+    uint64_t peak;
+    uint64_t version; /* changes with `held` and `pending` */
+};
+
+enum verdict {
+    VERDICT_FITS,
+    VERDICT_BUSY, /* only calls in flight are in the way */
+    VERDICT_FULL,
+};
+
+/* The bound that was in the way. */
+struct shortfall {
+    enum log_scope scope;
+    bool observe;
+    uint64_t limit;
+    uint64_t charged;
+};
+
+enum bounds {
+    BOUNDS_ENFORCED,
+    BOUNDS_ALL, /* also those that only observe */
+};
+
+void account_lock(void);
+void account_unlock(void);
+
+void budget_init(struct gpu *gpu, const struct limit_gpu *card);
+
+/* The smallest limit of a scope, or SIZE_NONE. An enforced one is preferred. */
+uint64_t budget_limit(const struct gpu *gpu, enum log_scope scope, bool *observe);
+
+/* The card's size as the job should see it. Needs no lock. */
+uint64_t budget_total(const struct gpu *gpu, uint64_t card);
+
+/* What the enforced limits leave, or SIZE_NONE. */
+uint64_t budget_room(const struct gpu *gpu);
+
+/* Enters the quota file. Returns null, or why it failed. */
+const char *budget_join(struct gpu *gpu);
+
+/* On VERDICT_FITS the bytes are pending. Zero bytes always fit. */
+enum verdict budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,
+                            struct shortfall *shortfall);
+
+/* Moves the figures with no check. */
+void budget_change(struct gpu *gpu, int64_t held, int64_t pending);
+
+/* Whether held bytes alone pass a limit. */
+bool budget_is_over(const struct gpu *gpu, enum bounds bounds, struct shortfall *shortfall);
+
+#endif

@@ -1,0 +1,132 @@
+#include "account/ledger.h"
+
+enum {
+    PAGE_UNITS = LEDGER_PAGE / LEDGER_SMALL_STEP,
+    WORD_BITS = 64,
+};
+
+struct page {
+    struct entry entry; /* the key is its address, with its class in the low bits */
+    struct page_class {
+        uintptr_t owner;
+        uint16_t gpu;
+        uint8_t kind;
+    } class;
+    unsigned units_taken;
+    uint64_t taken[PAGE_UNITS / WORD_BITS];
+};
+
+static struct table blocks[LEDGER_SPACES];
+static struct table pages;
+static uint64_t serial;
+
+enum ledger_space ledger_space_of(enum log_kind kind)
+{
+    switch (kind) {
+    case LOG_KIND_ARRAY:
+        return LEDGER_ARRAYS;
+    case LOG_KIND_PHYSICAL:
+        return LEDGER_PHYSICAL;
+    default:
+        return LEDGER_ADDRESSES;
+    }
+}
+
+struct table *ledger_blocks(enum ledger_space space)
+{
+    return &blocks[space];
+}
+
+uint64_t ledger_serial(void)
+{
+    return serial;
+}
+
+uint64_t ledger_footprint(uint64_t requested)
+{
+    return round_up(min_u64(requested, LEDGER_BLOCK_MAX),
+                    requested <= LEDGER_SMALL_MAX ? LEDGER_SMALL_STEP : LEDGER_PAGE);
+}
+
+bool ledger_shares_pages(const struct block *block)
+{
+    return block->is_charged && block->size <= LEDGER_SMALL_MAX &&
+           (block->kind == LOG_KIND_MEMORY || block->kind == LOG_KIND_MANAGED);
+}
+
+/* A page that a stream has freed unseen is still here when its address serves another class. */
+static uint64_t page_of(const struct block *block)
+{
+    uint64_t class = hash_word(block->owner, (uint64_t)block->gpu << 8 | block->kind);
+    return (block->entry.key & ~(LEDGER_PAGE - 1)) | (class & (LEDGER_PAGE - 1));
+}
+
+static void mark_units(struct page *page, const struct block *block, bool taken)
+{
+    uint64_t first = block->entry.key % LEDGER_PAGE / LEDGER_SMALL_STEP;
+    uint64_t units = block->size / LEDGER_SMALL_STEP;
+    page->units_taken += (unsigned)(taken ? units : -units);
+    for (uint64_t end = min_u64(first + units, PAGE_UNITS); first < end;) {
+        uint64_t count = min_u64(end - first, WORD_BITS - first % WORD_BITS);
+        uint64_t mask = UINT64_MAX >> (WORD_BITS - count) % WORD_BITS << first % WORD_BITS;
+        uint64_t *word = &page->taken[first / WORD_BITS];
+        *word = taken ? *word | mask : *word & ~mask;
+        first += count;
+    }
+}
+
+bool ledger_add(struct block *block, uint64_t id, uint64_t *charge)
+{
+    bool shares = ledger_shares_pages(block);
+    struct table *table = &blocks[ledger_space_of(block->kind)];
+    *charge = shares ? LEDGER_PAGE : block->is_charged ? block->size : 0;
+    block->serial = ++serial;
+    if (!table_add(table, &block->entry, id))
+        return false;
+    if (!shares)
+        return true;
+    struct page *page = table_find(&pages, page_of(block));
+    if (page) {
+        *charge = 0;
+    } else if ((page = table_create(&pages, page_of(block), sizeof *page))) {
+        page->class = (struct page_class){block->owner, block->gpu, block->kind};
+    } else {
+        table_remove(table, &block->entry);
+        return false;
+    }
+    mark_units(page, block, true);
+    return true;
+}
+
+uint64_t ledger_remove(struct block *block)
+{
+    table_remove(&blocks[ledger_space_of(block->kind)], &block->entry);
+    if (!ledger_shares_pages(block))
+        return block->is_charged ? block->size : 0;
+    struct page *page = table_find(&pages, page_of(block));
+    mark_units(page, block, false);
+    if (page->units_taken)
+        return 0;
+    table_remove(&pages, &page->entry);
+    free(page);
+    return LEDGER_PAGE;
+}
+
+static bool has_run(const struct page *page, uint64_t units)
+{
+    uint64_t run = 0;
+    for (unsigned unit = 0; unit < PAGE_UNITS && run < units; unit++)
+        run = page->taken[unit / WORD_BITS] >> unit % WORD_BITS & 1 ? 0 : run + 1;
+    return run >= units;
+}
+
+bool ledger_has_gap(const struct block *block)
+{
+    uint64_t units = block->size / LEDGER_SMALL_STEP;
+    TABLE_EACH(struct page, page, &pages)
+        if (page->class.owner == block->owner && page->class.gpu == block->gpu &&
+            page->class.kind == block->kind && page->units_taken + units <= PAGE_UNITS &&
+            has_run(page, units))
+            return true;
+    return false;
+}

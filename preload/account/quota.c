@@ -1,0 +1,275 @@
+#include "account/quota.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/shield.h"
+#include "base/util.h"
+#include "vramcap/log_format.h"
+
+enum {
+    DEAD_SLOT_PROBES = 8,
+    JOIN_ATTEMPTS = 100,
+};
+
+static struct quota_file file;
+static unsigned own[LOG_GPU_MAX]; /* ascending */
+static unsigned own_count;
+static uint64_t token;
+
+uint64_t quota_token(void)
+{
+    if (!token)
+        token = hash_word(clock_read(CLOCK_REALTIME), (uint64_t)getpid()) | 1;
+    return token;
+}
+
+uint64_t quota_job_key(const char *job)
+{
+    /* Scheduler jobs that were all submitted from one wrapped shell share its name. */
+    const char *scheduler_job = settings_get()->values[OPTION_SCHEDULER_JOB];
+    return hash_text(hash_text(0, scheduler_job ? scheduler_job : ""), job) | 1;
+}
+
+static bool open_file(enum quota_access access)
+{
+    return quota_file_open(&file, settings_get()->state_dir, geteuid(), access);
+}
+
+const char *quota_check(void)
+{
+    if (own_count)
+        return NULL;
+    struct shield shield;
+    shield_begin(&shield);
+    bool opened = open_file(QUOTA_CREATE);
+    quota_file_close(&file);
+    shield_end(&shield);
+    return opened ? NULL : file.error;
+}
+
+/* The exchange fails if a new owner has published the slot since its token was read. */
+static bool clear_if_dead(int descriptor, unsigned index)
+{
+    uint64_t seen = file.map->slots[index].token;
+    return seen && !quota_file_slot_lives(descriptor, index) &&
+           atomic_compare_exchange_strong(&file.map->slots[index].token, &seen, 0);
+}
+
+/* Space is allocated before `used` rises, since a full file system makes a mapped read fatal. */
+static bool extend(int descriptor, unsigned used)
+{
+    size_t end = offsetof(struct quota_map, slots) + (used + 1) * sizeof(struct quota_slot);
+    int error = posix_fallocate(descriptor, (off_t)(end - sizeof(struct quota_slot)),
+                                sizeof(struct quota_slot));
+    errno = error;
+    if (!error)
+        atomic_compare_exchange_strong(&file.map->used, &used, used + 1);
+    return !error;
+}
+
+static int lock_free_slot(int descriptor)
+{
+    unsigned used = quota_file_used(&file);
+    for (unsigned i = 0; i < min_u64(used, used < QUOTA_SLOTS ? DEAD_SLOT_PROBES : used); i++)
+        clear_if_dead(descriptor, file.map->cursor++ % used);
+    for (unsigned index = 0; index < QUOTA_SLOTS; index++) {
+        if (index >= file.map->used && !extend(descriptor, index))
+            return -1;
+        if (file.map->slots[index].token)
+            continue;
+        if (quota_file_lock_slot(descriptor, index))
+            return (int)index;
+        if (errno != EAGAIN && errno != EACCES)
+            return -1;
+    }
+    errno = EUSERS;
+    return -1;
+}
+
+static bool count_join(void)
+{
+    uint64_t joins = file.map->joins;
+    while (joins != QUOTA_RETIRED)
+        if (atomic_compare_exchange_weak(&file.map->joins, &joins, joins + 1))
+            return true;
+    errno = ENOENT;
+    return false;
+}
+
+/* A mapping keeps the lock when the descriptor is gone: the job cannot close it, a forked child
+ * does not inherit it, and the kernel drops it at exec or death. */
+static bool hold_lock(int descriptor)
+{
+    void *keeper = mmap(NULL, 1, PROT_NONE, MAP_SHARED, descriptor, 0);
+    return keeper != MAP_FAILED && madvise(keeper, 1, MADV_DONTFORK) == 0;
+}
+
+/* Fails with ENOENT if the file is being removed. */
+static int take_slot(void)
+{
+    int descriptor = quota_file_descriptor(&file);
+    if (descriptor < 0)
+        return -1;
+    int index = lock_free_slot(descriptor);
+    if (index >= 0 && !(count_join() && hold_lock(descriptor)))
+        index = -1;
+    int error = errno;
+    close(descriptor);
+    errno = error;
+    return index;
+}
+
+static int open_and_take_slot(void)
+{
+    for (int attempt = 0; own_count || open_file(QUOTA_CREATE); attempt++) {
+        int index = take_slot();
+        if (index >= 0)
+            return index;
+        int error = errno;
+        snprintf(file.error, sizeof file.error, "%.150s: %.100s", file.path,
+                 error == EUSERS ? "all its slots are taken" : strerror(error));
+        if (own_count)
+            break;
+        quota_file_retire(&file, NULL, 0);
+        quota_file_close(&file);
+        if (error != ENOENT || attempt == JOIN_ATTEMPTS)
+            break;
+    }
+    return -1;
+}
+
+struct quota_slot *quota_join(const struct quota_slot *model, const char **why)
+{
+    struct shield shield;
+    shield_begin(&shield);
+    int index = open_and_take_slot();
+    shield_end(&shield);
+    *why = file.error;
+    if (index < 0)
+        return NULL;
+    unsigned at = own_count++;
+    for (; at && own[at - 1] > (unsigned)index; at--)
+        own[at] = own[at - 1];
+    own[at] = (unsigned)index;
+
+    struct quota_slot *slot = &file.map->slots[index];
+    slot->token = 0;
+    size_t start = offsetof(struct quota_slot, claimed);
+    memcpy((char *)slot + start, (const char *)model + start, sizeof *slot - start);
+    slot->token = quota_token();
+    return slot;
+}
+
+static bool is_other_on(const struct quota_slot *slot, const struct uuid *uuid)
+{
+    uint64_t owner = slot->token;
+    return owner && owner != token && memcmp(&slot->uuid, uuid, sizeof *uuid) == 0;
+}
+
+static bool is_in(const struct quota_slot *slot, uint64_t group)
+{
+    for (int i = 0; i < LAYER_MAX && slot->groups[i]; i++)
+        if (slot->groups[i] == group)
+            return true;
+    return group == QUOTA_WHOLE_USER || slot->job == group;
+}
+
+struct quota_sum quota_others(const struct uuid *uuid, uint64_t group)
+{
+    struct quota_sum sum = {0};
+    for (unsigned i = 0, used = file.map ? quota_file_used(&file) : 0; i < used; i++) {
+        const struct quota_slot *slot = &file.map->slots[i];
+        if (is_other_on(slot, uuid) && is_in(slot, group)) {
+            sum.claimed = add_u64(sum.claimed, slot->claimed);
+            sum.held = add_u64(sum.held, slot->held);
+        }
+    }
+    return sum;
+}
+
+static void clear_dead(const struct uuid *uuid, uint64_t group)
+{
+    int descriptor = quota_file_descriptor(&file);
+    if (descriptor < 0)
+        return;
+    for (unsigned i = 0, used = quota_file_used(&file); i < used; i++)
+        if (is_other_on(&file.map->slots[i], uuid) && is_in(&file.map->slots[i], group))
+            clear_if_dead(descriptor, i);
+    close(descriptor);
+}
+
+struct quota_sum quota_living_others(const struct uuid *uuid, uint64_t group)
+{
+    if (own_count && !quota_others(uuid, group).claimed)
+        return (struct quota_sum){0};
+    struct shield shield;
+    shield_begin(&shield);
+    if (own_count || open_file(QUOTA_EXISTING))
+        clear_dead(uuid, group);
+    struct quota_sum sum = quota_others(uuid, group);
+    if (!own_count)
+        quota_file_close(&file);
+    shield_end(&shield);
+    return sum;
+}
+
+static uint64_t tokens[QUOTA_PEERS_MAX];
+
+/* Returns what the job holds on the slot's GPU, after taking over any higher peak of a peer. */
+static uint64_t survey_job(struct quota_slot *slot, unsigned *count)
+{
+    uint64_t held = slot->held;
+    *count = 0;
+    for (unsigned i = 0, used = quota_file_used(&file); i < used; i++) {
+        const struct quota_slot *peer = &file.map->slots[i];
+        if (peer->job != slot->job || !is_other_on(peer, &slot->uuid))
+            continue;
+        held = add_u64(held, peer->held);
+        if (peer->job_peak > slot->job_peak)
+            slot->job_peak = peer->job_peak;
+        if (*count < QUOTA_PEERS_MAX)
+            tokens[*count] = peer->token;
+        ++*count;
+    }
+    return held;
+}
+
+bool quota_note_peak(struct quota_slot *slot, uint64_t *company, const uint64_t **peers,
+                     unsigned *count)
+{
+    uint64_t held = survey_job(slot, count);
+    if (held > slot->job_peak && *count) {
+        quota_living_others(&slot->uuid, slot->job);
+        held = survey_job(slot, count);
+    }
+    if (held > slot->job_peak)
+        slot->job_peak = held;
+    if (*count > QUOTA_PEERS_MAX)
+        return false;
+    uint64_t before = *company;
+    *company = hash_bytes(0, tokens, *count * sizeof *tokens);
+    *peers = tokens;
+    return *company != before;
+}
+
+void quota_leave(void)
+{
+    struct shield shield;
+    shield_begin(&shield);
+    if (own_count || open_file(QUOTA_EXISTING))
+        quota_file_retire(&file, own, own_count);
+    if (!own_count)
+        quota_file_close(&file);
+    shield_end(&shield);
+}
+
+void quota_forget(void)
+{
+    file = (struct quota_file){0};
+    own_count = 0;
+    token = 0;
+}

@@ -1,0 +1,48 @@
+/* This process's slots in its user's quota file, and sums over everyone's. The caller holds the
+ * account lock. A sum makes no system call. */
+#ifndef VRAMCAP_QUOTA_H
+#define VRAMCAP_QUOTA_H
+
+#include "base/quota_file.h"
+
+#define QUOTA_WHOLE_USER 0
+
+struct quota_sum {
+    uint64_t held;
+    uint64_t claimed;
+};
+
+/* Identifies this program image, in the quota file and in its log. Never 0. */
+uint64_t quota_token(void);
+
+/* The key under which the processes of the job named `job` find each other. */
+uint64_t quota_job_key(const char *job);
+
+/* Whether the quota file can be had. Returns null, or why not. */
+const char *quota_check(void);
+
+/* Takes a slot that starts as `model`. Null, with `why` set, on failure. */
+struct quota_slot *quota_join(const struct quota_slot *model, const char **why);
+
+/* What other processes have on this GPU, in the job with the key `group` or in all jobs. */
+struct quota_sum quota_others(const struct uuid *uuid, uint64_t group);
+
+/* The same, of live processes only. It also works before this one has a slot. */
+struct quota_sum quota_living_others(const struct uuid *uuid, uint64_t group);
+
+enum {
+    QUOTA_PEERS_MAX = 1024
+};
+
+/* Raises the slot's figure for the job's simultaneous peak, and gives the tokens of the job's other
+ * processes on this GPU. True if they are not those of last time, whose hash is in `company`. */
+bool quota_note_peak(struct quota_slot *slot, uint64_t *company, const uint64_t **peers,
+                     unsigned *count);
+
+/* At exit: removes the file if no other process uses it. */
+void quota_leave(void);
+
+/* In a forked child, whose parent keeps the slots. */
+void quota_forget(void);
+
+#endif

@@ -1,0 +1,279 @@
+#include "base/settings.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/limit.h"
+#include "base/util.h"
+
+enum {
+    QUOTED_MAX = 100
+};
+
+static bool fail(struct settings *settings, const char *format, ...) PRINTF_LIKE(2);
+static bool fail(struct settings *settings, const char *format, ...)
+{
+    if (!*settings->error) {
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(settings->error, sizeof settings->error, format, arguments);
+        va_end(arguments);
+    }
+    return false;
+}
+
+static bool reject_text(struct settings *settings, const char *dashes, const char *source,
+                        struct span text, const char *why)
+{
+    return fail(settings, "%s%s: cannot use \"%.*s%s\": %s", dashes, source,
+                (int)min_u64(text.length, QUOTED_MAX), text.start,
+                text.length > QUOTED_MAX ? "..." : "", why);
+}
+
+static void reject(struct settings *settings, enum option_id id, const char *why)
+{
+    bool flag = settings->is_flag[id];
+    reject_text(settings, flag ? "--" : "", flag ? option_rows[id].flag : option_rows[id].variable,
+                span_trim(span_of(settings->values[id])), why);
+}
+
+/* Settings last as long as the process, so what this returns is never freed. */
+static char *keep(struct settings *settings, const char *format, ...) PRINTF_LIKE(2);
+static char *keep(struct settings *settings, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length >= 0)
+        return text;
+    fail(settings, "no memory to read the settings");
+    return NULL;
+}
+
+static const char *scheduler_job(struct settings *settings)
+{
+    const char *slurm = option_getenv("SLURM_JOB_ID");
+    const char *sge = option_getenv("JOB_ID");
+    const char *task = option_getenv("SGE_TASK_ID");
+    if (slurm)
+        return keep(settings, "slurm-%s", slurm);
+    return sge && task ? keep(settings, "sge-%s.%s", sge, task) : NULL;
+}
+
+static void drop_other_jobs_settings(struct settings *settings)
+{
+    const char *inherited = settings->values[OPTION_INHERITED];
+    char *text = keep(settings, "%s", inherited ? inherited : "");
+    struct layers layers = {0};
+    if (text)
+        layers_parse(&layers, text);
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        /* A limit that the other job did not have was meant for this one. */
+        if (id < LAYER_SCOPES && !layers_contain(&layers, id, settings->values[id]))
+            continue;
+        settings->values[id] = NULL;
+        option_unsetenv(option_rows[id].variable);
+    }
+    free(text);
+}
+
+void settings_read_environment(struct settings *settings)
+{
+    /* Copies, since programs that set their title write over the original strings. */
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        const char *value = option_getenv(option_rows[id].variable);
+        settings->values[id] = value ? keep(settings, "%s", value) : NULL;
+    }
+    const char *now = scheduler_job(settings);
+    const char *then = settings->values[OPTION_SCHEDULER_JOB];
+    if (now && then && strcmp(now, then) != 0)
+        drop_other_jobs_settings(settings);
+    if (now)
+        settings->values[OPTION_SCHEDULER_JOB] = now;
+}
+
+bool settings_check_limit(struct settings *settings, const char *source, const char *limit)
+{
+    struct span rest = span_of(limit);
+    if (rest.length > LIMIT_TEXT_MAX)
+        return reject_text(settings, "", source, rest, "it is longer than 4096 bytes");
+    while (rest.start) {
+        struct limit_item item;
+        const char *why = limit_next(&rest, &item);
+        if (why)
+            return reject_text(settings, "", source,
+                               item.text.length ? item.text : span_trim(span_of(limit)), why);
+    }
+    return true;
+}
+
+bool settings_add_layer(struct settings *settings, const struct layer *layer)
+{
+    struct layer real = *layer;
+    for (int scope = 0; scope < LAYER_SCOPES; scope++)
+        if (real.limits[scope] && span_is(span_trim(span_of(real.limits[scope])), "none"))
+            real.limits[scope] = NULL;
+    if (!layers_add(&settings->layers, &real))
+        return fail(settings, "limits are nested more than %d deep", LAYER_MAX);
+    settings->charge_managed =
+        layers_charge_managed(&settings->layers, !settings->own.spare_managed);
+    return true;
+}
+
+static bool parse_switch(struct settings *settings, enum option_id id)
+{
+    static const char *const words[] = {"0", "1", "no", "yes", "false", "true", "off", "on", ""};
+    if (!settings->values[id])
+        return false;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (span_is(span_trim(span_of(settings->values[id])), words[i]))
+            return i % 2;
+    reject(settings, id, "write 1 or 0");
+    return false;
+}
+
+static bool parse_spare_managed(struct settings *settings)
+{
+    const char *value = settings->values[OPTION_MANAGED];
+    struct span word = span_trim(span_of(value ? value : "charge"));
+    if (!span_is(word, "log") && !span_is(word, "charge"))
+        reject(settings, OPTION_MANAGED, "write charge or log");
+    return span_is(word, "log");
+}
+
+static unsigned parse_record(struct settings *settings)
+{
+    static const struct {
+        char word[8];
+        unsigned bits;
+    } words[] = {{"native", RECORD_NATIVE},
+                 {"python", RECORD_PYTHON},
+                 {"tensors", RECORD_TENSORS},
+                 {"all", ~0U},
+                 {"none", 0},
+                 {"", 0}};
+    const char *value = settings->values[OPTION_RECORD];
+    unsigned bits = 0;
+    for (struct span rest = span_of(value ? value : "all"); rest.start;) {
+        struct span word = span_trim(span_next(&rest, ", "));
+        size_t i = 0;
+        while (i < COUNT_OF(words) && !span_is(word, words[i].word))
+            i++;
+        if (i == COUNT_OF(words))
+            reject(settings, OPTION_RECORD, "list any of native, python and tensors, or none");
+        else
+            bits |= words[i].bits;
+    }
+    return bits;
+}
+
+static uint64_t parse_log_max(struct settings *settings)
+{
+    struct size size = {.bytes = 256 * MIB};
+    const char *value = settings->values[OPTION_LOG_MAX];
+    const char *why = value ? size_parse(span_of(value), &size) : NULL;
+    if (why || size.share)
+        reject(settings, OPTION_LOG_MAX, why ? why : "a share of the card is no size for a log");
+    return size.bytes;
+}
+
+/* Absolute, so that it means the same after the job changes its folder. */
+static const char *parse_folder(struct settings *settings, enum option_id id, const char *usual)
+{
+    struct span path = span_trim(span_of(settings->values[id] ? settings->values[id] : usual));
+    if (!path.length) {
+        reject(settings, id, "it is empty; name a folder");
+        path = span_of(usual);
+    }
+    while (path.length > 1 && path.start[path.length - 1] == '/')
+        path.length--;
+    char *base = *path.start == '/' ? NULL : getcwd(NULL, 0);
+    const char *full = keep(settings, "%s%s%.*s", base ? base : "", base && base[1] ? "/" : "",
+                            (int)path.length, path.start);
+    free(base);
+    return full ? full : usual;
+}
+
+static const char *parse_job(struct settings *settings)
+{
+    const char *name = settings->values[OPTION_JOB];
+    if (name) {
+        struct span word = span_trim(span_of(name));
+        if (word.length && word.length <= JOB_NAME_MAX && *word.start != '.' &&
+            strspn(word.start, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                               "0123456789._-") == word.length)
+            return keep(settings, "%.*s", (int)word.length, word.start);
+        reject(settings, OPTION_JOB, "use up to 63 letters, digits, dots, dashes and underscores");
+    }
+    uint64_t now = clock_read(CLOCK_REALTIME);
+    return keep(settings, "%" PRIu64 "-%06x", now / SECOND,
+                (unsigned)hash_word(now, (uint64_t)getpid()) & 0xffffffU);
+}
+
+static void parse_layers(struct settings *settings)
+{
+    const char *inherited = settings->values[OPTION_INHERITED];
+    char *text = inherited ? keep(settings, "%s", inherited) : NULL;
+    if (text && !layers_parse(&settings->layers, text))
+        reject(settings, OPTION_INHERITED, "it is damaged; only vramcap should set it");
+    settings->inherited_count = settings->layers.count;
+
+    struct layer layer = settings->own;
+    for (int scope = 0; scope < LAYER_SCOPES; scope++) {
+        for (int i = 0; i < settings->inherited_count; i++)
+            if (settings->layers.items[i].limits[scope])
+                settings_check_limit(settings, option_rows[OPTION_INHERITED].variable,
+                                     settings->layers.items[i].limits[scope]);
+        const char *value = settings->values[scope];
+        if (value && !layers_contain(&settings->layers, scope, value) &&
+            settings_check_limit(settings, option_rows[scope].variable, value))
+            layer.limits[scope] = value;
+    }
+    settings_add_layer(settings, &layer);
+}
+
+bool settings_parse(struct settings *settings)
+{
+    const char *visible = option_getenv("CUDA_VISIBLE_DEVICES");
+    const char *job = parse_job(settings);
+    settings->job = job ? job : "unnamed";
+    settings->own = (struct layer){
+        .job = settings->job,
+        .visible = visible ? keep(settings, "%s", visible) : NULL,
+        .observe = parse_switch(settings, OPTION_OBSERVE),
+        .spare_managed = parse_spare_managed(settings),
+        .no_follow = parse_switch(settings, OPTION_NO_FOLLOW),
+    };
+    parse_layers(settings);
+    if (!parse_switch(settings, OPTION_NO_LOG))
+        settings->log_dir = parse_folder(settings, OPTION_LOG, "vramcap-logs");
+    settings->state_dir = parse_folder(settings, OPTION_STATE_DIR, "/dev/shm");
+    settings->log_max = parse_log_max(settings);
+    settings->record = parse_record(settings);
+    settings->quiet = parse_switch(settings, OPTION_QUIET);
+    return !*settings->error;
+}
+
+static struct settings current;
+
+static void read_current(void)
+{
+    int saved = errno;
+    settings_read_environment(&current);
+    settings_parse(&current);
+    errno = saved;
+}
+
+const struct settings *settings_get(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_current);
+    return &current;
+}

@@ -1,0 +1,50 @@
+/* The options' values, checked and typed. The library and the command read them the same way. */
+#ifndef VRAMCAP_SETTINGS_H
+#define VRAMCAP_SETTINGS_H
+
+#include <stdint.h>
+
+#include "base/layer.h"
+#include "base/option.h"
+
+enum {
+    RECORD_NATIVE = 1,
+    RECORD_PYTHON = 2,
+    RECORD_TENSORS = 4,
+    JOB_NAME_MAX = 63,
+};
+
+struct settings {
+    /* The text of each option, or null. Set these, then call settings_parse. */
+    const char *values[OPTION_COUNT];
+    bool is_flag[OPTION_COUNT]; /* to name the source in messages */
+
+    struct layers layers;
+    int inherited_count; /* how many of the layers came from enclosing jobs */
+    struct layer own;    /* the switches for new layers, and no limits */
+    const char *job;
+    const char *log_dir; /* absolute; null for no log */
+    const char *state_dir;
+    uint64_t log_max;
+    unsigned record;
+    bool charge_managed;
+    bool quiet;
+    char error[512]; /* empty while all is well */
+};
+
+/* Copies the variables into `values`. What came from a different scheduler job is dropped, from
+ * the environment too. */
+void settings_read_environment(struct settings *settings);
+
+/* False, with `error` set, at the first bad value. The rest still get usable defaults. */
+bool settings_parse(struct settings *settings);
+
+/* Checks a limit given as `source` (a flag or variable name). */
+bool settings_check_limit(struct settings *settings, const char *source, const char *limit);
+
+bool settings_add_layer(struct settings *settings, const struct layer *layer);
+
+/* This process's settings, read from the environment that it started with. */
+const struct settings *settings_get(void);
+
+#endif

@@ -1,0 +1,60 @@
+#include "base/table.h"
+
+#include "base/util.h"
+
+static unsigned bucket_hash(uint64_t key)
+{
+    return (unsigned)(hash_word(0, key) >> 32);
+}
+
+void *table_find(const struct table *table, uint64_t key)
+{
+    struct entry *found;
+    unsigned hash = bucket_hash(key);
+    HASH_FIND_BYHASHVALUE(hh, table->head, &key, sizeof key, hash, found);
+    return found;
+}
+
+static bool insert(struct table *table, struct entry *entry, unsigned key_size)
+{
+    unsigned hash = bucket_hash(entry->key);
+    HASH_ADD_BYHASHVALUE(hh, table->head, key, key_size, hash, entry);
+    return entry->hh.tbl != NULL;
+}
+
+bool table_add(struct table *table, struct entry *entry, uint64_t key)
+{
+    /* The anchor's one-byte key equals no real one. */
+    if (!table->head && !insert(table, &table->anchor, 1))
+        return false;
+    entry->key = key;
+    return insert(table, entry, sizeof key);
+}
+
+void *table_create(struct table *table, uint64_t key, size_t size)
+{
+    struct entry *entry = calloc(1, size);
+    if (entry && !table_add(table, entry, key)) {
+        free(entry);
+        return NULL;
+    }
+    return entry;
+}
+
+void table_remove(struct table *table, struct entry *entry)
+{
+    HASH_DELETE(hh, table->head, entry);
+}
+
+size_t table_count(const struct table *table)
+{
+    return table->head ? HASH_COUNT(table->head) - 1 : 0;
+}
+
+void table_clear(struct table *table)
+{
+    TABLE_EACH(struct entry, entry, table)
+        free(entry);
+    HASH_CLEAR(hh, table->head);
+    *table = (struct table){0};
+}
