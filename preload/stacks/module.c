@@ -1,0 +1,183 @@
+#include "stacks/module.h"
+
+#include <link.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+#include "base/shield.h"
+#include "base/table.h"
+#include "record/log.h"
+
+struct known {
+    struct entry entry; /* the key is the hash of where and what it is */
+    struct module module;
+    unsigned long long unloads_when_seen;
+};
+
+struct search {
+    uintptr_t address;
+    struct module module;
+    struct log_module record;
+    uint64_t key;
+    unsigned long long unloads;
+    bool wants_name;
+    char *name;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table known_modules;
+static uint32_t last_id;
+static atomic_ullong unloads_checked;
+static atomic_uint_least64_t generation;
+
+static void read_build_id(const char *notes, size_t size, size_t step, struct log_module *record)
+{
+    for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= size;) {
+        const ElfW(Nhdr) *note = (const void *)(notes + at);
+        size_t body = round_up(at + sizeof *note + note->n_namesz, step);
+        at = round_up(body + note->n_descsz, step);
+        if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && at <= size &&
+            memcmp(note + 1, "GNU", 4) == 0 && note->n_descsz <= sizeof record->build_id) {
+            record->build_id_size = (uint16_t)note->n_descsz;
+            memcpy(record->build_id, notes + body, note->n_descsz);
+        }
+    }
+}
+
+static int match(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)size;
+    struct search *search = data;
+    struct module module = {.bias = info->dlpi_addr, .start = UINTPTR_MAX};
+    const ElfW(Phdr) *end = info->dlpi_phdr + info->dlpi_phnum;
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < end; part++) {
+        if (part->p_type == PT_LOAD) {
+            module.start = min_u64(module.start, module.bias + part->p_vaddr);
+            module.end = max_u64(module.end, module.bias + part->p_vaddr + part->p_memsz);
+        }
+    }
+    if (search->address < module.start || search->address >= module.end)
+        return 0;
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < end; part++)
+        if (part->p_type == PT_NOTE)
+            read_build_id((const char *)(module.bias + part->p_vaddr), part->p_memsz,
+                          part->p_align == 8 ? 8 : 4, &search->record);
+    search->module = module;
+    search->unloads = info->dlpi_subs;
+    search->key = hash_bytes(hash_text(hash_word(module.start, module.end), info->dlpi_name),
+                             search->record.build_id, search->record.build_id_size);
+    search->record.is_program = !*info->dlpi_name;
+    if (search->wants_name)
+        search->name = strdup(*info->dlpi_name ? info->dlpi_name : "/proc/self/exe");
+    return 1;
+}
+
+struct module module_extent(uintptr_t address)
+{
+    struct search search = {.address = address};
+    dl_iterate_phdr(match, &search);
+    return search.module;
+}
+
+static void log_module(struct search *search)
+{
+    struct shield shield;
+    shield_begin(&shield);
+    char *path = realpath(search->name, NULL);
+    struct stat status;
+    if (stat(search->name, &status) == 0) {
+        search->record.file_size = (uint64_t)status.st_size;
+        search->record.file_time = (uint64_t)status.st_mtime;
+    }
+    search->record.id = search->module.id;
+    LOG_RECORD_TEXT(LOG_MODULE, LOG_GPU_NONE, search->record, path ? path : search->name);
+    free(path);
+    shield_end(&shield);
+}
+
+static bool recall(uintptr_t address, struct module *module)
+{
+    TABLE_EACH(struct known, known, &known_modules) {
+        if (address >= known->module.start && address < known->module.end) {
+            *module = known->module;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct module module_of(uintptr_t address)
+{
+    struct search search = {.address = address, .wants_name = true};
+    pthread_mutex_lock(&lock);
+    bool found = recall(address, &search.module);
+    pthread_mutex_unlock(&lock);
+    if (found)
+        return search.module;
+    if (!dl_iterate_phdr(match, &search) || !search.name)
+        return (struct module){0};
+
+    pthread_mutex_lock(&lock);
+    if (!recall(address, &search.module)) {
+        struct known *known = table_create(&known_modules, search.key, sizeof *known);
+        search.module.id = ++last_id;
+        log_module(&search);
+        if (known) {
+            known->module = search.module;
+            known->unloads_when_seen = search.unloads;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    free(search.name);
+    return search.module;
+}
+
+static int count_unloads(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)size;
+    *(unsigned long long *)data = info->dlpi_subs;
+    return 1;
+}
+
+/* One module at a time, since the loader's lock must not be taken inside ours. */
+static bool check_one(unsigned long long unloads)
+{
+    struct search search = {0};
+    uint64_t key = 0;
+    pthread_mutex_lock(&lock);
+    TABLE_EACH(struct known, known, &known_modules) {
+        if (known->unloads_when_seen < unloads) {
+            search.address = known->module.start;
+            key = known->entry.key;
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    if (!search.address)
+        return false;
+    dl_iterate_phdr(match, &search);
+
+    pthread_mutex_lock(&lock);
+    struct known *known = table_find(&known_modules, key);
+    if (known && search.key == key) {
+        known->unloads_when_seen = unloads;
+    } else if (known) {
+        table_remove(&known_modules, &known->entry);
+        free(known);
+        generation++;
+    }
+    pthread_mutex_unlock(&lock);
+    return true;
+}
+
+uint64_t module_generation(void)
+{
+    unsigned long long unloads = 0;
+    dl_iterate_phdr(count_unloads, &unloads);
+    if (unloads > unloads_checked) {
+        while (check_one(unloads))
+            continue;
+        unloads_checked = unloads;
+    }
+    return generation;
+}

@@ -1,0 +1,26 @@
+/* The loaded files that stacks pass through, each logged once with what identifies it. */
+#ifndef VRAMCAP_MODULE_H
+#define VRAMCAP_MODULE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct module {
+    uint32_t id; /* 0 for code outside any file */
+    uintptr_t bias;
+    uintptr_t start;
+    uintptr_t end;
+};
+
+/* These call the dynamic loader, so hold no lock. */
+
+/* The extent of the file that holds `address`, with no id and no record in the log. */
+struct module module_extent(uintptr_t address);
+
+struct module module_of(uintptr_t address);
+
+/* How often a file that a stack passed through has been unloaded. Other code may then have come
+ * to lie at its addresses. */
+uint64_t module_generation(void);
+
+#endif

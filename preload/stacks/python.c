@@ -1,0 +1,218 @@
+#include "stacks/python.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "record/log.h"
+#include "stacks/python_layout.h"
+
+enum {
+    LINE_TABLE_HASHED = 128,
+    USER_LINE_DEPTH = 256,
+};
+
+struct interpreter {
+    const struct python_layout *layout;
+    const char *(*this_thread)(void);
+    int (*is_initialized)(void);
+    int (*line_of)(const void *code, int offset);
+    const void *code_type;
+    const void *str_type;
+};
+
+static const struct interpreter *_Atomic python;
+
+static const char *pointer_at(const char *object, int offset)
+{
+    const char *pointer;
+    memcpy(&pointer, object + offset, sizeof pointer);
+    return pointer;
+}
+
+static int int_at(const char *object, int offset)
+{
+    int value;
+    memcpy(&value, object + offset, sizeof value);
+    return value;
+}
+
+static size_t length_of(const char *object)
+{
+    size_t length;
+    memcpy(&length, object + PYTHON_OBJECT_LENGTH, sizeof length);
+    return length;
+}
+
+static const struct python_layout *layout_for(const char *version)
+{
+    long minor = text_starts(version, "3.") ? strtol(version + 2, NULL, 10) : 0;
+    for (size_t i = 0; i < COUNT_OF(python_layouts); i++)
+        if (python_layouts[i].minor == minor)
+            return &python_layouts[i];
+    return NULL;
+}
+
+void python_attach(void)
+{
+    const char *(*get_version)(void) = python ? NULL : dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    if (!get_version)
+        return;
+    const char *version = get_version();
+    struct interpreter found = {
+        .layout = layout_for(version),
+        .this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState"),
+        .is_initialized = dlsym(RTLD_DEFAULT, "Py_IsInitialized"),
+        .line_of = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line"),
+        .code_type = dlsym(RTLD_DEFAULT, "PyCode_Type"),
+        .str_type = dlsym(RTLD_DEFAULT, "PyUnicode_Type"),
+    };
+    int length = (int)strcspn(version, " ");
+    if (!found.layout || !found.this_thread || !found.is_initialized || !found.line_of ||
+        !found.code_type || !found.str_type) {
+        log_note(LOG_NOTE_NO_PYTHON_STACKS,
+                 "No Python stacks: this is Python %.*s, and vramcap can read 3.9 to 3.14.", length,
+                 version);
+    } else if (pointer_at(found.code_type, PYTHON_OBJECT_TYPE) !=
+               dlsym(RTLD_DEFAULT, "PyType_Type")) {
+        log_note(LOG_NOTE_NO_PYTHON_STACKS,
+                 "No Python stacks: this Python %.*s is a free-threaded or reference-tracing "
+                 "build, which vramcap cannot read.",
+                 length, version);
+    } else {
+        static struct interpreter kept;
+        static atomic_flag is_taken;
+        if (!atomic_flag_test_and_set(&is_taken)) {
+            kept = found;
+            python = &kept;
+        }
+    }
+}
+
+uintptr_t python_address(void)
+{
+    return python ? (uintptr_t)python->line_of : 0;
+}
+
+bool python_first(struct python_frame *frame)
+{
+    /* Finalisation frees other threads' states, but clears this flag first. */
+    const char *thread = python && python->is_initialized() ? python->this_thread() : NULL;
+    if (!thread)
+        return false;
+    const struct python_layout *layout = python->layout;
+    frame->next = pointer_at(thread, layout->thread_frame);
+    if (frame->next && layout->cframe_frame != PYTHON_ABSENT)
+        frame->next = pointer_at(frame->next, layout->cframe_frame);
+    return python_next(frame);
+}
+
+bool python_next(struct python_frame *frame)
+{
+    const struct interpreter *known = python;
+    const struct python_layout *layout = known->layout;
+    for (const char *at; (at = frame->next);) {
+        frame->next = pointer_at(at, layout->frame_previous);
+        if (layout->frame_owner != PYTHON_ABSENT &&
+            at[layout->frame_owner] >= PYTHON_FIRST_HIDDEN_OWNER)
+            continue;
+        const char *tagged = pointer_at(at, layout->frame_code);
+        frame->code = tagged - ((uintptr_t)tagged & 3);
+        if (!frame->code || pointer_at(frame->code, PYTHON_OBJECT_TYPE) != known->code_type)
+            continue;
+        if (layout->code_bytecode == PYTHON_ABSENT)
+            frame->offset = int_at(at, layout->frame_instruction) * (layout->minor == 9 ? 1 : 2);
+        else
+            frame->offset = (int)(pointer_at(at, layout->frame_instruction) -
+                                  (frame->code + layout->code_bytecode));
+        return true;
+    }
+    return false;
+}
+
+struct str {
+    const char *data;
+    size_t length;
+    unsigned width;
+};
+
+/* A subclass of str keeps its characters elsewhere, and reads as "?". */
+static struct str str_at(const char *code, int offset)
+{
+    const struct interpreter *known = python;
+    const char *object = pointer_at(code, offset);
+    if (!object || pointer_at(object, PYTHON_OBJECT_TYPE) != known->str_type)
+        return (struct str){"?", 1, 1};
+    unsigned state = (unsigned)int_at(object, PYTHON_STR_STATE);
+    bool is_compact = state >> 5 & 1;
+    bool is_ascii = state >> 6 & 1;
+    if (!is_compact)
+        return (struct str){"?", 1, 1};
+    return (struct str){object +
+                            (is_ascii ? known->layout->ascii_data : known->layout->unicode_data),
+                        length_of(object), state >> 2 & 7};
+}
+
+uint64_t python_fingerprint(const struct python_frame *frame)
+{
+    const struct python_layout *layout = python->layout;
+    struct str file = str_at(frame->code, layout->code_file);
+    struct str name = str_at(frame->code, layout->code_name);
+    const char *lines = pointer_at(frame->code, layout->code_line_table);
+    uint64_t hash = hash_word((uint64_t)int_at(frame->code, layout->code_first_line) << 32 |
+                                  (uint32_t)frame->offset,
+                              length_of(lines));
+    hash = hash_bytes(hash, file.data, file.length * file.width);
+    hash = hash_bytes(hash, name.data, name.length * name.width);
+    return hash_bytes(hash, lines + PYTHON_BYTES_DATA,
+                      min_u64(length_of(lines), LINE_TABLE_HASHED));
+}
+
+int python_line(const struct python_frame *frame)
+{
+    int line = python->line_of(frame->code, frame->offset);
+    return line < 0 ? 0 : line;
+}
+
+/* Python's own encoder needs the GIL. File names carry undecodable bytes as lone surrogates. */
+static void encode(struct str text, char *out, size_t room)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < text.length && used + 4 < room; i++) {
+        uint32_t code = 0;
+        memcpy(&code, text.data + i * text.width, min_u64(text.width, sizeof code));
+        bool is_byte = code < 0x80 || (code >= 0xdc80 && code <= 0xdcff);
+        int more = is_byte ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+        out[used++] = (char)(more ? 0xff80U >> more | code >> 6 * more : code);
+        while (more--)
+            out[used++] = (char)(0x80 | (code >> 6 * more & 0x3f));
+    }
+    out[used] = '\0';
+}
+
+void python_file(const struct python_frame *frame, char *out, size_t room)
+{
+    encode(str_at(frame->code, python->layout->code_file), out, room);
+}
+
+void python_function(const struct python_frame *frame, char *out, size_t room)
+{
+    encode(str_at(frame->code, python->layout->code_name), out, room);
+}
+
+bool python_user_line(char *out, size_t room)
+{
+    struct python_frame frame;
+    char file[512];
+    bool more = python_first(&frame);
+    for (int depth = 0; more && depth < USER_LINE_DEPTH; depth++, more = python_next(&frame)) {
+        python_file(&frame, file, sizeof file);
+        if (!text_is_library_path(file)) {
+            snprintf(out, room, "%.100s:%d", text_file_name(file), python_line(&frame));
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,14 @@
+/* Turns the calling thread's stack into a number, logging the frames that are new. A stack that
+ * was seen before costs one unwind and one look-up. Hold no lock when calling. */
+#ifndef VRAMCAP_STACK_H
+#define VRAMCAP_STACK_H
+
+#include <stdint.h>
+
+/* Loads what --record asks for. It may be called again, for an interpreter that came late. */
+void stack_attach(void);
+
+/* 0 if there is no log or nothing could be recorded. */
+uint32_t stack_capture(void);
+
+#endif
