@@ -1,0 +1,135 @@
+#include "hooks/books.h"
+
+#include "base/message.h"
+#include "hooks/pool.h"
+#include "record/log.h"
+
+static void change(struct device *device, int64_t held, int64_t pending, bool is_managed)
+{
+    budget_change(&device->gpu, held, pending);
+    if (is_managed)
+        device->managed += (uint64_t)held;
+    const uint64_t *peers;
+    struct log_peers body = {0};
+    if (held > 0 && device->gpu.slot &&
+        quota_note_peak(device->gpu.slot, &device->company, &peers, &body.count)) {
+        body.time = clock_now();
+        log_write(LOG_PEERS, device->gpu.index, &body, sizeof body, peers,
+                  body.count * sizeof *peers);
+    }
+}
+
+static void charge_block(const struct block *block, uint64_t id, uint64_t charge, uint16_t flags)
+{
+    change(device_at(block->gpu), (int64_t)charge, 0, block->kind == LOG_KIND_MANAGED);
+    if (!log_is_on())
+        return;
+    struct log_alloc body = {
+        .time = clock_now(),
+        .id = id,
+        .requested = block->requested,
+        .size = block->size,
+        .charge = charge,
+        .stack = block->stack,
+        .kind = block->kind,
+        .flags = flags | (block->is_charged ? 0 : LOG_FLAG_UNCHARGED),
+    };
+    LOG_RECORD(LOG_ALLOC, block->gpu, body);
+}
+
+void books_enter_untracked(const struct block *block, uint64_t id)
+{
+    static atomic_flag was_said;
+    if (!atomic_flag_test_and_set(&was_said))
+        message("out of host memory: some GPU blocks will stay charged after they are freed");
+    log_note(LOG_NOTE_UNTRACKED,
+             "Host memory ran out, so some blocks stayed charged after they were freed.");
+    charge_block(block, id, block->is_charged ? block->size : 0, 0);
+}
+
+uint64_t books_enter(struct block *block, uint64_t id, uint16_t flags)
+{
+    struct block *old = table_find(ledger_blocks(ledger_space_of(block->kind)), id);
+    if (old)
+        books_forget(old);
+    uint64_t charge;
+    if (!ledger_add(block, id, &charge)) {
+        books_enter_untracked(block, id);
+        free(block);
+        return charge;
+    }
+    if (block->kind == LOG_KIND_POOLED)
+        ((struct pool *)block->owner)->live += block->size;
+    charge_block(block, id, charge, flags);
+    return charge;
+}
+
+uint64_t books_remove(struct block *block)
+{
+    uint64_t credit = ledger_remove(block);
+    if (block->kind == LOG_KIND_POOLED)
+        ((struct pool *)block->owner)->live -= block->size;
+    change(device_at(block->gpu), -(int64_t)credit, (int64_t)credit,
+           block->kind == LOG_KIND_MANAGED);
+    if (log_is_on()) {
+        struct log_free body = {
+            .time = clock_now(), .id = block->entry.key, .credit = credit, .kind = block->kind};
+        LOG_RECORD(LOG_FREE, block->gpu, body);
+    }
+    return credit;
+}
+
+void books_forget(struct block *block)
+{
+    budget_change(&device_at(block->gpu)->gpu, 0, -(int64_t)books_remove(block));
+    free(block);
+}
+
+uint64_t books_ticket(struct gauge *gauge)
+{
+    return ++gauge->last_ticket;
+}
+
+uint64_t books_set_gauge(struct device *device, struct gauge *gauge, uint64_t ticket, uint64_t size,
+                         uint32_t stack)
+{
+    if (ticket < gauge->applied_ticket)
+        return 0;
+    gauge->applied_ticket = ticket;
+    uint64_t before = gauge->size;
+    if (size == before)
+        return 0;
+    gauge->size = size;
+    bool is_charged = !(gauge->flags & LOG_FLAG_UNCHARGED);
+    if (is_charged)
+        change(device, (int64_t)(size - before), 0, gauge->is_managed);
+    struct log_gauge body = {clock_now(), gauge->id, size, stack, gauge->kind, gauge->flags};
+    LOG_RECORD(LOG_GAUGE, device->gpu.index, body);
+    return is_charged ? sub_u64(size, before) : 0;
+}
+
+bool books_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+                           uint32_t stack)
+{
+    static struct message_rate rate;
+    struct shortfall over;
+    if (!growth || !budget_is_over(&device->gpu, BOUNDS_ENFORCED, &over))
+        return false;
+    struct log_refusal body = {
+        .time = clock_now(),
+        .requested = growth,
+        .needed = growth,
+        .charged = over.charged,
+        .limit = over.limit,
+        .stack = stack,
+        .kind = kind,
+        .scope = over.scope,
+    };
+    LOG_RECORD(LOG_OVERSHOOT, device->gpu.index, body);
+    if (message_is_due(&rate))
+        message("GPU %d is %s over its %s limit: the driver took %s that could not be known "
+                "beforehand. Further growth will be refused",
+                device->ordinal, SIZE_TEXT(over.charged - over.limit), SIZE_TEXT(over.limit),
+                SIZE_TEXT(growth));
+    return true;
+}

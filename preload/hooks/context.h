@@ -1,0 +1,11 @@
+/* Hooks for the life of contexts, and which context a block belongs to. */
+#ifndef VRAMCAP_CONTEXT_H
+#define VRAMCAP_CONTEXT_H
+
+#include "hooks/driver.h"
+
+/* The context itself if cuCtxCreate made it. Else 0, for the device's primary context, which also
+ * owns what green contexts allocate. Hold no lock. */
+uintptr_t context_owner(CUcontext context);
+
+#endif

@@ -1,0 +1,58 @@
+/* dlsym decides RTLD_NEXT and RTLD_DEFAULT by its return address, so the real one must be reached
+ * by a jump, with the caller's return address still in place. */
+
+    .text
+    .globl dlsym
+    .type dlsym, %function
+dlsym:
+    .cfi_startproc
+#if defined(__x86_64__)
+    endbr64
+    sub $24, %rsp
+    .cfi_adjust_cfa_offset 24
+    mov %rdi, (%rsp)
+    mov %rsi, 8(%rsp)
+    mov 24(%rsp), %rdx
+    call lookup_swap
+    test %rax, %rax
+    jz 1f
+    add $24, %rsp
+    .cfi_remember_state
+    .cfi_adjust_cfa_offset -24
+    ret
+1:  .cfi_restore_state
+    call lookup_real_dlsym
+    mov (%rsp), %rdi
+    mov 8(%rsp), %rsi
+    add $24, %rsp
+    .cfi_adjust_cfa_offset -24
+    jmp *%rax
+#elif defined(__aarch64__)
+    hint 34 /* bti c */
+    stp x29, x30, [sp, -32]!
+    .cfi_def_cfa_offset 32
+    .cfi_offset x29, -32
+    .cfi_offset x30, -24
+    mov x29, sp
+    stp x0, x1, [sp, 16]
+    mov x2, x30
+    bl lookup_swap
+    mov x16, xzr
+    cbnz x0, 1f
+    bl lookup_real_dlsym
+    mov x16, x0
+    ldp x0, x1, [sp, 16]
+1:  ldp x29, x30, [sp], 32
+    .cfi_restore x29
+    .cfi_restore x30
+    .cfi_def_cfa_offset 0
+    cbz x16, 2f
+    br x16
+2:  ret
+#else
+#error "vramcap supports x86-64 and aarch64"
+#endif
+    .cfi_endproc
+    .size dlsym, . - dlsym
+
+    .section .note.GNU-stack, "", %progbits

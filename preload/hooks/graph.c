@@ -1,0 +1,315 @@
+/* Hooks for graphs. Allocation nodes take memory at upload or launch, out of a reserve that all of
+ * a GPU's graphs share. A graph with no such nodes costs one look-up for each launch. */
+#include "hooks/graph_plan.h"
+#include "hooks/overhead.h"
+#include "hooks/pool.h"
+#include "record/log.h"
+
+struct executable {
+    struct entry entry; /* the key is its handle */
+    struct graph_plan plan;
+    bool has_run;
+    unsigned users; /* the table, and each call in flight */
+};
+
+struct launch {
+    struct executable *executable;
+    struct pool_claim *claims; /* one for each GPU that it allocates on */
+    int claim_count;
+    struct lane lane;
+};
+
+static struct table executables;
+static atomic_uint executable_count;
+
+static void let_go(struct executable *executable)
+{
+    if (executable && !--executable->users) {
+        free(executable->plan.steps);
+        free(executable);
+    }
+}
+
+/* False if host memory ran out. A graph that leaves memory alone gives a null executable. */
+static bool study(CUgraph graph, struct executable **executable)
+{
+    struct graph_plan plan;
+    *executable = NULL;
+    if (!graph_plan_read(&plan, graph))
+        return false;
+    if (plan.count && (*executable = calloc(1, sizeof **executable)))
+        **executable = (struct executable){.plan = plan, .users = 1};
+    else
+        free(plan.steps);
+    return !plan.count || *executable;
+}
+
+/* Makes `executable`, which may be null, what is known of `handle`. */
+static void install(CUgraphExec handle, struct executable *executable)
+{
+    account_lock();
+    struct executable *old = table_find(&executables, (uintptr_t)handle);
+    if (old)
+        table_remove(&executables, &old->entry);
+    let_go(old);
+    if (executable && !table_add(&executables, &executable->entry, (uintptr_t)handle))
+        let_go(executable);
+    executable_count = (unsigned)table_count(&executables);
+    account_unlock();
+}
+
+/* The graph's own buffers are the driver's overhead. */
+static CUresult adopt(CUresult result, const CUgraphExec *handle, struct executable *executable)
+{
+    if (result != CUDA_SUCCESS) {
+        let_go(executable);
+        return result;
+    }
+    install(*handle, executable);
+    overhead_expire_all();
+    return result;
+}
+
+/* What it left allocated last time is freed and made again in the same memory. */
+static uint64_t need_on(const struct executable *executable, CUdevice ordinal)
+{
+    const struct graph_plan *plan = &executable->plan;
+    uint64_t need = graph_plan_need(plan, ordinal);
+    account_lock();
+    for (const struct graph_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        const struct block *block = table_find(ledger_blocks(LEDGER_ADDRESSES), step->address);
+        if (step->outlives && step->ordinal == ordinal && block)
+            need = sub_u64(need, block->size);
+    }
+    account_unlock();
+    return max_u64(need, 1);
+}
+
+static void end_claims(struct launch *launch, CUresult result)
+{
+    for (int i = 0; i < launch->claim_count; i++)
+        claim_drop(&launch->claims[i].claim, result);
+    free(launch->claims);
+    launch->claims = NULL;
+    launch->claim_count = 0;
+}
+
+static bool begin_claims(struct launch *launch, CUstream stream)
+{
+    const struct graph_plan *plan = &launch->executable->plan;
+    uint64_t ordinals = 0;
+    for (const struct graph_step *step = plan->steps; step < plan->steps + plan->count; step++)
+        if (step->bytes)
+            ordinals |= (uint64_t)1 << (unsigned)step->ordinal % LOG_GPU_MAX;
+    launch->lane = pool_lane(stream, device_of_stream(stream).context);
+    launch->claims = calloc((size_t)__builtin_popcountll(ordinals) + 1, sizeof *launch->claims);
+    bool fits = launch->claims != NULL;
+    for (; fits && ordinals; ordinals &= ordinals - 1) {
+        CUdevice ordinal = __builtin_ctzll(ordinals);
+        struct device *device = device_use(ordinal);
+        struct pool_claim *claim = &launch->claims[launch->claim_count];
+        claim->pool = device ? pool_add(NULL, device, false, false) : NULL;
+        claim->lane = launch->lane;
+        claim->reuses_any_lane = launch->executable->has_run; /* its runs never overlap */
+        fits = claim->pool && pool_claim_begin(claim, need_on(launch->executable, ordinal));
+        launch->claim_count += fits;
+    }
+    if (!fits)
+        end_claims(launch, CUDA_SUCCESS);
+    return fits;
+}
+
+static void log_steps(const struct launch *launch, struct pool_claim *claim)
+{
+    const struct graph_plan *plan = &launch->executable->plan;
+    uint64_t passing = claim->claim.block.size;
+    for (const struct graph_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        struct block *block;
+        if (!step->outlives || step->ordinal != claim->pool->device->ordinal ||
+            !(block = malloc(sizeof *block)))
+            continue;
+        *block = claim->claim.block;
+        block->requested = step->bytes;
+        block->size = round_up(step->bytes, LEDGER_SMALL_STEP);
+        passing = sub_u64(passing, block->size);
+        books_enter(block, step->address, 0);
+    }
+    pool_note_freeing(claim->pool, launch->lane, passing);
+}
+
+static void note_run(const struct launch *launch)
+{
+    const struct graph_plan *plan = &launch->executable->plan;
+    account_lock();
+    launch->executable->has_run = true;
+    for (const struct graph_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+        struct block *block = table_find(ledger_blocks(LEDGER_ADDRESSES), step->address);
+        if (!step->bytes && pool_of(block)) {
+            pool_note_freeing(pool_of(block), launch->lane, block->size);
+            books_forget(block);
+        }
+    }
+    for (int i = 0; i < launch->claim_count; i++)
+        log_steps(launch, &launch->claims[i]);
+    account_unlock();
+    log_flush();
+}
+
+enum effect {
+    UPLOADS,
+    RUNS,
+};
+
+static CUresult end_launch(struct launch *launch, enum effect effect, CUresult result)
+{
+    for (int i = 0; i < launch->claim_count; i++)
+        pool_claim_settle(&launch->claims[i], result);
+    if (effect == RUNS && result == CUDA_SUCCESS)
+        note_run(launch);
+    end_claims(launch, result);
+    return result;
+}
+
+static CUresult start(CUresult (*real)(CUgraphExec, CUstream), enum effect effect,
+                      CUgraphExec handle, CUstream given, CUstream stream)
+{
+    struct launch launch = {0};
+    if (executable_count && !driver_is_capturing(stream)) {
+        account_lock();
+        if ((launch.executable = table_find(&executables, (uintptr_t)handle)))
+            launch.executable->users++;
+        account_unlock();
+    }
+    if (!launch.executable)
+        return real(handle, given);
+    CUresult result = begin_claims(&launch, stream)
+                          ? end_launch(&launch, effect, real(handle, given))
+                          : CUDA_ERROR_OUT_OF_MEMORY;
+    account_lock();
+    let_go(launch.executable);
+    account_unlock();
+    return result;
+}
+
+CUresult hook_cuGraphLaunch(CUgraphExec handle, CUstream stream)
+{
+    return start(driver.cuGraphLaunch, RUNS, handle, stream, stream);
+}
+
+CUresult hook_cuGraphLaunch_ptsz(CUgraphExec handle, CUstream stream)
+{
+    return start(driver.cuGraphLaunch_ptsz, RUNS, handle, stream, driver_per_thread(stream));
+}
+
+CUresult hook_cuGraphUpload(CUgraphExec handle, CUstream stream)
+{
+    return start(driver.cuGraphUpload, UPLOADS, handle, stream, stream);
+}
+
+CUresult hook_cuGraphUpload_ptsz(CUgraphExec handle, CUstream stream)
+{
+    return start(driver.cuGraphUpload_ptsz, UPLOADS, handle, stream, driver_per_thread(stream));
+}
+
+CUresult hook_cuGraphInstantiate(CUgraphExec *handle, CUgraph graph, CUgraphNode *error_node,
+                                 char *text, size_t room)
+{
+    struct executable *made;
+    if (!study(graph, &made))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return adopt(driver.cuGraphInstantiate(handle, graph, error_node, text, room), handle, made);
+}
+
+CUresult hook_cuGraphInstantiate_v2(CUgraphExec *handle, CUgraph graph, CUgraphNode *error_node,
+                                    char *text, size_t room)
+{
+    struct executable *made;
+    if (!study(graph, &made))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return adopt(driver.cuGraphInstantiate_v2(handle, graph, error_node, text, room), handle, made);
+}
+
+CUresult hook_cuGraphInstantiateWithFlags(CUgraphExec *handle, CUgraph graph,
+                                          unsigned long long flags)
+{
+    struct executable *made;
+    if (!study(graph, &made))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return adopt(driver.cuGraphInstantiateWithFlags(handle, graph, flags), handle, made);
+}
+
+typedef CUresult instantiate_function(CUgraphExec *, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS *);
+
+static CUresult instantiate(instantiate_function *real, CUgraphExec *handle, CUgraph graph,
+                            CUDA_GRAPH_INSTANTIATE_PARAMS *options, CUstream default_stream)
+{
+    struct launch launch = {0};
+    if (!study(graph, &launch.executable))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    bool uploads = options && options->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD;
+    CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
+    if (!uploads || !launch.executable ||
+        begin_claims(&launch, options->hUploadStream ? options->hUploadStream : default_stream))
+        result = end_launch(&launch, UPLOADS, real(handle, graph, options));
+    return adopt(result, handle, launch.executable);
+}
+
+CUresult hook_cuGraphInstantiateWithParams(CUgraphExec *handle, CUgraph graph,
+                                           CUDA_GRAPH_INSTANTIATE_PARAMS *options)
+{
+    return instantiate(driver.cuGraphInstantiateWithParams, handle, graph, options, NULL);
+}
+
+CUresult hook_cuGraphInstantiateWithParams_ptsz(CUgraphExec *handle, CUgraph graph,
+                                                CUDA_GRAPH_INSTANTIATE_PARAMS *options)
+{
+    return instantiate(driver.cuGraphInstantiateWithParams_ptsz, handle, graph, options,
+                       CU_STREAM_PER_THREAD);
+}
+
+CUresult hook_cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphNode *error_node,
+                                CUgraphExecUpdateResult *outcome)
+{
+    struct executable *made;
+    if (!study(graph, &made))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return adopt(driver.cuGraphExecUpdate(handle, graph, error_node, outcome), &handle, made);
+}
+
+CUresult hook_cuGraphExecUpdate_v2(CUgraphExec handle, CUgraph graph,
+                                   CUgraphExecUpdateResultInfo *outcome)
+{
+    struct executable *made;
+    if (!study(graph, &made))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return adopt(driver.cuGraphExecUpdate_v2(handle, graph, outcome), &handle, made);
+}
+
+/* Forgotten first, since the driver may give the handle to another thread's graph at once. */
+CUresult hook_cuGraphExecDestroy(CUgraphExec handle)
+{
+    account_lock();
+    struct executable *old = table_find(&executables, (uintptr_t)handle);
+    if (old)
+        old->users++;
+    account_unlock();
+    install(handle, NULL);
+    CUresult result = driver.cuGraphExecDestroy(handle);
+    if (result != CUDA_SUCCESS) {
+        install(handle, old);
+        return result;
+    }
+    account_lock();
+    let_go(old);
+    account_unlock();
+    return result;
+}
+
+CUresult hook_cuDeviceGraphMemTrim(CUdevice ordinal)
+{
+    CUresult result = driver.cuDeviceGraphMemTrim(ordinal);
+    const struct device *device = result == CUDA_SUCCESS ? device_know(ordinal) : NULL;
+    if (device)
+        pool_refresh_all(device);
+    return result;
+}

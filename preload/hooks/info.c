@@ -1,0 +1,116 @@
+/* Hooks that tell the job how large and how full a card is. */
+#include "base/util.h"
+#include "hooks/device.h"
+#include "hooks/overhead.h"
+#include "hooks/process.h"
+
+static uint64_t shown_total(const struct device *device, uint64_t total)
+{
+    return device ? budget_total(&device->gpu, total) : total;
+}
+
+static uint64_t shown_free(struct device *device, uint64_t free_bytes)
+{
+    if (!device || budget_total(&device->gpu, SIZE_NONE) == SIZE_NONE)
+        return free_bytes;
+    overhead_catch_up(device);
+    account_lock();
+    uint64_t room = budget_room(&device->gpu);
+    account_unlock();
+    return min_u64(free_bytes, room);
+}
+
+CUresult hook_cuDeviceTotalMem(unsigned *bytes, CUdevice ordinal)
+{
+    CUresult result = driver.cuDeviceTotalMem(bytes, ordinal);
+    if (result == CUDA_SUCCESS)
+        *bytes = (unsigned)shown_total(device_know(ordinal), *bytes);
+    return result;
+}
+
+CUresult hook_cuDeviceTotalMem_v2(size_t *bytes, CUdevice ordinal)
+{
+    CUresult result = driver.cuDeviceTotalMem_v2(bytes, ordinal);
+    if (result == CUDA_SUCCESS)
+        *bytes = shown_total(device_know(ordinal), *bytes);
+    return result;
+}
+
+CUresult hook_cuMemGetInfo(unsigned *free_bytes, unsigned *total)
+{
+    CUresult result = driver.cuMemGetInfo(free_bytes, total);
+    struct device *device = result == CUDA_SUCCESS ? device_current().device : NULL;
+    if (device && free_bytes)
+        *free_bytes = (unsigned)shown_free(device, *free_bytes);
+    if (device && total)
+        *total = (unsigned)shown_total(device, *total);
+    return result;
+}
+
+CUresult hook_cuMemGetInfo_v2(size_t *free_bytes, size_t *total)
+{
+    CUresult result = driver.cuMemGetInfo_v2(free_bytes, total);
+    struct device *device = result == CUDA_SUCCESS ? device_current().device : NULL;
+    if (device && free_bytes)
+        *free_bytes = shown_free(device, *free_bytes);
+    if (device && total)
+        *total = shown_total(device, *total);
+    return result;
+}
+
+/* CUDA's total, which percentages refer to, leaves out what NVML calls reserved. */
+static uint64_t usable_total(nvmlDevice_t handle, uint64_t total)
+{
+    nvmlMemory_v2_t memory = {.version = 2U << 24 | sizeof memory};
+    if (driver.nvmlDeviceGetMemoryInfo_v2 &&
+        driver.nvmlDeviceGetMemoryInfo_v2(handle, &memory) == NVML_SUCCESS)
+        return sub_u64(total, memory.reserved);
+    return total;
+}
+
+/* This process may be a monitor that never starts CUDA. False if no limit binds the card. */
+static bool shrink_card(nvmlDevice_t handle, nvmlMemory_t *memory)
+{
+    char text[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
+    struct limit_gpu card = {.position = -1};
+    if (!layers_enforce(&settings_get()->layers) ||
+        driver.nvmlDeviceGetUUID(handle, text, sizeof text) != NVML_SUCCESS ||
+        uuid_parse(span_of(text), &card.uuid) != UUID_DIGITS)
+        return false;
+    process_guard_fork();
+    account_lock();
+    struct device *device = device_by_uuid(&card.uuid);
+    account_unlock();
+    struct device outside = {0};
+    if (!device) {
+        card.total = usable_total(handle, memory->total);
+        budget_init(&outside.gpu, &card);
+        device = &outside;
+    }
+    if (shown_total(device, device->gpu.card.total) == device->gpu.card.total &&
+        !device->gpu.is_shared)
+        return false;
+    memory->total = shown_total(device, device->gpu.card.total);
+    memory->free = min_u64(shown_free(device, memory->free), memory->total);
+    memory->used = memory->total - memory->free;
+    return true;
+}
+
+nvmlReturn_t hook_nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *memory)
+{
+    nvmlReturn_t result = driver.nvmlDeviceGetMemoryInfo(handle, memory);
+    if (result == NVML_SUCCESS)
+        shrink_card(handle, memory);
+    return result;
+}
+
+nvmlReturn_t hook_nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t handle, nvmlMemory_v2_t *memory)
+{
+    nvmlReturn_t result = driver.nvmlDeviceGetMemoryInfo_v2(handle, memory);
+    if (result != NVML_SUCCESS)
+        return result;
+    nvmlMemory_t shown = {memory->total, memory->free, memory->used};
+    if (shrink_card(handle, &shown))
+        *memory = (nvmlMemory_v2_t){memory->version, shown.total, 0, shown.free, shown.used};
+    return result;
+}

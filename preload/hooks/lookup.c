@@ -1,0 +1,112 @@
+#include "hooks/lookup.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+
+#include "hooks/driver.h"
+#include "hooks/entry.h"
+#include "hooks/process.h"
+
+/* A sanitizer's runtime calls dlsym before it can run instrumented or intercepted code. */
+#define BEFORE_RUNTIMES __attribute__((no_sanitize("address", "thread", "undefined")))
+
+#ifdef __x86_64__
+#define FIRST_GLIBC "GLIBC_2.2.5"
+#else
+#define FIRST_GLIBC "GLIBC_2.17"
+#endif
+
+BEFORE_RUNTIMES dlsym_function *lookup_real_dlsym(void)
+{
+    static dlsym_function *real;
+    dlsym_function *found = __atomic_load_n(&real, __ATOMIC_RELAXED);
+    if (!found) {
+        found = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
+        __atomic_store_n(&real, found, __ATOMIC_RELAXED);
+    }
+    return found;
+}
+
+static struct link_map *object_of(const void *address)
+{
+    Dl_info info;
+    struct link_map *object = NULL;
+    return dladdr1(address, &info, (void **)&object, RTLD_DL_LINKMAP) ? object : NULL;
+}
+
+/* Searches the object and what it needs. */
+static void *find_from(const struct link_map *object, const char *name)
+{
+    void *handle = *object->l_name ? dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!handle)
+        return NULL;
+    void *found = lookup_real_dlsym()(handle, name);
+    dlclose(handle);
+    return found;
+}
+
+/* What the real dlsym would tell `caller`. Asked from here, it would answer for this library. */
+static void *find_for(void *handle, const char *name, const void *caller)
+{
+    void *found = lookup_real_dlsym()(handle == RTLD_NEXT ? RTLD_DEFAULT : handle, name);
+    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
+        return found;
+    const struct link_map *object = object_of(caller);
+    if (!found && object)
+        found = find_from(object, name);
+    if (handle == RTLD_DEFAULT || !found)
+        return found;
+    while (object && (object = object->l_next))
+        if ((found = find_from(object, name)) && object_of(found) == object)
+            return found;
+    return NULL;
+}
+
+static void *swap(enum library library, void *handle, const char *name, const void *caller)
+{
+    if (!entry_has_family(name))
+        return NULL;
+    int saved = errno;
+    void *real = driver_attach(library, ATTACH_IF_LOADED);
+    void *found = real ? find_for(handle, name, caller) : NULL;
+    void *hook = entry_for_address(found);
+    if (found && !entry_is_named(name) && found == lookup_real_dlsym()(real, name))
+        process_warn_unknown_call(name);
+    dlerror();
+    errno = saved;
+    return hook;
+}
+
+BEFORE_RUNTIMES void *lookup_swap(void *handle, const char *name, const void *caller)
+{
+    if (name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z')
+        return swap(LIBRARY_CUDA, handle, name, caller);
+    if (name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l')
+        return swap(LIBRARY_NVML, handle, name, caller);
+    return NULL;
+}
+
+static CUresult swap_answer(CUresult result, const char *name, void **function)
+{
+    if (result != CUDA_SUCCESS || !function || !*function)
+        return result;
+    void *hook = entry_for_address(*function);
+    if (hook)
+        *function = hook;
+    else if (entry_has_family(name))
+        process_warn_unknown_call(name);
+    return result;
+}
+
+CUresult hook_cuGetProcAddress(const char *name, void **function, int version, cuuint64_t flags)
+{
+    return swap_answer(driver.cuGetProcAddress(name, function, version, flags), name, function);
+}
+
+CUresult hook_cuGetProcAddress_v2(const char *name, void **function, int version, cuuint64_t flags,
+                                  CUdriverProcAddressQueryResult *status)
+{
+    return swap_answer(driver.cuGetProcAddress_v2(name, function, version, flags, status), name,
+                       function);
+}

@@ -1,0 +1,137 @@
+#include "hooks/process.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "account/budget.h"
+#include "base/message.h"
+#include "base/proc.h"
+#include "base/shield.h"
+#include "hooks/device.h"
+#include "hooks/driver.h"
+#include "record/log.h"
+#include "stacks/stack.h"
+
+#define UNKNOWN_CALL                                                                               \
+    "the driver has a newer version of %s than this vramcap knows, and the job asked for it. "     \
+    "Calls to it are not counted, so THE LIMIT MAY NOT HOLD. Upgrade vramcap."
+
+enum {
+    ARGUMENTS_MAX = 16384
+};
+
+static atomic_bool is_started;
+static bool is_forked;
+static char *_Atomic unknown_call;
+
+bool process_is_forked(void)
+{
+    return is_forked;
+}
+
+bool process_is_limited(void)
+{
+    return *settings_get()->error || layers_enforce(&settings_get()->layers);
+}
+
+static void after_fork_in_child(void)
+{
+    is_forked = is_started;
+    log_forget();
+    quota_forget();
+    device_forget_all();
+    account_unlock();
+}
+
+static void register_fork_handlers(void)
+{
+    pthread_atfork(account_lock, account_unlock, after_fork_in_child);
+}
+
+void process_guard_fork(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_fork_handlers);
+}
+
+static void note_unknown_call(void)
+{
+    if (unknown_call)
+        log_note(LOG_NOTE_UNKNOWN_CALL, "Warning: " UNKNOWN_CALL, unknown_call);
+}
+
+void process_warn_unknown_call(const char *name)
+{
+    static struct message_rate rate;
+    char *none = NULL;
+    char *copy = strdup(name);
+    if (!atomic_compare_exchange_strong(&unknown_call, &none, copy))
+        free(copy);
+    if ((!none || strcmp(none, name) != 0) && message_is_due(&rate))
+        message(UNKNOWN_CALL, name);
+    note_unknown_call();
+}
+
+static void open_log(void)
+{
+    struct shield shield;
+    shield_begin(&shield);
+    char *arguments = malloc(ARGUMENTS_MAX);
+    size_t size = arguments ? proc_read("/proc/self/cmdline", arguments, ARGUMENTS_MAX) : 0;
+    log_open(settings_get(), LOG_ROLE_PROCESS, quota_token(), arguments ? arguments : "", size);
+    free(arguments);
+    shield_end(&shield);
+}
+
+void process_start(void)
+{
+    process_guard_fork();
+    account_lock();
+    if (!is_started)
+        open_log();
+    is_started = true;
+    account_unlock();
+    note_unknown_call();
+    stack_attach();
+}
+
+/* The cap fails closed: with no driver started, nothing can be allocated. */
+static bool may_start(void)
+{
+    static struct message_rate rate;
+    const struct settings *settings = settings_get();
+    if (*settings->error) {
+        if (message_is_due(&rate))
+            message("%s", settings->error);
+        return false;
+    }
+    if (is_started || !layers_enforce_shared(&settings->layers))
+        return true;
+    process_guard_fork();
+    account_lock();
+    const char *why = quota_check();
+    if (why && message_is_due(&rate))
+        message(QUOTA_FAILURE, why);
+    account_unlock();
+    return !why;
+}
+
+CUresult hook_cuInit(unsigned flags)
+{
+    if (!may_start())
+        return CUDA_ERROR_INVALID_VALUE;
+    CUresult result = driver.cuInit(flags);
+    if (result == CUDA_SUCCESS && !is_started)
+        process_start();
+    return result;
+}
+
+/* The log stays open, since other threads and later destructors may still free. */
+__attribute__((destructor)) static void at_exit(void)
+{
+    if (!is_started || is_forked)
+        return;
+    log_state_if_safe(LOG_STATE_EXITING);
+    quota_leave();
+}

@@ -1,0 +1,79 @@
+#include "hooks/refusal.h"
+
+#include <stdio.h>
+
+#include "base/message.h"
+#include "record/log.h"
+#include "stacks/native.h"
+#include "stacks/python.h"
+#include "stacks/stack.h"
+
+static void record(const struct refusal *refusal, const struct shortfall *shortfall)
+{
+    struct log_refusal body = {
+        .requested = refusal->requested,
+        .needed = refusal->needed,
+        .charged = shortfall->charged,
+        .limit = shortfall->limit,
+        .stack = stack_capture(),
+        .kind = refusal->kind,
+        .scope = shortfall->scope,
+        .flags = shortfall->observe ? LOG_FLAG_OBSERVED : 0,
+    };
+    struct gpu *gpu = &refusal->device->gpu;
+    account_lock();
+    body.time = clock_now();
+    LOG_RECORD(LOG_REFUSAL, gpu->index, body);
+    if (gpu->slot && shortfall->scope != LOG_SCOPE_CARD)
+        gpu->slot->refusals++;
+    account_unlock();
+    log_flush();
+}
+
+static void say_where_the_log_is(void)
+{
+    static atomic_flag was_said;
+    const struct settings *settings = settings_get();
+    char folder[256];
+    char quoted[4 * sizeof folder];
+    if (!log_is_on() || atomic_flag_test_and_set(&was_said) ||
+        snprintf(folder, sizeof folder, "%s/%s", settings->log_dir, settings->job) >=
+            (int)sizeof folder)
+        return;
+    text_quote(quoted, folder);
+    message("for the full account, run: vramcap report %s", quoted);
+}
+
+void refusal_by_limit(const struct refusal *refusal, const struct shortfall *shortfall)
+{
+    static const char scopes[][8] = {"", "job ", "user "};
+    static struct message_rate rate;
+    record(refusal, shortfall);
+    if (shortfall->observe || !message_is_due(&rate))
+        return;
+    char line[128];
+    bool has_line = native_has_headroom() && python_user_line(line, sizeof line);
+    message("refused %s%s on GPU %d: %s of the %s %slimit is in use%s%s%s",
+            SIZE_TEXT(refusal->requested),
+            refusal->kind == LOG_KIND_OVERHEAD ? " for a context or module" : "",
+            refusal->device->ordinal, SIZE_TEXT(shortfall->charged), SIZE_TEXT(shortfall->limit),
+            scopes[shortfall->scope], has_line ? " (" : "", has_line ? line : "",
+            has_line ? ")" : "");
+    say_where_the_log_is();
+}
+
+void refusal_by_card(const struct refusal *refusal)
+{
+    if (!log_is_on())
+        return;
+    struct shortfall card = {
+        .scope = LOG_SCOPE_CARD, .limit = refusal->device->gpu.card.total, .charged = LOG_UNKNOWN};
+    size_t free_bytes;
+    size_t total;
+    CUstreamCaptureMode mode = driver_relax();
+    if (device_current().device == refusal->device &&
+        driver.cuMemGetInfo_v2(&free_bytes, &total) == CUDA_SUCCESS)
+        card.charged = sub_u64(total, free_bytes);
+    driver_unrelax(mode);
+    record(refusal, &card);
+}

@@ -1,0 +1,171 @@
+/* Hooks for starting programs, so that a parent that gives its child a fresh environment does not
+ * drop the cap by accident. glibc's variants call each other directly, so each needs its own. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "hooks/heritage.h"
+#include "hooks/lookup.h"
+#include "record/log.h"
+
+typedef int exec_function(const char *, char *const[], char *const[]);
+typedef int spawn_function(pid_t *, const char *, const posix_spawn_file_actions_t *,
+                           const posix_spawnattr_t *, char *const[], char *const[]);
+
+static struct {
+    exec_function *execve;
+    exec_function *execvpe;
+    int (*fexecve)(int, char *const[], char *const[]);
+    spawn_function *posix_spawn;
+    spawn_function *posix_spawnp;
+    int (*system)(const char *);
+    FILE *(*popen)(const char *, const char *);
+} real;
+
+/* At load, before the job can change its environment and before any vfork. Another library's
+ * constructor may get here first, through a hook. */
+__attribute__((constructor)) static void prepare(void)
+{
+    if (real.popen)
+        return;
+    int saved = errno;
+    dlsym_function *find = lookup_real_dlsym();
+    real.execve = find(RTLD_NEXT, "execve");
+    real.execvpe = find(RTLD_NEXT, "execvpe");
+    real.fexecve = find(RTLD_NEXT, "fexecve");
+    real.posix_spawn = find(RTLD_NEXT, "posix_spawn");
+    real.posix_spawnp = find(RTLD_NEXT, "posix_spawnp");
+    real.system = find(RTLD_NEXT, "system");
+    real.popen = find(RTLD_NEXT, "popen");
+    heritage_prepare();
+    errno = saved;
+}
+
+/* The storage is on the hook's own stack. */
+#define MEND(environment)                                                                          \
+    prepare();                                                                                     \
+    struct heritage_room room = heritage_measure(environment);                                     \
+    char *entries[room.entries];                                                                   \
+    char text[room.text];                                                                          \
+    (environment) = heritage_mend(environment, entries, text)
+
+static int exec_failed(int result)
+{
+    int saved = errno;
+    log_state_if_safe(LOG_STATE_RUNNING);
+    errno = saved;
+    return result;
+}
+
+static int exec_by(exec_function *const *function, const char *path, char *const arguments[],
+                   char *const environment[])
+{
+    MEND(environment);
+    log_state_if_safe(LOG_STATE_EXEC);
+    return exec_failed((*function)(path, arguments, environment));
+}
+
+EXPORTED int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    return exec_by(&real.execve, path, arguments, environment);
+}
+
+EXPORTED int execv(const char *path, char *const arguments[])
+{
+    return exec_by(&real.execve, path, arguments, environ);
+}
+
+EXPORTED int execvpe(const char *file, char *const arguments[], char *const environment[])
+{
+    return exec_by(&real.execvpe, file, arguments, environment);
+}
+
+EXPORTED int execvp(const char *file, char *const arguments[])
+{
+    return exec_by(&real.execvpe, file, arguments, environ);
+}
+
+EXPORTED int fexecve(int descriptor, char *const arguments[], char *const environment[])
+{
+    MEND(environment);
+    log_state_if_safe(LOG_STATE_EXEC);
+    return exec_failed(real.fexecve(descriptor, arguments, environment));
+}
+
+EXPORTED int execveat(int folder, const char *path, char *const arguments[],
+                      char *const environment[], int flags)
+{
+    MEND(environment);
+    log_state_if_safe(LOG_STATE_EXEC);
+    return exec_failed((int)syscall(SYS_execveat, folder, path, arguments, environment, flags));
+}
+
+static int exec_list(exec_function *const *function, const char *path, const char *first,
+                     va_list rest, bool has_environment)
+{
+    va_list again;
+    va_copy(again, rest);
+    size_t count = 1;
+    for (const char *next = first; next; next = va_arg(again, const char *))
+        count++;
+    va_end(again);
+    char *arguments[count];
+    arguments[0] = (char *)first;
+    for (size_t i = 1; i < count; i++)
+        arguments[i] = va_arg(rest, char *);
+    return exec_by(function, path, arguments,
+                   has_environment ? va_arg(rest, char *const *) : environ);
+}
+
+#define LIST_HOOK(name, function, has_environment)                                                 \
+    EXPORTED int name(const char *path, const char *first, ...)                                    \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        int result = exec_list(&real.function, path, first, rest, has_environment);                \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+LIST_HOOK(execl, execve, false)
+LIST_HOOK(execlp, execvpe, false)
+LIST_HOOK(execle, execve, true)
+
+EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                         const posix_spawnattr_t *attributes, char *const arguments[],
+                         char *const environment[])
+{
+    MEND(environment);
+    return real.posix_spawn(pid, path, actions, attributes, arguments, environment);
+}
+
+EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                          const posix_spawnattr_t *attributes, char *const arguments[],
+                          char *const environment[])
+{
+    MEND(environment);
+    return real.posix_spawnp(pid, file, actions, attributes, arguments, environment);
+}
+
+EXPORTED int system(const char *command)
+{
+    prepare();
+    char *wrapped = heritage_wrap_command(command);
+    int result = real.system(wrapped ? wrapped : command);
+    free(wrapped);
+    return result;
+}
+
+EXPORTED FILE *popen(const char *command, const char *mode)
+{
+    prepare();
+    char *wrapped = heritage_wrap_command(command);
+    FILE *stream = real.popen(wrapped ? wrapped : command, mode);
+    free(wrapped);
+    return stream;
+}

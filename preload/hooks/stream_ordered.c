@@ -1,0 +1,225 @@
+/* Hooks for stream-ordered allocation, for pools, and for the synchronisations at which they
+ * shrink. Under capture these calls only add nodes; graph.c charges those. */
+#include "hooks/deferred.h"
+#include "hooks/pool.h"
+
+static struct pool *known_pool(CUmemoryPool handle)
+{
+    account_lock();
+    struct pool *pool = handle ? pool_find(handle) : NULL;
+    account_unlock();
+    return pool;
+}
+
+/* `handle` is null for the current pool of the stream's device. */
+static bool begin(struct pool_claim *claim, CUmemoryPool handle, size_t bytes, CUstream stream)
+{
+    *claim = (struct pool_claim){0};
+    struct place place = driver_is_capturing(stream) ? (struct place){0} : device_of_stream(stream);
+    if (!place.device)
+        return true;
+    if (!handle) {
+        CUstreamCaptureMode mode = driver_relax();
+        CUresult result = driver.cuDeviceGetMemPool(&handle, place.device->ordinal);
+        driver_unrelax(mode);
+        if (result != CUDA_SUCCESS)
+            return true; /* the device has no pools, as the driver is about to say */
+    }
+    struct pool *pool = pool_add(handle, place.device, false, false);
+    if (!pool)
+        return false;
+    if (pool->is_on_host) {
+        claim->claim = claim_for(place, LOG_KIND_PINNED, bytes);
+        return claim_begin(&claim->claim);
+    }
+    device_use(pool->device->ordinal);
+    claim->pool = pool;
+    claim->lane = pool_lane(stream, place.context);
+    return pool_claim_begin(claim, bytes);
+}
+
+static CUresult end(struct pool_claim *claim, CUresult result, const CUdeviceptr *address)
+{
+    if (claim->pool)
+        pool_claim_settle(claim, result);
+    return result == CUDA_SUCCESS ? claim_keep(&claim->claim, *address)
+                                  : claim_drop(&claim->claim, result);
+}
+
+CUresult hook_cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream)
+{
+    struct pool_claim claim;
+    if (!begin(&claim, NULL, bytes, stream))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return end(&claim, driver.cuMemAllocAsync(address, bytes, stream), address);
+}
+
+CUresult hook_cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t bytes, CUstream stream)
+{
+    struct pool_claim claim;
+    if (!begin(&claim, NULL, bytes, driver_per_thread(stream)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return end(&claim, driver.cuMemAllocAsync_ptsz(address, bytes, stream), address);
+}
+
+CUresult hook_cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool pool,
+                                      CUstream stream)
+{
+    struct pool_claim claim;
+    if (!begin(&claim, pool, bytes, stream))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return end(&claim, driver.cuMemAllocFromPoolAsync(address, bytes, pool, stream), address);
+}
+
+CUresult hook_cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t bytes, CUmemoryPool pool,
+                                           CUstream stream)
+{
+    struct pool_claim claim;
+    if (!begin(&claim, pool, bytes, driver_per_thread(stream)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return end(&claim, driver.cuMemAllocFromPoolAsync_ptsz(address, bytes, pool, stream), address);
+}
+
+static CUresult free_async(CUresult (*real)(CUdeviceptr, CUstream), CUdeviceptr address,
+                           CUstream given, CUstream stream)
+{
+    if (driver_is_capturing(stream))
+        return real(address, given);
+    struct lane lane = pool_lane(stream, device_of_stream(stream).context);
+    account_lock();
+    struct block *block = table_find(ledger_blocks(LEDGER_ADDRESSES), address);
+    uint64_t serial = block && block->is_charged ? block->serial : 0;
+    struct release release = release_begin_locked(serial ? NULL : block);
+    if (pool_of(block))
+        pool_note_freeing(pool_of(block), lane, block->size);
+    account_unlock();
+    CUresult result = release_end(release, real(address, given));
+    if (serial && result == CUDA_SUCCESS)
+        deferred_add(address, serial, stream);
+    return result;
+}
+
+CUresult hook_cuMemFreeAsync(CUdeviceptr address, CUstream stream)
+{
+    return free_async(driver.cuMemFreeAsync, address, stream, stream);
+}
+
+CUresult hook_cuMemFreeAsync_ptsz(CUdeviceptr address, CUstream stream)
+{
+    return free_async(driver.cuMemFreeAsync_ptsz, address, stream, driver_per_thread(stream));
+}
+
+/* Managed memory with no GPU as its home is charged to the one that is current. */
+static CUresult note_pool(CUresult result, const CUmemoryPool *handle,
+                          const CUmemLocation *location, CUmemAllocationType type)
+{
+    if (result != CUDA_SUCCESS)
+        return result;
+    bool is_managed = type == CU_MEM_ALLOCATION_TYPE_MANAGED;
+    bool is_on_device = location->type == CU_MEM_LOCATION_TYPE_DEVICE;
+    struct device *device = is_on_device ? device_know(location->id) : device_current().device;
+    if (!device && is_managed)
+        device = device_know(0);
+    pool_add(*handle, device, !device || (!is_on_device && !is_managed), is_managed);
+    return result;
+}
+
+CUresult hook_cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
+{
+    CUresult result = driver.cuMemPoolCreate(pool, properties);
+    return result != CUDA_SUCCESS
+               ? result
+               : note_pool(result, pool, &properties->location, properties->allocType);
+}
+
+CUresult hook_cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice ordinal)
+{
+    return note_pool(driver.cuDeviceGetDefaultMemPool(pool, ordinal), pool,
+                     &(CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, ordinal},
+                     CU_MEM_ALLOCATION_TYPE_PINNED);
+}
+
+CUresult hook_cuDeviceGetMemPool(CUmemoryPool *pool, CUdevice ordinal)
+{
+    return note_pool(driver.cuDeviceGetMemPool(pool, ordinal), pool,
+                     &(CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, ordinal},
+                     CU_MEM_ALLOCATION_TYPE_PINNED);
+}
+
+CUresult hook_cuMemGetDefaultMemPool(CUmemoryPool *pool, CUmemLocation *location,
+                                     CUmemAllocationType type)
+{
+    return note_pool(driver.cuMemGetDefaultMemPool(pool, location, type), pool, location, type);
+}
+
+CUresult hook_cuMemGetMemPool(CUmemoryPool *pool, CUmemLocation *location, CUmemAllocationType type)
+{
+    return note_pool(driver.cuMemGetMemPool(pool, location, type), pool, location, type);
+}
+
+CUresult hook_cuMemPoolTrimTo(CUmemoryPool handle, size_t bytes_to_keep)
+{
+    CUresult result = driver.cuMemPoolTrimTo(handle, bytes_to_keep);
+    struct pool *pool = known_pool(handle);
+    if (pool)
+        pool_refresh(pool);
+    return result;
+}
+
+CUresult hook_cuMemPoolDestroy(CUmemoryPool handle)
+{
+    struct pool *pool = known_pool(handle);
+    if (pool)
+        pool_destroy_begin(pool);
+    CUresult result = driver.cuMemPoolDestroy(handle);
+    if (pool)
+        pool_destroy_end(pool, result);
+    return result;
+}
+
+/* Any GPU's pool may have been waiting for this stream. */
+static CUresult catch_up(CUresult result)
+{
+    for (struct device *device = NULL; (device = device_next(device));)
+        deferred_catch_up(device);
+    return result;
+}
+
+static CUresult after_stream(CUresult result, CUstream stream)
+{
+    if (result == CUDA_SUCCESS && pool_any())
+        pool_note_synchronised(pool_lane(stream, device_of_stream(stream).context));
+    return catch_up(result);
+}
+
+static CUresult after_context(CUresult result, CUcontext context)
+{
+    if (result == CUDA_SUCCESS && pool_any())
+        pool_note_synchronised((struct lane){0, context ? context : device_current().context});
+    return catch_up(result);
+}
+
+CUresult hook_cuStreamSynchronize(CUstream stream)
+{
+    return after_stream(driver.cuStreamSynchronize(stream), stream);
+}
+
+CUresult hook_cuStreamSynchronize_ptsz(CUstream stream)
+{
+    return after_stream(driver.cuStreamSynchronize_ptsz(stream), driver_per_thread(stream));
+}
+
+CUresult hook_cuCtxSynchronize(void)
+{
+    return after_context(driver.cuCtxSynchronize(), NULL);
+}
+
+CUresult hook_cuCtxSynchronize_v2(CUcontext context)
+{
+    return after_context(driver.cuCtxSynchronize_v2(context), context);
+}
+
+CUresult hook_cuEventSynchronize(CUevent event)
+{
+    return catch_up(driver.cuEventSynchronize(event));
+}

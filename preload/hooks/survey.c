@@ -1,0 +1,149 @@
+#include "hooks/survey.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/proc.h"
+#include "base/shield.h"
+#include "base/util.h"
+
+enum {
+    PROCESSES_AT_FIRST = 64,
+    LIST_ATTEMPTS = 4,
+};
+
+static nvmlDevice_t find_handle(const struct device *device)
+{
+    static atomic_bool is_missing;
+    if (is_missing || !driver_attach(LIBRARY_NVML, ATTACH_OR_LOAD) || !driver.nvmlInit_v2 ||
+        !driver.nvmlDeviceGetComputeRunningProcesses) {
+        is_missing = true;
+        return NULL;
+    }
+    nvmlDevice_t handle;
+    const struct uuid *uuid = &device->gpu.card.uuid;
+    static atomic_bool is_started;
+    nvmlReturn_t result = NVML_ERROR_UNINITIALIZED;
+    if (is_started)
+        result = driver.nvmlDeviceGetHandleByUUID(uuid_format("GPU", uuid).text, &handle);
+    /* Starts are counted, but a job that shuts NVML down once too often undoes ours. */
+    if (result == NVML_ERROR_UNINITIALIZED) {
+        is_missing = driver.nvmlInit_v2() != NVML_SUCCESS;
+        is_started = !is_missing;
+        result = driver.nvmlDeviceGetHandleByUUID(uuid_format("GPU", uuid).text, &handle);
+    }
+    if (result != NVML_SUCCESS)
+        result = driver.nvmlDeviceGetHandleByUUID(uuid_format("MIG", uuid).text, &handle);
+    return result == NVML_SUCCESS ? handle : NULL;
+}
+
+static void list_processes(struct survey *survey, nvmlDevice_t handle)
+{
+    nvmlReturn_t result = NVML_ERROR_INSUFFICIENT_SIZE;
+    survey->count = PROCESSES_AT_FIRST / 2;
+    for (int i = 0; i < LIST_ATTEMPTS && result == NVML_ERROR_INSUFFICIENT_SIZE; i++) {
+        free(survey->processes);
+        survey->count *= 2;
+        if (!(survey->processes = calloc(survey->count + 1, sizeof *survey->processes)))
+            break;
+        result =
+            driver.nvmlDeviceGetComputeRunningProcesses(handle, &survey->count, survey->processes);
+    }
+    if (result != NVML_SUCCESS)
+        survey_free(survey);
+}
+
+void survey_take(struct survey *survey, const struct device *device)
+{
+    *survey = (struct survey){.used = SURVEY_UNKNOWN};
+    struct shield shield;
+    shield_begin(&shield);
+    nvmlDevice_t handle = find_handle(device);
+    nvmlMemory_t memory;
+    if (handle) {
+        list_processes(survey, handle);
+        if (driver.nvmlDeviceGetMemoryInfo(handle, &memory) == NVML_SUCCESS)
+            survey->used = memory.used;
+    }
+    shield_end(&shield);
+}
+
+void survey_free(struct survey *survey)
+{
+    free(survey->processes);
+    survey->processes = NULL;
+    survey->count = 0;
+}
+
+static const nvmlProcessInfo_v1_t *find(const struct survey *survey, unsigned pid)
+{
+    for (unsigned i = 0; i < survey->count; i++)
+        if (survey->processes[i].pid == pid)
+            return &survey->processes[i];
+    return NULL;
+}
+
+static uint64_t figure_of(const nvmlProcessInfo_v1_t *process)
+{
+    return process && process->usedGpuMemory ? process->usedGpuMemory : SURVEY_UNKNOWN;
+}
+
+void survey_identify(struct identity *identity, const struct survey *before,
+                     const struct survey *after)
+{
+    unsigned own = (unsigned)getpid();
+    *identity = (struct identity){{own}, 1};
+    if (proc_has_host_pids() || (before->processes && !find(before, own) && find(after, own)))
+        return;
+    identity->count = 0;
+    for (unsigned i = 0; before->processes && i < after->count; i++) {
+        if (find(before, after->processes[i].pid))
+            continue;
+        if (identity->count == SURVEY_CANDIDATES) {
+            identity->count = 0;
+            return;
+        }
+        identity->pids[identity->count++] = after->processes[i].pid;
+    }
+}
+
+void survey_narrow(struct identity *identity, const struct survey *survey, uint64_t resident)
+{
+    for (unsigned i = identity->count; survey->processes && i-- && identity->count > 1;) {
+        const nvmlProcessInfo_v1_t *process = find(survey, identity->pids[i]);
+        if (!process || figure_of(process) < resident)
+            identity->pids[i] = identity->pids[--identity->count];
+    }
+}
+
+uint64_t survey_figure(const struct identity *identity, const struct survey *survey)
+{
+    uint64_t smallest = SURVEY_UNKNOWN;
+    for (unsigned i = 0; i < identity->count; i++) {
+        uint64_t figure = figure_of(find(survey, identity->pids[i]));
+        if (figure == SURVEY_UNKNOWN)
+            return SURVEY_UNKNOWN;
+        smallest = min_u64(smallest, figure);
+    }
+    return smallest;
+}
+
+static bool all_others_match(const struct survey *these, const struct survey *those, unsigned own)
+{
+    for (unsigned i = 0; i < these->count; i++) {
+        const nvmlProcessInfo_v1_t *process = &these->processes[i];
+        if (process->pid != own && (figure_of(process) == SURVEY_UNKNOWN ||
+                                    figure_of(process) != figure_of(find(those, process->pid))))
+            return false;
+    }
+    return true;
+}
+
+bool survey_others_stood_still(const struct identity *identity, const struct survey *before,
+                               const struct survey *after)
+{
+    /* A list that lacks this process may lack others too. */
+    unsigned own = identity->pids[0];
+    return identity->count == 1 && before->processes && find(after, own) &&
+           all_others_match(before, after, own) && all_others_match(after, before, own);
+}
