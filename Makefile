@@ -1,0 +1,56 @@
+# `make` needs no CUDA toolkit and installs nothing. tests/tests.mk has the other targets.
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g
+
+WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wmissing-prototypes -Wformat=2 \
+	-Wno-format-nonliteral $(if $(WERROR),-Werror)
+INCLUDES = -D_GNU_SOURCE -Iinclude -Ipreload -Itools -Itests
+COMPILE = $(CC) -std=c11 $(INCLUDES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -MMD -MP
+
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
+BASE = $(call objects,preload/base/*.c)
+LIBRARY_OBJECTS = $(call objects,preload/*/*.c preload/*/*.S)
+COMMAND_OBJECTS = $(BASE) $(call objects,preload/record/log*.c tools/*/*.c tools/*/*/*.c)
+
+LIBRARY = $(BUILD)/lib/libvramcap.so
+COMMAND = $(BUILD)/bin/vramcap
+MANUAL = $(BUILD)/share/man/man1/vramcap.1
+
+.PHONY: all install clean
+all: $(LIBRARY) $(COMMAND)
+
+$(BUILD)/obj/preload/%.o: preload/% Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -fvisibility=hidden -c $< -o $@
+
+$(BUILD)/obj/%.o: % Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+# Bound at load, since a hook may run in a vfork child or inside the loader.
+$(LIBRARY): $(LIBRARY_OBJECTS) preload/hooks/exports.map
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(LIBRARY_OBJECTS) -Wl,-soname,libvramcap.so \
+		-Wl,--version-script=preload/hooks/exports.map -Wl,-z,now,-z,nodelete,-Bsymbolic \
+		-Wl,--as-needed -ldl -lpthread
+
+$(COMMAND): $(COMMAND_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ldw -ljansson -liberty -ldl -lpthread
+
+$(MANUAL): docs/vramcap.1.scd
+	@mkdir -p $(@D)
+	scdoc <$< >$@.new && mv $@.new $@
+
+install: all $(MANUAL)
+	install -D -m 755 $(COMMAND) "$(DESTDIR)$(PREFIX)/bin/vramcap"
+	install -D -m 644 $(LIBRARY) "$(DESTDIR)$(PREFIX)/lib/libvramcap.so"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/vramcap" include/vramcap/log_format.h
+	install -D -m 644 $(MANUAL) "$(DESTDIR)$(PREFIX)/share/man/man1/vramcap.1"
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/tests.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

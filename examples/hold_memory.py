@@ -1,0 +1,48 @@
+"""A stand-in for a training job, with a bug: it keeps every evaluation batch on the GPU.
+
+It needs only the CUDA driver. When memory runs out it is killed, as a scheduler might kill it.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+
+MIB = 1 << 20
+cuda = ctypes.CDLL("libcuda.so.1")
+cuda.cuMemAlloc_v2.argtypes = [ctypes.POINTER(ctypes.c_void_p), ctypes.c_size_t]
+
+
+def start_cuda() -> None:
+    context = ctypes.c_void_p()
+    if cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0):
+        sys.exit("CUDA did not start")
+    cuda.cuCtxSetCurrent(context)
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+    print(f"the GPU has {total.value // MIB} MiB", flush=True)
+
+
+def build_model() -> ctypes.c_void_p:
+    weights = ctypes.c_void_p()
+    cuda.cuMemAlloc_v2(weights, 1024 * MIB)
+    return weights
+
+
+def evaluate(outputs: list[ctypes.c_void_p]) -> bool:
+    outputs.append(ctypes.c_void_p())
+    error: int = cuda.cuMemAlloc_v2(outputs[-1], 256 * MIB)
+    return not error
+
+
+def main() -> None:
+    start_cuda()
+    build_model()
+    outputs: list[ctypes.c_void_p] = []
+    while len(outputs) < 16 and evaluate(outputs):
+        pass
+    print(f"stopping at batch {len(outputs)}", flush=True)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+main()

@@ -1,0 +1,45 @@
+#include "analysis/alloc.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/message.h"
+
+void *must(void *made)
+{
+    if (!made) {
+        message("out of memory");
+        exit(EXIT_FAILURE);
+    }
+    return made;
+}
+
+void *alloc_zeroed(size_t size)
+{
+    return must(calloc(1, size));
+}
+
+char *alloc_text(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return must(length < 0 ? NULL : text);
+}
+
+void *alloc_entry(struct table *table, uint64_t key, size_t size, bool *is_new)
+{
+    void *found = table_find(table, key);
+    *is_new = !found;
+    return found ? found : must(table_create(table, key, size));
+}
+
+void *alloc_room(void *items, size_t count, size_t *room, size_t item_size)
+{
+    if (count < *room)
+        return items;
+    *room = *room ? 2 * *room : 4;
+    return must(realloc(items, *room * item_size));
+}

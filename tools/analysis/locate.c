@@ -1,0 +1,110 @@
+#include "analysis/locate.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "analysis/reader.h"
+#include "base/message.h"
+#include "base/text.h"
+
+static int is_log(const struct dirent *entry)
+{
+    return text_ends(entry->d_name, LOG_SUFFIX);
+}
+
+static int is_other(const struct dirent *entry)
+{
+    return *entry->d_name != '.' && !is_log(entry);
+}
+
+static struct paths list_folder(const char *folder, int (*wanted)(const struct dirent *))
+{
+    struct paths paths = {0};
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, wanted, versionsort);
+    for (int i = 0; i < count; i++) {
+        LIST_ADD(paths.list, alloc_text("%s%s%s", folder, text_ends(folder, "/") ? "" : "/",
+                                        entries[i]->d_name));
+        free(entries[i]);
+    }
+    free(entries);
+    return paths;
+}
+
+static void free_paths(struct paths paths)
+{
+    LIST_EACH(path, paths.list)
+        free(*path);
+    free(paths.list.items);
+}
+
+/* From the logs themselves, since copying a folder changes its times. 0 if it is no job's. */
+static uint64_t start_of(const char *folder)
+{
+    struct paths logs = list_folder(folder, is_log);
+    uint64_t start = 0;
+    struct reader reader;
+    for (size_t i = 0; i < logs.list.count && !start; i++)
+        if (!reader_open(&reader, logs.list.items[i]))
+            start = reader.header.wall_time;
+    free_paths(logs);
+    return start;
+}
+
+static struct paths newest_job(const char *folder)
+{
+    struct paths jobs = list_folder(folder, is_other);
+    const char *newest = NULL;
+    uint64_t newest_start = 0;
+    unsigned count = 0;
+    LIST_EACH(job, jobs.list) {
+        uint64_t start = start_of(*job);
+        count += start != 0;
+        if (start > newest_start) {
+            newest = *job;
+            newest_start = start;
+        }
+    }
+    if (count > 1)
+        message("showing %s, the newest of %u jobs", newest, count);
+    struct paths logs = newest ? list_folder(newest, is_log) : (struct paths){0};
+    free_paths(jobs);
+    return logs;
+}
+
+static void add_once(struct paths *paths, char *path)
+{
+    static struct table seen;
+    struct stat status;
+    bool is_new = true;
+    if (stat(path, &status) == 0)
+        alloc_entry(&seen, hash_word(status.st_dev, status.st_ino), sizeof(struct entry), &is_new);
+    if (is_new)
+        LIST_ADD(paths->list, path);
+    else
+        free(path);
+}
+
+bool locate_logs(const char *path, struct paths *paths)
+{
+    DIR *folder = opendir(path);
+    if (!folder && errno == ENOTDIR) {
+        add_once(paths, must(strdup(path)));
+        return true;
+    }
+    if (!folder) {
+        message("cannot read %s: %s", path, strerror(errno));
+        return false;
+    }
+    closedir(folder);
+    struct paths found = list_folder(path, is_log);
+    if (!found.list.count)
+        found = newest_job(path);
+    if (!found.list.count)
+        message("there is no log in %s that you can read", path);
+    LIST_EACH(log, found.list)
+        add_once(paths, *log);
+    free(found.list.items);
+    return found.list.count;
+}

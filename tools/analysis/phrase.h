@@ -1,0 +1,26 @@
+/* The words for a report's facts, shared by findings and views. Texts last until exit, and are not
+ * yet escaped. */
+#ifndef VRAMCAP_PHRASE_H
+#define VRAMCAP_PHRASE_H
+
+#include "analysis/job.h"
+
+const char *phrase_duration(uint64_t nanoseconds);
+
+/* "1 refusal", "2 refusals". */
+const char *phrase_count(uint64_t count, const char *one, const char *many);
+
+/* "train.py:41", relative to where the process ran; for machine code with no source, its file. */
+const char *phrase_location(const struct frame *frame, const struct process *process);
+
+/* The text of the frame's line, or null if the file cannot be read or is newer than the job. */
+const char *phrase_source(const struct frame *frame, const struct process *process);
+
+const char *phrase_command(const struct process *process);
+const char *phrase_signal(int number);
+const char *phrase_ending(const struct job *job);
+
+/* "limit", "job limit", "user limit" or "card". */
+const char *phrase_scope(enum log_scope scope);
+
+#endif

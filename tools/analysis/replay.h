@@ -1,0 +1,12 @@
+/* Plays a job's logs together, in order of time, in one pass. */
+#ifndef VRAMCAP_REPLAY_H
+#define VRAMCAP_REPLAY_H
+
+#include "analysis/job.h"
+#include "analysis/locate.h"
+
+/* `job` starts zeroed, but for `chosen_time`. A log that cannot be opened costs a note; false,
+ * after a message, if none can. */
+bool replay_job(struct job *job, const struct paths *logs);
+
+#endif

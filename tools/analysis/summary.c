@@ -1,0 +1,139 @@
+#include "analysis/summary.h"
+
+#include "base/proc.h"
+
+static bool is_running(const struct process *process)
+{
+    const struct log_header *header = &process->reader.header;
+    char boot_id[sizeof header->boot_id];
+    proc_boot_id(boot_id);
+    return strcmp(boot_id, header->boot_id) == 0 && header->pid_namespace == proc_pid_namespace() &&
+           header->start_ticks && header->start_ticks == proc_start_ticks(header->pid);
+}
+
+static int by_start(const void *a, const void *b)
+{
+    return ORDER((*(struct process *const *)a)->start, (*(struct process *const *)b)->start);
+}
+
+static void complete_process(struct process *process)
+{
+    if (process->ending == ENDING_UNRECORDED && is_running(process))
+        process->ending = ENDING_RUNNING;
+    TABLE_EACH(struct site, site, &process->sites)
+        site->stack = stack_tree_resolve(&process->stacks, site->stack_id);
+    for (int i = 0; i < LOG_GPU_MAX; i++) {
+        struct usage *usage = process->usages[i];
+        if (usage && !process->is_gone)
+            usage->charged_last = usage->layers[LAYER_DRIVER].now;
+    }
+}
+
+static void resolve_refusal(struct refusal *refusal)
+{
+    if (refusal->time)
+        refusal->stack =
+            stack_tree_resolve(&refusal->usage->process->stacks, refusal->record.stack);
+}
+
+static void add_usage(struct card *card, struct usage *usage)
+{
+    resolve_refusal(&usage->last_refusal);
+    for (unsigned scope = 0; scope < COUNT_OF(card->limits); scope++) {
+        if (usage->limits[scope] < card->limits[scope]) {
+            card->limits[scope] = usage->limits[scope];
+            card->observed = (card->observed & ~(1U << scope)) | (usage->observed & 1U << scope);
+        }
+    }
+    card->refusals += usage->refusals;
+    card->card_refusals += usage->card_refusals;
+    card->observed_refusals += usage->observed_refusals;
+    card->overshoots += usage->overshoots;
+    card->worst_overshoot = max_u64(card->worst_overshoot, usage->worst_overshoot);
+    card->process_peak = max_u64(card->process_peak, usage->layers[LAYER_DRIVER].bytes);
+}
+
+/* Ranks that each see one GPU all call it 0. */
+static const char *label_of(const struct job *job, const struct card *card)
+{
+    uint32_t ordinal = card->usages.items[0]->ordinal;
+    bool has_other_hosts = false;
+    bool is_ambiguous = false;
+    LIST_EACH(other, job->cards) {
+        bool is_same_host = strcmp((*other)->host, card->host) == 0;
+        has_other_hosts |= !is_same_host;
+        is_ambiguous |=
+            is_same_host && *other != card && (*other)->usages.items[0]->ordinal == ordinal;
+    }
+    const char *of = has_other_hosts ? " of " : "";
+    const char *host = has_other_hosts ? card->host : "";
+    if (is_ambiguous)
+        return alloc_text("%.12s%s%s", uuid_format("GPU", &card->uuid).text, of, host);
+    return alloc_text("GPU %u%s%s", ordinal, of, host);
+}
+
+static int by_host_and_ordinal(const void *left, const void *right)
+{
+    const struct card *a = *(struct card *const *)left;
+    const struct card *b = *(struct card *const *)right;
+    int order = strcmp(a->host, b->host);
+    order = order ? order : ORDER(a->usages.items[0]->ordinal, b->usages.items[0]->ordinal);
+    return order ? order : memcmp(&a->uuid, &b->uuid, sizeof a->uuid);
+}
+
+static int badness(const struct process *process)
+{
+    static const int by_ending[] = {
+        [ENDING_RUNNING] = 5, [ENDING_SIGNALLED] = 4, [ENDING_UNRECORDED] = 2, [ENDING_EXITED] = 1};
+    return process->ending == ENDING_EXITED && process->status ? 3 : by_ending[process->ending];
+}
+
+/* Launchers know the status. Without one, the first process stands for the job. */
+static void decide_ending(struct job *job)
+{
+    job->lead = job->launchers.count ? job->launchers.items[0] : job->processes.items[0];
+    const struct process *worst = job->lead;
+    LIST_EACH(launcher, job->launchers)
+        worst = badness(*launcher) > badness(worst) ? *launcher : worst;
+    LIST_EACH(process, job->processes)
+        if (!job->launchers.count &&
+            ((*process)->ending == ENDING_RUNNING || worst->ending == ENDING_EXEC))
+            worst = *process;
+    job->name = job->lead->job_name;
+    job->ending = worst->ending == ENDING_EXEC ? ENDING_UNRECORDED : worst->ending;
+    job->status = worst->status;
+    job->has_status =
+        job->launchers.count && (job->ending == ENDING_EXITED || job->ending == ENDING_SIGNALLED);
+    if (job->ending == ENDING_RUNNING)
+        job->end = max_u64(job->end, clock_now() + worst->clock_offset);
+}
+
+void summary_complete(struct job *job)
+{
+    LIST_SORT(job->processes, by_start);
+    LIST_SORT(job->launchers, by_start);
+    LIST_SORT(job->cards, by_host_and_ordinal);
+    LIST_EACH(process, job->launchers)
+        complete_process(*process);
+    LIST_EACH(process, job->processes)
+        complete_process(*process);
+    LIST_EACH(each, job->cards) {
+        struct card *card = *each;
+        memset(card->limits, 0xff, sizeof card->limits);
+        LIST_EACH(usage, card->usages)
+            add_usage(card, *usage);
+        resolve_refusal(&card->last_refusal);
+        card->label = label_of(job, card);
+    }
+    decide_ending(job);
+    char *unusable = symbols_unusable();
+    if (unusable) {
+        char *note =
+            alloc_text("These files are missing here or have changed since the job ran, so "
+                       "their frames have no names: %s.",
+                       unusable);
+        job_note(job, note);
+        free(note);
+        free(unusable);
+    }
+}

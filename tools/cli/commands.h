@@ -1,0 +1,30 @@
+/* The commands. Each gets its own name as arguments[0], and returns the exit status. */
+#ifndef VRAMCAP_COMMANDS_H
+#define VRAMCAP_COMMANDS_H
+
+#include <getopt.h>
+
+#define VRAMCAP_VERSION "0.1.0"
+
+enum {
+    EXIT_USAGE = 2,
+    EXIT_RUN_FAILED = 125,
+    EXIT_CANNOT_EXECUTE = 126,
+    EXIT_NOT_FOUND = 127,
+};
+
+int command_run(int count, char **arguments);
+int command_env(int count, char **arguments);
+int command_report(int count, char **arguments);
+int command_top(int count, char **arguments);
+int command_doctor(int count, char **arguments);
+
+/* getopt_long, with our own messages. Returns '?' after one, and 'h' for -h and --help.
+ * `mode` is "+" to stop at the first word that is no option, or "". */
+int command_next_option(int count, char **arguments, const char *mode,
+                        const struct option *options);
+
+/* Prints a command's help and returns its exit status. */
+int command_help(const char *text);
+
+#endif

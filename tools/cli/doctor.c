@@ -1,0 +1,211 @@
+#include <fcntl.h>
+#include <gnu/libc-version.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analysis/phrase.h"
+#include "base/message.h"
+#include "base/proc.h"
+#include "base/size.h"
+#include "cli/commands.h"
+#include "cli/cuda.h"
+#include "cli/setup.h"
+#include "doctor/probe.h"
+#include "views/terminal.h"
+
+enum {
+    PROBE_SECONDS = 120
+};
+
+static const char help[] =
+    "usage: vramcap doctor [--state-dir DIR]\n\n"
+    "Finds the driver, then tries each way of taking GPU memory under a small cap, on the first\n"
+    "visible GPU. It needs 1 GiB free beside a context, and exits with 1 if a check fails. The\n"
+    "output names no user, host or GPU serial, so it can be pasted into a bug report.\n\n"
+    "Example:\n"
+    "  CUDA_VISIBLE_DEVICES=1 vramcap doctor\n";
+
+struct answer {
+    enum probe_result result;
+    char detail[512];
+};
+
+struct doctor {
+    const char *state_dir;
+    unsigned counts[PROBE_WARNING + 1];
+};
+
+static void become_probe(const struct doctor *doctor, const char *name, const char *limit_flag,
+                         uint64_t limit)
+{
+    char *self = must(realpath("/proc/self/exe", NULL));
+    alarm(PROBE_SECONDS);
+    if (limit_flag) {
+        static struct setup setup;
+        char *flags[] = {"doctor",      (char *)limit_flag,        alloc_text("%" PRIu64, limit),
+                         "--state-dir", (char *)doctor->state_dir, "--managed=charge",
+                         "--no-log"};
+        unsetenv(option_rows[OPTION_OBSERVE].variable);
+        optind = 0;
+        if (setup_prepare(&setup, COUNT_OF(flags), flags) != SETUP_READY)
+            _exit(PROBE_FAILED);
+        setup_apply(&setup);
+        /* The refusals are meant, so their messages would only confuse. */
+        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    }
+    execv(self, (char *[]){"vramcap", "doctor", "--probe", (char *)name, NULL});
+    _exit(PROBE_FAILED);
+}
+
+static struct answer ask(const struct doctor *doctor, const char *name, const char *limit_flag,
+                         uint64_t limit)
+{
+    struct answer answer = {.result = PROBE_FAILED};
+    int ends[2];
+    fflush(stdout);
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child < 0)
+        return (struct answer){PROBE_FAILED, "cannot start a process"};
+    if (child == 0) {
+        dup2(ends[1], STDOUT_FILENO);
+        dup2(ends[1], STDERR_FILENO);
+        become_probe(doctor, name, limit_flag, limit);
+    }
+    close(ends[1]);
+    FILE *output = must(fdopen(ends[0], "r"));
+    size_t length = fread(answer.detail, 1, sizeof answer.detail - 1, output);
+    fclose(output);
+    if (length && answer.detail[length - 1] == '\n')
+        answer.detail[length - 1] = '\0';
+    int status;
+    waitpid(child, &status, 0);
+    if (WIFSIGNALED(status))
+        snprintf(answer.detail, sizeof answer.detail, "the check %s",
+                 WTERMSIG(status) == SIGALRM
+                     ? "timed out"
+                     : alloc_text("died of %s", phrase_signal(WTERMSIG(status))));
+    else if (WEXITSTATUS(status) <= PROBE_WARNING && WEXITSTATUS(status) != EXIT_USAGE)
+        answer.result = WEXITSTATUS(status);
+    return answer;
+}
+
+static void put_row(struct doctor *doctor, const char *name, enum probe_result result,
+                    const char *detail, const char *remedy)
+{
+    static const char *const words[] = {[PROBE_OK] = "ok",
+                                        [PROBE_FAILED] = "FAILED",
+                                        [PROBE_SKIPPED] = "skipped",
+                                        [PROBE_WARNING] = "warning"};
+    doctor->counts[result]++;
+    terminal_put(result == PROBE_FAILED ? STYLE_ALARM : STYLE_PLAIN, "%-8s", words[result]);
+    terminal_line(STYLE_PLAIN, "%-24s%s", name, detail);
+    if (result == PROBE_FAILED || result == PROBE_WARNING)
+        terminal_paragraph(STYLE_STRONG, 32, remedy);
+}
+
+/* For a probe whose line starts with a figure. False if it failed. */
+static bool put_measured(struct doctor *doctor, const char *name, struct answer answer,
+                         uint64_t *figure, const char *remedy)
+{
+    char *rest = answer.detail;
+    *figure = answer.result == PROBE_FAILED ? 0 : strtoull(answer.detail, &rest, 10);
+    put_row(doctor, name, answer.result, rest + (*rest == ' '), remedy);
+    return answer.result == PROBE_OK || answer.result == PROBE_WARNING;
+}
+
+static void try_all(struct doctor *doctor, const struct probe *probes, size_t count, uint64_t limit)
+{
+    for (const struct probe *probe = probes; probe < probes + count; probe++) {
+        bool is_shared = strcmp(probe->name, "shared quota") == 0;
+        struct answer answer =
+            ask(doctor, probe->name, is_shared ? "--job-limit" : "--limit", limit);
+        put_row(doctor, probe->name, answer.result, answer.detail, probe->remedy);
+    }
+}
+
+static void examine(struct doctor *doctor)
+{
+    uint64_t free_bytes;
+    uint64_t context;
+    if (!put_measured(doctor, "driver", ask(doctor, "driver", NULL, 0), &free_bytes,
+                      "Run this on a node with a GPU, where nvidia-smi works and "
+                      "CUDA_VISIBLE_DEVICES hides nothing. Jobs run here as they would unwrapped."))
+        return;
+    /* With less, the card's own refusals would pass for ours. */
+    if (free_bytes < 4 * PROBE_ROOM) {
+        put_row(doctor, "free memory", PROBE_FAILED, "the checks need 1 GiB",
+                "Try again when the GPU has room, or pick another with CUDA_VISIBLE_DEVICES.");
+        return;
+    }
+    if (!put_measured(doctor, "context", ask(doctor, "context", "--limit", free_bytes), &context,
+                      "This is usual under MPS, MIG and WSL, and in some containers. Lower each "
+                      "limit by the size of a context."))
+        return;
+    try_all(doctor, probe_paths, probe_path_count, context + PROBE_ROOM);
+    try_all(doctor, probe_checks, probe_check_count, context + PROBE_ROOM);
+}
+
+static void run_if_named(const struct probe *probes, size_t count, const char *name)
+{
+    for (const struct probe *probe = probes; probe < probes + count; probe++) {
+        if (strcmp(probe->name, name) != 0)
+            continue;
+        if (probe->needs && !cuda_find(probe->needs))
+            probe_end(PROBE_SKIPPED, "this driver has no %s", probe->needs);
+        probe_start();
+        probe->run(probe);
+    }
+}
+
+static int run_probe(const char *name)
+{
+    if (strcmp(name, "driver") == 0)
+        probe_describe();
+    if (strcmp(name, "context") == 0)
+        probe_context();
+    if (strcmp(name, "sibling") == 0)
+        probe_sibling();
+    run_if_named(probe_paths, probe_path_count, name);
+    run_if_named(probe_checks, probe_check_count, name);
+    return EXIT_USAGE;
+}
+
+int command_doctor(int count, char **arguments)
+{
+    static const struct option flags[] = {{"state-dir", required_argument, NULL, 's'},
+                                          {"probe", required_argument, NULL, 'p'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    struct doctor doctor = {.state_dir = settings_get()->state_dir};
+    for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
+        if (flag == 's')
+            doctor.state_dir = optarg;
+        else
+            return flag == 'h' ? command_help(help) : flag == 'p' ? run_probe(optarg) : EXIT_USAGE;
+    }
+    if (optind < count) {
+        message("doctor takes no arguments; see vramcap doctor --help");
+        return EXIT_USAGE;
+    }
+    struct utsname system;
+    uname(&system);
+    terminal_line(STYLE_STRONG, "vramcap %s on %s %s %s, glibc %s%s", VRAMCAP_VERSION,
+                  system.sysname, system.release, system.machine, gnu_get_libc_version(),
+                  proc_has_host_pids() ? "" : ", in a PID namespace");
+    if (*settings_get()->error)
+        put_row(&doctor, "settings", PROBE_FAILED, settings_get()->error,
+                "CUDA will not start in a wrapped job until this is corrected.");
+    else if (setup_library())
+        examine(&doctor);
+    else
+        return EXIT_FAILURE;
+    unsigned failed = doctor.counts[PROBE_FAILED];
+    terminal_line(failed ? STYLE_ALARM : STYLE_STRONG, "%s: %u ok, %u failed, %u skipped, %s.",
+                  failed ? "The cap is NOT confirmed here" : "The cap holds here",
+                  doctor.counts[PROBE_OK], failed, doctor.counts[PROBE_SKIPPED],
+                  phrase_count(doctor.counts[PROBE_WARNING], "warning", "warnings"));
+    return terminal_finish() || failed;
+}

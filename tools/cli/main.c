@@ -1,0 +1,70 @@
+#include <stdio.h>
+
+#include "base/message.h"
+#include "cli/commands.h"
+#include "views/terminal.h"
+
+static const struct {
+    const char *name;
+    int (*run)(int, char **);
+    const char *job;
+} commands[] = {
+    {"run", command_run, "run a job, capped and logged"},
+    {"env", command_env, "print the same set-up as export lines"},
+    {"report", command_report, "explain a finished, killed or running job"},
+    {"top", command_top, "show this node's jobs against their limits"},
+    {"doctor", command_doctor, "check whether the cap holds on this machine"},
+};
+
+int command_next_option(int count, char **arguments, const char *mode, const struct option *options)
+{
+    opterr = 0;
+    int option = getopt_long(count, arguments, *mode ? "+:h" : ":h", options, NULL);
+    if (option == ':')
+        message("%s needs a value; see vramcap %s --help", arguments[optind - 1], arguments[0]);
+    else if (option == '?' && optopt > ' ' && optopt < 127 && arguments[optind - 1][1] != '-')
+        message("there is no option -%c; see vramcap %s --help", optopt, arguments[0]);
+    else if (option == '?')
+        message("cannot use the option %s; see vramcap %s --help", arguments[optind - 1],
+                arguments[0]);
+    return option == ':' ? '?' : option;
+}
+
+int command_help(const char *text)
+{
+    fputs(text, stdout);
+    return terminal_finish();
+}
+
+static void list_commands(FILE *out)
+{
+    fputs("usage: vramcap COMMAND [OPTIONS]\n\n"
+          "Caps the GPU memory of unmodified CUDA jobs, and says which line held it.\n\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].job);
+    fputs("\nEach command has a --help. To begin:\n"
+          "  vramcap run --limit 4G -- python train.py\n"
+          "  vramcap report\n",
+          out);
+}
+
+int main(int count, char **arguments)
+{
+    if (count < 2) {
+        list_commands(stderr);
+        return EXIT_USAGE;
+    }
+    const char *name = arguments[1];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        list_commands(stdout);
+        return terminal_finish();
+    }
+    if (strcmp(name, "--version") == 0)
+        return command_help("vramcap " VRAMCAP_VERSION "\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return commands[i].run(count - 1, arguments + 1);
+    message("there is no command \"%s\"; see vramcap --help", name);
+    return EXIT_USAGE;
+}

@@ -1,0 +1,109 @@
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analysis/replay.h"
+#include "base/message.h"
+#include "base/quota_file.h"
+#include "cli/commands.h"
+#include "cli/setup.h"
+#include "cli/supervise.h"
+#include "record/log.h"
+#include "views/report.h"
+
+static void open_log(const struct settings *settings, char **command)
+{
+    size_t size = 0;
+    for (char **word = command; *word; word++)
+        size += strlen(*word) + 1;
+    char *arguments = alloc_zeroed(size + 1);
+    char *at = arguments;
+    for (char **word = command; *word; word++)
+        at = stpcpy(at, *word) + 1;
+    log_open(settings, LOG_ROLE_LAUNCHER, 0, arguments, size);
+    free(arguments);
+}
+
+/* Killed processes cannot tidy up after themselves. */
+static void remove_unused_quota(const struct settings *settings)
+{
+    struct quota_file file;
+    if (quota_file_open(&file, settings->state_dir, geteuid(), QUOTA_EXISTING))
+        quota_file_retire(&file, NULL, 0);
+    quota_file_close(&file);
+}
+
+static const char *relative_to_here(const char *path)
+{
+    char *here = getcwd(NULL, 0);
+    size_t length = here ? strlen(here) : 0;
+    bool is_below =
+        length > 1 && text_starts(path, here) && path[length] == '/' && path[length + 1] != '-';
+    free(here);
+    return is_below ? path + length + 1 : path;
+}
+
+/* In a child, so that nothing in a log can change the status that we pass on. */
+static void summarise(const struct settings *settings)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        sigset_t none;
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        static struct job job;
+        struct paths logs = {0};
+        const char *folder = alloc_text("%s/%s", settings->log_dir, settings->job);
+        if (locate_logs(folder, &logs) && replay_job(&job, &logs))
+            report_summary(&job, relative_to_here(folder));
+        _exit(EXIT_SUCCESS);
+    }
+    if (child > 0)
+        waitpid(child, NULL, 0);
+}
+
+static int exit_as(int status)
+{
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    int number = WTERMSIG(status);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* ours must not replace the job's */
+    signal(number, SIG_DFL);
+    supervise_take_signal(number);
+    return 128 + number;
+}
+
+int command_run(int count, char **arguments)
+{
+    static struct setup setup;
+    enum setup_outcome outcome = setup_prepare(&setup, count, arguments);
+    if (outcome == SETUP_HELP)
+        return setup_help(
+            "usage: vramcap run [OPTIONS] -- COMMAND...\n\n"
+            "Runs a job, capped and logged, and exits as the job does.\n\n",
+            "Examples:\n"
+            "  vramcap run --limit 4G -- python train.py\n"
+            "  vramcap run --job-limit 50% -- torchrun --nproc-per-node 4 train.py\n");
+    if (outcome != SETUP_READY)
+        return EXIT_RUN_FAILED;
+    if (optind == count) {
+        message("run needs a command, as in: vramcap run --limit 4G -- python train.py");
+        return EXIT_RUN_FAILED;
+    }
+    open_log(&setup.settings, arguments + optind);
+    bool has_log = log_is_on();
+    if (!has_log) /* the warning has been given, and each process would repeat it */
+        LIST_ADD(setup.variables, (struct variable){option_rows[OPTION_NO_LOG].variable, "1"});
+    setup_apply(&setup);
+
+    struct outcome job = supervise(arguments + optind, arguments - 1);
+    if (WIFEXITED(job.status))
+        log_state(LOG_STATE_JOB_EXITED, (uint32_t)WEXITSTATUS(job.status));
+    else
+        log_state(LOG_STATE_JOB_SIGNALLED, (uint32_t)WTERMSIG(job.status));
+    remove_unused_quota(&setup.settings);
+    if (job.has_started && has_log && !setup.settings.quiet)
+        summarise(&setup.settings);
+    return exit_as(job.status);
+}

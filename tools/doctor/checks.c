@@ -1,0 +1,143 @@
+/* Doctor's checks other than the ways of taking memory. */
+#include <dlfcn.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "analysis/alloc.h"
+#include "base/size.h"
+#include "cli/cuda.h"
+#include "doctor/probe.h"
+
+static void check_module(const struct probe *probe)
+{
+    (void)probe;
+    uint64_t before = probe_free_bytes();
+    CUmodule module;
+    CUdeviceptr address;
+    size_t bytes;
+    REQUIRE(cuModuleLoadData, &module,
+            alloc_text(".version 6.0\n.target sm_50\n.address_size 64\n"
+                       ".visible .global .align 4 .b8 table[%u];\n",
+                       (unsigned)(PROBE_ROOM / 2)));
+    REQUIRE(cuModuleGetGlobal_v2, &address, &bytes, module, "table");
+    uint64_t charged = sub_u64(before, probe_free_bytes());
+    probe_end(charged >= PROBE_ROOM / 2 ? PROBE_OK : PROBE_WARNING, "a module of %s was charged %s",
+              SIZE_TEXT(bytes), SIZE_TEXT(charged));
+}
+
+static void check_nvml(const struct probe *probe)
+{
+    (void)probe;
+    struct uuid uuid;
+    size_t total;
+    nvmlDevice_t device;
+    nvmlMemory_t memory;
+    if (!CUDA(nvmlInit_v2) || CUDA(nvmlInit_v2)() != NVML_SUCCESS)
+        probe_end(PROBE_SKIPPED, "NVML does not start");
+    probe_require((CUDA(cuDeviceGetUuid_v2) ? CUDA(cuDeviceGetUuid_v2)
+                                            : CUDA(cuDeviceGetUuid))((CUuuid *)&uuid, 0),
+                  "cuDeviceGetUuid");
+    REQUIRE(cuDeviceTotalMem_v2, &total, 0);
+    if ((CUDA(nvmlDeviceGetHandleByUUID)(uuid_format("GPU", &uuid).text, &device) != NVML_SUCCESS &&
+         CUDA(nvmlDeviceGetHandleByUUID)(uuid_format("MIG", &uuid).text, &device) !=
+             NVML_SUCCESS) ||
+        CUDA(nvmlDeviceGetMemoryInfo)(device, &memory) != NVML_SUCCESS)
+        probe_end(PROBE_SKIPPED, "NVML gives no figures for this GPU");
+    uint64_t free_bytes = probe_free_bytes();
+    probe_end(memory.total == total && memory.free == free_bytes ? PROBE_OK : PROBE_FAILED,
+              "NVML shows %s free of %s, and CUDA %s of %s", SIZE_TEXT(memory.free),
+              SIZE_TEXT(memory.total), SIZE_TEXT(free_bytes), SIZE_TEXT(total));
+}
+
+static bool is_unhooked(const char *name, int version, uint64_t flags)
+{
+    char *family = alloc_text("%.*s", (int)strcspn(name, "_"), name);
+    void *function = NULL;
+    Dl_info info;
+    CUDA(cuGetProcAddress)(family, &function, version, flags);
+    free(family);
+    return function && dladdr(function, &info) && !strstr(info.dli_fname, "libvramcap");
+}
+
+static void check_versions(const struct probe *probe)
+{
+    static const char *const names[] = {
+#define RULE(text)
+#define HOOK(name, ...) #name,
+#define NVML_HOOK(...)
+#include "hooks/table.def"
+    };
+    (void)probe;
+    int version;
+    REQUIRE(cuDriverGetVersion, &version);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (is_unhooked(names[i], version, 0) ||
+            is_unhooked(names[i], version, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM))
+            probe_end(PROBE_FAILED,
+                      "the driver's newest %.*s is not counted: THE LIMIT MAY NOT HOLD",
+                      (int)strcspn(names[i], "_"), names[i]);
+    probe_end(PROBE_OK, "the newest version of each hooked call is known");
+}
+
+void probe_sibling(void)
+{
+    CUcontext context;
+    CUdeviceptr address;
+    REQUIRE(cuInit, 0);
+    CUresult result = CUDA(cuDevicePrimaryCtxRetain)(&context, 0);
+    if (result == CUDA_SUCCESS) {
+        REQUIRE(cuCtxSetCurrent, context);
+        result = CUDA(cuMemAlloc_v2)(&address, PROBE_ROOM * 3 / 4);
+    }
+    _exit(result == CUDA_ERROR_OUT_OF_MEMORY ? PROBE_OK : PROBE_FAILED);
+}
+
+/* The child's request would fit if it were alone, and it inherits nothing of ours by itself. */
+static void check_sharing(const struct probe *probe)
+{
+    (void)probe;
+    CUdeviceptr address;
+    REQUIRE(cuMemAlloc_v2, &address, PROBE_ROOM / 2);
+    LIST(char *) environment = {0};
+    for (char **entry = environ; *entry; entry++)
+        if (!text_starts(*entry, "VRAMCAP_") && !text_starts(*entry, "LD_PRELOAD="))
+            LIST_ADD(environment, *entry);
+    LIST_ADD(environment, NULL);
+    char *arguments[] = {"vramcap", "doctor", "--probe", "sibling", NULL};
+    pid_t child;
+    int status = -1;
+    if (posix_spawn(&child, "/proc/self/exe", NULL, NULL, arguments, environment.items) == 0)
+        waitpid(child, &status, 0);
+    probe_end(status == 0 ? PROBE_OK : PROBE_FAILED,
+              "a child with a fresh environment was %sheld to the job's limit",
+              status ? "not " : "");
+}
+
+static void check_unwinder(const struct probe *probe)
+{
+    (void)probe;
+    if (!dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL))
+        probe_end(PROBE_WARNING, "libunwind.so.8 cannot be loaded");
+    probe_end(PROBE_OK, "libunwind.so.8 loads");
+}
+
+const struct probe probe_checks[] = {
+    {.name = "module",
+     .run = check_module,
+     .remedy = "Modules will not count in full. Lower each limit by what they take."},
+    {.name = "NVML",
+     .run = check_nvml,
+     .remedy = "Monitors inside a job will disagree with CUDA. Report this output as a bug."},
+    {.name = "call versions",
+     .run = check_versions,
+     .remedy = "This driver is newer than this vramcap. Upgrade vramcap.",
+     .needs = "cuGetProcAddress"},
+    {.name = "shared quota",
+     .run = check_sharing,
+     .remedy = "Give --state-dir a node-local folder on which file locks work."},
+    {.name = "native stacks",
+     .run = check_unwinder,
+     .remedy = "Reports will show Python frames only. Install libunwind."},
+};
+const size_t probe_check_count = COUNT_OF(probe_checks);

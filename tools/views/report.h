@@ -1,0 +1,19 @@
+/* The views of a replayed job. They print what the analysis found, and compute nothing. */
+#ifndef VRAMCAP_REPORT_H
+#define VRAMCAP_REPORT_H
+
+#include "analysis/job.h"
+
+struct report_options {
+    enum moment at;
+    bool shows_all;    /* every line, and not only the largest */
+    bool shows_stacks; /* library frames too */
+};
+
+void report_text(const struct job *job, const struct report_options *options);
+void report_json(const struct job *job, const struct report_options *options);
+
+/* A few messages, for the end of `vramcap run`. */
+void report_summary(const struct job *job, const char *folder);
+
+#endif

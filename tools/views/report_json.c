@@ -1,0 +1,218 @@
+/* docs/report.schema.json describes what this prints. Fields may be added, never changed. */
+#include "analysis/phrase.h"
+#include "views/json.h"
+#include "views/report.h"
+
+#define SET(object, key, value) json_object_set_new(object, key, value)
+
+static const char *const layers[] = {"driver", "tensor", "host"};
+static const char *const scopes[] = {"process", "job", "user", "card"};
+static const char *const endings[] = {"unrecorded", "running", "exited", "exec", "signalled"};
+static const char *const kinds[] = {"memory", "managed", "array", "physical", "pinned",
+                                    "pooled", "pool",    "graph", "overhead", "tensor"};
+
+static json_t *seconds(uint64_t nanoseconds)
+{
+    return json_real((double)nanoseconds / (double)SECOND);
+}
+
+static json_t *frame_json(const struct frame *frame)
+{
+    if (!frame)
+        return json_null();
+    json_t *out = json_object();
+    SET(out, "language", json_string(frame->is_python ? "python" : "native"));
+    SET(out, "file", json_text(frame->file));
+    SET(out, "line", frame->line ? json_integer(frame->line) : json_null());
+    SET(out, "function", json_text(frame->function));
+    SET(out, "user", json_boolean(frame->is_user));
+    if (!frame->is_python) {
+        SET(out, "module", json_text(frame->module));
+        SET(out, "address", json_size(frame->address));
+    }
+    return out;
+}
+
+static void set_stack(json_t *out, const struct stack *stack)
+{
+    json_t *frames = json_array();
+    LIST_EACH(frame, stack->frames.list)
+        json_array_append_new(frames, frame_json(frame));
+    SET(out, "op", json_null());
+    SET(out, "place", frame_json(stack->place));
+    SET(out, "stack", frames);
+}
+
+static json_t *refusal_json(const struct refusal *refusal)
+{
+    if (!refusal->time)
+        return json_null();
+    const struct log_refusal *record = &refusal->record;
+    json_t *out = json_object();
+    SET(out, "time", seconds(refusal->time - refusal->usage->process->job->start));
+    SET(out, "pid", json_integer(refusal->usage->process->reader.header.pid));
+    SET(out, "kind", json_string(kinds[record->kind]));
+    SET(out, "scope", json_string(scopes[record->scope]));
+    SET(out, "requested", json_size(record->requested));
+    SET(out, "needed", json_size(record->needed));
+    SET(out, "charged", json_size(record->charged));
+    SET(out, "limit", json_size(record->limit));
+    SET(out, "observed", json_boolean(record->flags & LOG_FLAG_OBSERVED));
+    set_stack(out, refusal->stack);
+    return out;
+}
+
+static void set_limits(json_t *out, const uint64_t limits[3], uint32_t observed)
+{
+    SET(out, "limit", json_size(limits[LOG_SCOPE_PROCESS]));
+    SET(out, "job_limit", json_size(limits[LOG_SCOPE_JOB]));
+    SET(out, "user_limit", json_size(limits[LOG_SCOPE_USER]));
+    SET(out, "observe", json_boolean(observed));
+}
+
+static void set_card(json_t *out, const struct card *card)
+{
+    SET(out, "uuid", json_string(uuid_format("GPU", &card->uuid).text));
+    SET(out, "name", json_text(card->name));
+    SET(out, "total", json_size(card->total));
+}
+
+static json_t *usage_json(const struct usage *usage)
+{
+    json_t *out = json_object();
+    SET(out, "index", json_integer(usage->ordinal));
+    set_card(out, usage->card);
+    set_limits(out, usage->limits, usage->observed);
+    SET(out, "charged_last", json_size(usage->charged_last));
+    SET(out, "charged_peak", json_size(usage->layers[LAYER_DRIVER].bytes));
+    SET(out, "tensor_peak", json_size(usage->layers[LAYER_TENSOR].bytes));
+    SET(out, "pinned_peak", json_size(usage->layers[LAYER_HOST].bytes));
+    SET(out, "overhead_peak", json_size(usage->overhead_peak));
+    SET(out, "overhead_is_estimate", json_boolean(usage->overhead_is_estimate));
+    SET(out, "refusals", json_size(usage->refusals));
+    SET(out, "card_refusals", json_size(usage->card_refusals));
+    SET(out, "observed_refusals", json_size(usage->observed_refusals));
+    SET(out, "overshoots", json_size(usage->overshoots));
+    SET(out, "overshoot_peak", json_size(usage->worst_overshoot));
+    SET(out, "last_refusal", refusal_json(&usage->last_refusal));
+    return out;
+}
+
+static json_t *site_json(const struct site *site, enum moment at)
+{
+    json_t *out = json_object();
+    SET(out, "layer", json_string(layers[site->layer]));
+    SET(out, "kind", json_string(kinds[site->kind]));
+    SET(out, "device", json_integer(site->usage->ordinal));
+    SET(out, "charged", json_boolean(site->layer == LAYER_DRIVER && !site->is_uncharged));
+    SET(out, "bytes_at_peak", json_size(site_bytes_at(site, MOMENT_OWN_PEAK)));
+    SET(out, "bytes_at_end", json_size(site_bytes_at(site, MOMENT_END)));
+    SET(out, "bytes_at", json_size(site_bytes_at(site, at)));
+    SET(out, "allocations", json_size(site->allocations));
+    set_stack(out, site->stack);
+    return out;
+}
+
+static int largest_at_peak_first(const void *left, const void *right)
+{
+    const struct site *a = *(const struct site *const *)left;
+    const struct site *b = *(const struct site *const *)right;
+    int order = ORDER(site_bytes_at(b, MOMENT_OWN_PEAK), site_bytes_at(a, MOMENT_OWN_PEAK));
+    return order ? order : ORDER(a->stack_id, b->stack_id);
+}
+
+static json_t *sites_json(const struct process *process, enum moment at)
+{
+    LIST(const struct site *) sites = {0};
+    TABLE_EACH(struct site, site, &process->sites)
+        LIST_ADD(sites, site);
+    LIST_SORT(sites, largest_at_peak_first);
+    json_t *out = json_array();
+    LIST_EACH(site, sites)
+        json_array_append_new(out, site_json(*site, at));
+    free(sites.items);
+    return out;
+}
+
+static json_t *command_json(const struct process *process)
+{
+    json_t *out = json_array();
+    LIST_EACH(argument, process->arguments)
+        json_array_append_new(out, json_text(*argument));
+    return out;
+}
+
+static json_t *process_json(const struct process *process, enum moment at)
+{
+    static const char *const states[] = {"whole", "whole", "cut", "damaged"};
+    const struct log_header *header = &process->reader.header;
+    json_t *out = json_object();
+    SET(out, "pid", json_integer(header->pid));
+    SET(out, "parent_pid", json_integer(header->parent_pid));
+    SET(out, "host", json_text(header->host));
+    SET(out, "command", command_json(process));
+    SET(out, "start", seconds(process->start - process->job->start));
+    SET(out, "ending", json_string(endings[process->ending]));
+    SET(out, "log", json_text(process->reader.path));
+    SET(out, "log_state", json_string(states[process->reader.state]));
+    json_t *devices = json_array();
+    for (int i = 0; i < LOG_GPU_MAX; i++)
+        if (process->usages[i])
+            json_array_append_new(devices, usage_json(process->usages[i]));
+    SET(out, "devices", devices);
+    SET(out, "sites", sites_json(process, at));
+    return out;
+}
+
+static json_t *card_json(const struct job *job, const struct card *card)
+{
+    const struct peak *peak = &card->layers[LAYER_DRIVER];
+    json_t *out = json_object();
+    SET(out, "label", json_text(card->label));
+    SET(out, "host", json_text(card->host));
+    set_card(out, card);
+    set_limits(out, card->limits, card->observed);
+    SET(out, "processes", json_size(card->usages.count));
+    SET(out, "charged_peak", json_size(peak->bytes));
+    SET(out, "peak_time", peak->bytes ? seconds(peak->time - job->start) : json_null());
+    SET(out, "tensor_peak", json_size(card->layers[LAYER_TENSOR].bytes));
+    SET(out, "refusals", json_size(card->refusals));
+    return out;
+}
+
+static json_t *job_json(const struct job *job)
+{
+    bool is_signalled = job->ending == ENDING_SIGNALLED;
+    json_t *out = json_object();
+    SET(out, "name", json_text(job->name));
+    SET(out, "command", command_json(job->lead));
+    SET(out, "start", seconds(job->start));
+    SET(out, "duration", seconds(job->end - job->start));
+    SET(out, "ending", json_string(endings[job->ending]));
+    SET(out, "exit_status",
+        job->has_status && !is_signalled ? json_integer(job->status) : json_null());
+    SET(out, "signal", is_signalled ? json_integer(job->status) : json_null());
+    return out;
+}
+
+void report_json(const struct job *job, const struct report_options *options)
+{
+    static const char *const moments[] = {"", "peak", "refusal", "time", "end"};
+    json_t *cards = json_array();
+    json_t *processes = json_array();
+    json_t *notes = json_array();
+    LIST_EACH(card, job->cards)
+        json_array_append_new(cards, card_json(job, *card));
+    LIST_EACH(process, job->processes)
+        json_array_append_new(processes, process_json(*process, options->at));
+    LIST_EACH(note, job->notes)
+        json_array_append_new(notes, json_text(*note));
+    json_t *out = json_object();
+    SET(out, "job", job_json(job));
+    SET(out, "at", json_string(moments[options->at]));
+    SET(out, "gpus", cards);
+    SET(out, "findings", json_array());
+    SET(out, "notes", notes);
+    SET(out, "processes", processes);
+    json_print(out);
+}

@@ -1,0 +1,208 @@
+#include "analysis/phrase.h"
+#include "base/message.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "views/report.h"
+#include "views/terminal.h"
+
+enum {
+    LINES_SHOWN = 6,
+    COMMAND_WIDTH = 200,
+    SOURCE_WIDTH = 86,
+    FUNCTION_WIDTH = 120,
+    SUMMARY_CARDS = 8,
+};
+
+static const char *limits_of(const struct card *card)
+{
+    const char *text = NULL;
+    for (enum log_scope scope = 0; scope < LOG_SCOPE_CARD; scope++) {
+        if (card->limits[scope] == LOG_NO_LIMIT)
+            continue;
+        const char *each = scope == LOG_SCOPE_PROCESS && card->usages.count > 1
+                               ? alloc_text(" for each process (the largest took %s)",
+                                            SIZE_TEXT(card->process_peak))
+                               : "";
+        text = alloc_text("%s%s%s %s%s%s", text ? text : "", text ? ", " : "", phrase_scope(scope),
+                          SIZE_TEXT(card->limits[scope]), each,
+                          card->observed >> scope & 1 ? " (not enforced)" : "");
+    }
+    return text ? text : alloc_text("no limit, on a card of %s", SIZE_TEXT(card->total));
+}
+
+static const char *headline_of(const struct card *card)
+{
+    const char *text =
+        alloc_text("%s: peak %s", card->label, SIZE_TEXT(card->layers[LAYER_DRIVER].bytes));
+    if (card->usages.count > 1)
+        text = alloc_text("%s over %zu processes", text, card->usages.count);
+    text = alloc_text("%s, %s", text, limits_of(card));
+    if (card->refusals)
+        text = alloc_text("%s, %s", text, phrase_count(card->refusals, "refusal", "refusals"));
+    if (card->observed_refusals)
+        text = alloc_text("%s, %s would have been refused", text,
+                          phrase_count(card->observed_refusals, "call", "calls"));
+    if (card->card_refusals)
+        text = alloc_text("%s, %s failed on a full card", text,
+                          phrase_count(card->card_refusals, "call", "calls"));
+    if (card->overshoots)
+        text = alloc_text("%s, overshot by up to %s", text, SIZE_TEXT(card->worst_overshoot));
+    return text;
+}
+
+static void put_stack(const struct stack *stack, const struct process *process, int indent)
+{
+    LIST_EACH(frame, stack->frames.list)
+        terminal_line(frame->is_user ? STYLE_PLAIN : STYLE_FAINT, "%*s%s%s%s", indent, "",
+                      phrase_location(frame, process), frame->function ? " in " : "",
+                      frame->function ? terminal_clip(frame->function, FUNCTION_WIDTH) : "");
+}
+
+static void put_refusal(const struct card *card, const struct report_options *options)
+{
+    const struct refusal *refusal = &card->last_refusal;
+    if (!refusal->time)
+        return;
+    const struct log_refusal *record = &refusal->record;
+    const struct process *process = refusal->usage->process;
+    const char *in_use = record->charged == LOG_UNKNOWN
+                             ? "the card had no room"
+                             : alloc_text("%s of the %s %s was in use", SIZE_TEXT(record->charged),
+                                          SIZE_TEXT(record->limit), phrase_scope(record->scope));
+    terminal_paragraph(
+        STYLE_PLAIN, 2,
+        alloc_text("%s, after %s: %s at %s, when %s.",
+                   record->flags & LOG_FLAG_OBSERVED ? "Last call past the limit" : "Last refusal",
+                   phrase_duration(refusal->time - process->job->start),
+                   SIZE_TEXT(record->requested), phrase_location(refusal->stack->place, process),
+                   in_use));
+    if (options->shows_stacks)
+        put_stack(refusal->stack, process, 4);
+}
+
+static const char *details_of(const struct holder *holder)
+{
+    static const char *const kinds[LOG_KIND_COUNT] = {[LOG_KIND_MANAGED] = "managed",
+                                                      [LOG_KIND_ARRAY] = "array",
+                                                      [LOG_KIND_POOL] = "pool reserve",
+                                                      [LOG_KIND_GRAPH] = "graph memory"};
+    const struct site *site = holder->site;
+    const char *parts[] = {
+        kinds[site->kind],
+        holder->blocks > 1 ? phrase_count(holder->blocks, "block", "blocks") : NULL,
+        holder->processes > 1 ? phrase_count(holder->processes, "process", "processes") : NULL,
+        site->kind == LOG_KIND_OVERHEAD && site->usage->overhead_is_estimate ? "estimated" : NULL,
+        site->is_uncharged ? "not charged" : NULL,
+    };
+    const char *text = NULL;
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i])
+            text = text ? alloc_text("%s, %s", text, parts[i]) : parts[i];
+    return text ? alloc_text("  (%s)", text) : "";
+}
+
+static void put_holder(const struct holder *holder, const struct report_options *options)
+{
+    const struct site *site = holder->site;
+    const struct process *process = site->usage->process;
+    const struct frame *place = site->kind == LOG_KIND_OVERHEAD ? NULL : site->stack->place;
+    terminal_put(STYLE_STRONG, "%11s  ", SIZE_TEXT(holder->bytes));
+    if (site->kind == LOG_KIND_OVERHEAD)
+        terminal_put(STYLE_PLAIN, "CUDA's own: contexts, modules and buffers");
+    else
+        terminal_put(STYLE_PLAIN, "%s", phrase_location(place, process));
+    if (place && place->function && strcmp(place->function, "<module>") != 0)
+        terminal_put(STYLE_PLAIN, " in %s", terminal_clip(place->function, SOURCE_WIDTH / 2));
+    terminal_line(STYLE_FAINT, "%s", details_of(holder));
+    const char *source = phrase_source(place, process);
+    if (source)
+        terminal_line(STYLE_FAINT, "%15s%s", "", terminal_clip(source, SOURCE_WIDTH));
+    if (options->shows_stacks)
+        put_stack(site->stack, process, 15);
+}
+
+static const char *moment_of(const struct job *job, const struct card *card, enum layer_id layer,
+                             enum moment moment)
+{
+    if (moment == MOMENT_PEAK)
+        return alloc_text("at the peak, after %s",
+                          phrase_duration(card->layers[layer].time - job->start));
+    if (moment == MOMENT_TIME)
+        return alloc_text("after %s", phrase_duration(job->chosen_time));
+    if (moment == MOMENT_REFUSAL)
+        return "at the last refusal";
+    return job->ending == ENDING_RUNNING ? "now" : "at the end";
+}
+
+static void put_holders(const struct job *job, const struct card *card, enum layer_id layer,
+                        const struct report_options *options)
+{
+    static const char *const titles[] = {"Taken from the driver", "In use inside pools",
+                                         "Pinned host memory, not charged,"};
+    struct holders holders = card_holders(card, layer, options->at);
+    if (!holders.list.count && (layer != LAYER_DRIVER || !card->layers[layer].bytes))
+        return;
+    terminal_newline();
+    terminal_line(STYLE_PLAIN, "  %s %s:%s", titles[layer],
+                  moment_of(job, card, layer, options->at), holders.list.count ? "" : " nothing.");
+    uint64_t shown = 0;
+    size_t count = 0;
+    for (; count < holders.list.count && (options->shows_all || count < LINES_SHOWN); count++) {
+        put_holder(&holders.list.items[count], options);
+        shown += holders.list.items[count].bytes;
+    }
+    if (count < holders.list.count)
+        terminal_line(STYLE_FAINT, "%11s  %s (see --all)", SIZE_TEXT(holders.total - shown),
+                      phrase_count(holders.list.count - count, "more line", "more lines"));
+    free(holders.list.items);
+}
+
+static void put_card(const struct job *job, const struct card *card,
+                     const struct report_options *options)
+{
+    terminal_newline();
+    terminal_paragraph(STYLE_STRONG, 0, headline_of(card));
+    put_refusal(card, options);
+    if (options->at == MOMENT_REFUSAL && !card->last_refusal.time) {
+        terminal_line(STYLE_PLAIN, "  Nothing was refused on this GPU.");
+        return;
+    }
+    for (enum layer_id layer = 0; layer < LAYER_COUNT; layer++)
+        put_holders(job, card, layer, options);
+}
+
+static bool has_failed(const struct job *job)
+{
+    return job->ending == ENDING_SIGNALLED || (job->has_status && job->status);
+}
+
+void report_text(const struct job *job, const struct report_options *options)
+{
+    terminal_line(STYLE_STRONG, "Job %s: %s", job->name,
+                  terminal_clip(phrase_command(job->lead), COMMAND_WIDTH));
+    terminal_paragraph(has_failed(job) ? STYLE_ALARM : STYLE_PLAIN, 0, phrase_ending(job));
+    if (!job->cards.count)
+        terminal_line(STYLE_PLAIN, "Its logs show no use of a GPU.");
+    LIST_EACH(card, job->cards)
+        put_card(job, *card, options);
+    if (job->notes.count)
+        terminal_newline();
+    LIST_EACH(note, job->notes)
+        terminal_paragraph(STYLE_PLAIN, 0, *note);
+}
+
+void report_summary(const struct job *job, const char *folder)
+{
+    if (has_failed(job))
+        message("%s", phrase_ending(job));
+    if (!job->cards.count) {
+        message("the job's logs show no use of a GPU");
+        return;
+    }
+    for (size_t i = 0; i < min_u64(job->cards.count, SUMMARY_CARDS); i++)
+        message("%s", headline_of(job->cards.items[i]));
+    char *quoted = alloc_zeroed(4 * strlen(folder) + 3);
+    text_quote(quoted, folder);
+    message("for the full account, run: vramcap report %s", quoted);
+    free(quoted);
+}

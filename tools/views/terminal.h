@@ -1,0 +1,31 @@
+/* Writes to standard output. Whatever is passed in stays text: only the style can emit an escape
+ * sequence, and only on a terminal without NO_COLOR. */
+#ifndef VRAMCAP_TERMINAL_H
+#define VRAMCAP_TERMINAL_H
+
+#include "base/util.h"
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_STRONG,
+    STYLE_FAINT,
+    STYLE_ALARM,
+};
+
+void terminal_put(enum style style, const char *format, ...) PRINTF_LIKE(2);
+
+/* The same, and ends the line. */
+void terminal_line(enum style style, const char *format, ...) PRINTF_LIKE(2);
+
+void terminal_newline(void);
+
+/* Breaks `text` at spaces into lines of up to 100 columns, each after `indent` spaces. */
+void terminal_paragraph(enum style style, int indent, const char *text);
+
+/* `text`, or its start and "..." if it has more than `most` characters. */
+const char *terminal_clip(const char *text, size_t most);
+
+/* 0, or 1 after a message if the output could not be written. */
+int terminal_finish(void);
+
+#endif

@@ -1,0 +1,13 @@
+/* The views of a node's jobs. */
+#ifndef VRAMCAP_TOP_H
+#define VRAMCAP_TOP_H
+
+#include "analysis/node.h"
+
+void top_table(const struct node_jobs *jobs);
+void top_json(const struct node_jobs *jobs);
+
+/* The text format of node_exporter's textfile collector. */
+void top_prometheus(const struct node_jobs *jobs);
+
+#endif
