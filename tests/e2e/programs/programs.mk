@@ -1,0 +1,24 @@
+# Jobs in C and C++ for the end-to-end tests. They link to the simulator's libcuda.so.1 by name
+# alone, so they run on a real driver too.
+P = $(BUILD)/tests
+FROM = tests/e2e/programs
+PROGRAMS = $(addprefix $(P)/,stress linked awkward awkward_asan exceptions lookups spawner \
+	libearly.so libplugin_a.so libplugin_b.so libstubs.so libinterposer.so libnetwork.so)
+PROGRAM_FLAGS = $(INCLUDES) $(WARNINGS) -Wno-missing-prototypes -g -O1 -fno-optimize-sibling-calls
+LINK_CUDA = -Wl,--no-as-needed $(SIM)/libcuda.so.1 -ldl -lpthread
+
+$(PROGRAMS): $(FROM)/job.h | $(SIM)/libcuda.so.1 $(BUILD)/tests/conformance
+$(P)/%: $(FROM)/%.c
+	$(CC) $(PROGRAM_FLAGS) -o $@ $< $(LINK_CUDA) -Wl,-z,now
+$(P)/stress: $(FROM)/stress.c $(FROM)/stress_calls.c $(FROM)/stress.h
+	$(CC) $(PROGRAM_FLAGS) -o $@ $(filter %.c,$^) $(LINK_CUDA)
+$(P)/awkward_asan: $(FROM)/awkward.c
+	$(CC) $(PROGRAM_FLAGS) -fsanitize=address -o $@ $< $(LINK_CUDA)
+$(P)/exceptions: $(FROM)/exceptions.cpp
+	$(CXX) $(INCLUDES) -Wall -Wextra -g -O1 -o $@ $< $(LINK_CUDA)
+$(P)/lookups: $(FROM)/lookups.c
+	$(CC) $(PROGRAM_FLAGS) -o $@ $< -ldl
+$(P)/libplugin_%.so: $(FROM)/plugin.c
+	$(CC) $(PROGRAM_FLAGS) -DNAME=plugin_$* -shared -fPIC -o $@ $< $(LINK_CUDA)
+$(P)/lib%.so: $(FROM)/%.c
+	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -o $@ $< -ldl

@@ -1,0 +1,132 @@
+/* Each family of calls, as a way to take memory and give it back. A give_back that fails must be
+ * safe to repeat. */
+#include "e2e/programs/stress.h"
+
+static CUstream any_stream(struct worker *worker, const struct holding *holding)
+{
+    return worker->streams[holding->device][pick(worker, STREAMS)];
+}
+
+static CUmemPoolProps on_device(const struct holding *holding)
+{
+    return (CUmemPoolProps){.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                            .location = {CU_MEM_LOCATION_TYPE_DEVICE, holding->device}};
+}
+
+#define CALL_OF(name, ...)                                                                         \
+    static CUresult name(struct worker *worker, struct holding *holding)                           \
+    {                                                                                              \
+        (void)worker;                                                                              \
+        return __VA_ARGS__;                                                                        \
+    }
+
+CALL_OF(take_plain, cuMemAlloc_v2(&holding->address, holding->bytes))
+CALL_OF(take_pitched,
+        cuMemAllocPitch_v2(&holding->address, &(size_t){0}, 1000, holding->bytes / 1024 + 1, 4))
+CALL_OF(take_managed, cuMemAllocManaged(&holding->address, holding->bytes, CU_MEM_ATTACH_GLOBAL))
+CALL_OF(give_plain, cuMemFree_v2(holding->address))
+CALL_OF(take_array, cuArrayCreate_v2((CUarray *)&holding->handle,
+                                     &(CUDA_ARRAY_DESCRIPTOR){255, holding->bytes / 1024 + 1,
+                                                              CU_AD_FORMAT_FLOAT, 1}))
+CALL_OF(give_array, cuArrayDestroy(holding->handle))
+CALL_OF(take_pooled,
+        cuMemAllocAsync(&holding->address, holding->bytes, any_stream(worker, holding)))
+CALL_OF(take_per_thread, cuMemAllocAsync_ptsz(&holding->address, holding->bytes, NULL))
+CALL_OF(take_own_pool,
+        cuMemAllocFromPoolAsync(&holding->address, holding->bytes, worker->pools[holding->device],
+                                any_stream(worker, holding)))
+CALL_OF(give_async, cuMemFreeAsync(holding->address, any_stream(worker, holding)))
+CALL_OF(give_per_thread, cuMemFreeAsync_ptsz(holding->address, NULL))
+CALL_OF(take_pinned, cuMemHostAlloc(&holding->handle, holding->bytes, 0))
+CALL_OF(give_pinned, cuMemFreeHost(holding->handle))
+CALL_OF(give_module, cuModuleUnload(holding->handle))
+CALL_OF(give_context, cuCtxDestroy_v2(holding->handle))
+
+static CUresult take_physical(struct worker *worker, struct holding *holding)
+{
+    CUmemGenericAllocationHandle handle;
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .location = on_device(holding).location};
+    holding->bytes = round_up(holding->bytes, 2 * MIB);
+    CUresult result = cuMemCreate(&handle, holding->bytes, &properties, 0);
+    if (result != CUDA_SUCCESS)
+        return result;
+    OK(cuMemAddressReserve(&holding->address, holding->bytes, 0, 0, 0));
+    OK(cuMemMap(holding->address, holding->bytes, 0, handle, 0));
+    OK(cuMemRelease(handle));
+    if (pick(worker, 2))
+        OK(cuMemRetainAllocationHandle((CUmemGenericAllocationHandle *)&holding->handle,
+                                       (void *)(holding->address + 1)));
+    return result;
+}
+
+static CUresult give_physical(struct worker *worker, struct holding *holding)
+{
+    (void)worker;
+    CUresult result =
+        holding->address ? cuMemUnmap(holding->address, holding->bytes) : CUDA_SUCCESS;
+    if (result != CUDA_SUCCESS)
+        return result;
+    holding->address = 0;
+    return holding->handle ? cuMemRelease((uintptr_t)holding->handle) : result;
+}
+
+/* Half of it passes within the graph, and the rest outlives it. */
+static CUresult take_by_graph(struct worker *worker, struct holding *holding)
+{
+    CUgraph graph;
+    CUgraphNode node;
+    CUgraphExec executable;
+    CUDA_MEM_ALLOC_NODE_PARAMS kept = {.poolProps = on_device(holding),
+                                       .bytesize = holding->bytes / 2 + 1};
+    CUDA_MEM_ALLOC_NODE_PARAMS passing = kept;
+    OK(cuGraphCreate(&graph, 0));
+    OK(cuGraphAddMemAllocNode(&node, graph, NULL, 0, &kept));
+    OK(cuGraphAddMemAllocNode(&node, graph, NULL, 0, &passing));
+    OK(cuGraphAddMemFreeNode(&node, graph, NULL, 0, passing.dptr));
+    OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    CUresult result = cuGraphLaunch(executable, any_stream(worker, holding));
+    OK(cuGraphExecDestroy(executable));
+    OK(cuGraphDestroy(graph));
+    holding->address = kept.dptr;
+    return result;
+}
+
+static CUresult take_module(struct worker *worker, struct holding *holding)
+{
+    (void)worker;
+    char text[128];
+    snprintf(text, sizeof text, ".version 6.0\n.global .b8 table[%llu];",
+             (unsigned long long)holding->bytes);
+    return cuModuleLoadData((CUmodule *)&holding->handle, text);
+}
+
+/* With a block in it that is never freed by name. */
+static CUresult take_context(struct worker *worker, struct holding *holding)
+{
+    CUresult result = cuCtxCreate_v2((CUcontext *)&holding->handle, 0, holding->device);
+    if (result == CUDA_SUCCESS) {
+        worker->refusals[holding->device] +=
+            take_plain(worker, holding) == CUDA_ERROR_OUT_OF_MEMORY;
+        OK(cuCtxPopCurrent_v2(NULL));
+    }
+    return result;
+}
+
+const struct family families[] = {
+    {take_plain, give_plain, 2 * MIB, false},
+    {take_plain, give_async, 2 * MIB, false},
+    {take_pitched, give_plain, 3 * MIB, false},
+    {take_managed, give_plain, 2 * MIB, false},
+    {take_array, give_array, 3 * MIB, false},
+    {take_pooled, give_async, 32 * MIB, false},
+    {take_pooled, give_plain, 32 * MIB, false},
+    {take_per_thread, give_per_thread, 32 * MIB, false},
+    {take_own_pool, give_async, 32 * MIB, false},
+    {take_physical, give_physical, 0, false},
+    {take_by_graph, give_async, 3 * MIB, false},
+    {take_pinned, give_pinned, 0, false},
+    {take_module, give_module, 2 * MIB, false},
+    {take_context, give_context, 8 * MIB, true},
+};
+const size_t family_count = COUNT_OF(families);

@@ -1,0 +1,116 @@
+"""The cap aside, a job cannot tell that it is wrapped."""
+
+import re
+
+import pytest
+
+from harness import GIB, LIBRARY, PROGRAMS, SIMULATOR
+
+simulated = pytest.mark.simulated
+AWKWARD = [
+    "keeps_errno",
+    "keeps_dlerror",
+    "keeps_signals",
+    "calls_from_generated_code",
+    pytest.param("reuses_descriptors", marks=simulated),
+    "has_a_broken_stderr",
+    pytest.param("has_small_stacks", marks=simulated),
+    pytest.param("is_cancelled", marks=simulated),
+    "uses_a_coroutine",
+    "loads_while_allocating",
+    "forks_while_allocating",
+    pytest.param("exits_while_allocating", marks=simulated),
+]
+
+
+def assert_same_output(machine, command, **options):
+    plain = machine.call(*command, **options)
+    assert plain.stdout
+    assert machine.run("--job-limit 2G", command, **options).stdout == plain.stdout
+    return plain.stdout
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_an_awkward_program_sees_no_difference(machine, case):
+    assert_same_output(machine, [PROGRAMS / "awkward", case, PROGRAMS])
+    assert machine.report()["processes"][0]["log_state"] == "whole"
+
+
+def test_cpp_exceptions_keep_their_own_unwinder_and_names_are_demangled(machine):
+    assert "caught out of memory" in assert_same_output(machine, [PROGRAMS / "exceptions"])
+    (site,) = machine.sites()
+    assert site["stack"][0]["function"] == "model::Buffer<float>::Buffer(unsigned long)"
+
+
+@simulated
+@pytest.mark.parametrize("drivers", [f"{SIMULATOR}", f"{SIMULATOR}/old", "/nonexistent"])
+def test_lookups_in_every_scope_give_the_same_answers_with_hooks_swapped_in(machine, drivers):
+    command = [PROGRAMS / "lookups", "scopes", PROGRAMS / "libplugin_a.so"]
+    env = {"LD_LIBRARY_PATH": drivers}
+    if "old" in drivers:
+        env["LD_LIBRARY_PATH"] += f":{SIMULATOR}"
+    plain = machine.call(*command, env=env).stdout
+    hooked = r"libcuda.so.1 (cuMemAlloc_v2|cuMemAllocAsync)\n"
+    wanted = re.sub(hooked, r"libvramcap.so \1\n", plain)
+    assert (wanted != plain) == (drivers != "/nonexistent")
+    assert machine.run("--limit 2G", command, env=env).stdout == wanted
+
+
+def test_another_librarys_constructor_may_use_dlsym_and_cuda_before_ours(machine):
+    env = {"LD_PRELOAD": f"{LIBRARY}:{PROGRAMS}/libearly.so", "EARLY": 1, "VRAMCAP_LIMIT": "2G"}
+    assert machine.call("true", env=env).stdout == f"1111 {2 * GIB} 1\n"
+
+
+@simulated
+@pytest.mark.parametrize("drivers", [SIMULATOR, "/nonexistent"])
+def test_a_library_with_stubs_named_like_the_driver_works_with_or_without_one(machine, drivers):
+    command = machine.script(f"print(ctypes.CDLL('{PROGRAMS}/libstubs.so').start_through_stub())")
+    assert_same_output(machine, command, env={"LD_LIBRARY_PATH": drivers})
+
+
+@simulated
+def test_on_a_machine_with_no_card_the_job_gets_the_drivers_error_and_no_log(machine):
+    assert_same_output(machine, machine.script("print(cu.Init(0))"), env={"CUDASIM_STATE": None})
+    assert machine.logs() == []
+
+
+@simulated
+def test_address_sanitizer_works_beside_the_cap(machine):
+    runtime = machine.call("cc", "-print-file-name=libasan.so").stdout.strip()
+    env = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}
+    assert_same_output(machine, [PROGRAMS / "awkward_asan", "keeps_errno"], env=env)
+    assert machine.device()["refusals"] == 1
+
+
+@simulated
+def test_jemalloc_works_beside_the_cap(machine):
+    command = [PROGRAMS / "awkward", "forks_while_allocating"]
+    assert_same_output(machine, command, env={"LD_PRELOAD": "libjemalloc.so.2"})
+
+
+def test_another_interposer_of_the_same_call_works_beside_the_cap(machine):
+    job = machine.run(
+        "--limit 2G", [PROGRAMS / "linked"], env={"LD_PRELOAD": PROGRAMS / "libinterposer.so"}
+    )
+    assert job.stdout == f"interposed {2 * GIB} 2\n"
+
+
+def test_a_process_that_never_uses_cuda_gains_one_library_and_nothing_else(machine):
+    line = "ls /proc/$$/task | wc -l; ls /proc/$$/fd; grep ^Sig[BIC] /proc/$$/status; cat /proc/$$/maps"
+    env = {"LD_PRELOAD": LIBRARY, "VRAMCAP_JOB_LIMIT": "1G"}
+    plain, wrapped = (machine.call("sh", "-c", line, env=e).stdout for e in (None, env))
+
+    def facts(output):
+        return {
+            row.split()[-1] if "/" in row else row
+            for row in output.splitlines()
+            if "-" not in row or "/" in row
+        }
+
+    assert facts(wrapped) - facts(plain) == {str(LIBRARY)}
+    assert [path.name for path in machine.folder.rglob("*")] == ["state"]
+
+
+def test_the_library_needs_only_glibc(machine):
+    needed = re.findall(r"NEEDED.*\[(.*)\]", machine.call("readelf", "-d", LIBRARY).stdout)
+    assert {name.split(".")[0] for name in needed} <= {"libc", "libdl", "libpthread"}

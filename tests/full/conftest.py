@@ -1,0 +1,21 @@
+import importlib.util
+
+import pytest
+
+from harness import REAL_GPU, SIMULATOR
+from outside import installed
+
+
+def with_framework(machine, name, module, *stand_ins):
+    if not REAL_GPU:
+        machine.python = str(installed(name) / "bin/python")
+        # Preloaded, because the framework's RPATH would find NVIDIA's own first.
+        machine.env["LD_PRELOAD"] = ":".join(str(SIMULATOR / file) for file in stand_ins)
+    elif not importlib.util.find_spec(module):
+        pytest.skip(f"this machine's Python has no {module}")
+    return machine
+
+
+@pytest.fixture
+def pytorch(machine):
+    return with_framework(machine, "pytorch", "torch", "libcudart.so.12")

@@ -1,0 +1,117 @@
+"""What needs root to set up: other users, PID namespaces and a full disk."""
+
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, CONTEXT, GIB, MIB, ROOT, Machine
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+ALICE, BOB = 61001, 61002
+NAMESPACE = ["unshare", "--pid", "--fork", "--mount-proc"]
+
+
+@pytest.fixture
+def node():
+    """A machine that other users can use: all that they run is copied to a public folder."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        machine = Machine(folder)
+        for part in "bin", "lib", "simulator":
+            shutil.copytree(BUILD / part, folder / part)
+        shutil.copy(ROOT / "tests/e2e/jobs/cuda.py", folder)
+        (folder / "cards").touch()
+        for path, mode in (folder, 0o1777), (machine.state, 0o1777), (folder / "cards", 0o666):
+            path.chmod(mode)
+        machine.env |= {"LD_LIBRARY_PATH": f"{folder}/simulator", "PYTHONPATH": name}
+        machine.python = "/usr/bin/python3"
+        yield machine
+        machine.close()
+
+
+def as_user(node, user, *arguments):
+    ids = [f"--reuid={user}", f"--regid={user}", "--clear-groups"]
+    return ["setpriv", *ids, node.folder / "bin/vramcap", *arguments]
+
+
+def test_users_have_their_own_quotas_and_only_root_sees_everyones(node):
+    for user in ALICE, BOB:
+        job = node.script("start(); assert alloc(700 * MIB); pause()")
+        child = node.start(*as_user(node, user, "run", "--no-log", "--user-limit=1G", *job))
+        assert child.stdout.readline(), child.stderr.read()
+
+    def seen(user):
+        jobs = json.loads(node.call(*as_user(node, user, "top", "--json")).stdout)["jobs"]
+        return [(job["uid"], job["charged"] // MIB) for job in jobs]
+
+    assert seen(0) == [(ALICE, 1000), (BOB, 1000)]
+    assert seen(BOB) == [(BOB, 1000)]
+
+
+@pytest.mark.parametrize("mode", [0o700, 0o777])
+def test_a_folder_planted_by_another_user_is_never_used(node, mode):
+    planted = node.state / f"vramcap-{ALICE}"
+    planted.mkdir()
+    planted.chmod(mode)
+    os.chown(planted, BOB, BOB)
+    job = node.call(*as_user(node, ALICE, "run", "--job-limit=1G", "true"), status=125)
+    assert "belongs to another user" in job.stderr
+    assert list(planted.iterdir()) == []
+    assert "belongs to another user" in node.vramcap("top").stderr
+
+
+def test_in_a_pid_namespace_our_entry_is_the_one_that_came_with_our_context(machine):
+    env = {"CUDASIM_NVML": "host-pids"}
+    neighbour = machine.launch("--no-log", "start(); pause(); alloc(8 * GIB); pause()", env=env)
+    code = """
+        start()
+        pause()
+        assert make(cu.ModuleLoadData, ptx(data=100 * MIB))
+        same(charged(), 400 * MIB)
+        assert alloc(624 * MIB)
+    """
+    job = machine.start(*NAMESPACE, *machine.wrapped("--limit 1G", code), env=env)
+    job.stdout.readline()
+    print(file=neighbour.stdin, flush=True)
+    neighbour.stdout.readline()
+    assert (job.communicate("\n")[1], job.returncode) == ("", 0)
+    assert machine.device()["overhead_is_estimate"] is False
+
+
+def test_a_neighbour_that_starts_in_the_same_instant_never_causes_a_refusal(machine):
+    env = {"CUDASIM_NVML": "host-pids"}
+    code = """
+        print(flush=True); ok(cu.Init(0)); sim.raise_in_next(signal.SIGUSR1)
+        libc = ctypes.CDLL(None)
+        wait = ctypes.CFUNCTYPE(None, c_int)(lambda _: pause() and None)
+        libc.signal(signal.SIGUSR1, wait)
+        start()
+        assert alloc(724 * MIB)
+    """
+    job = machine.start(*NAMESPACE, *machine.wrapped("--limit 1G", code), env=env)
+    assert job.stdout.readline() + job.stdout.readline() == "\nready\n"
+    machine.launch("--no-log", "start(); alloc(8 * GIB); pause()", env=env)
+    assert (job.communicate("\n")[1], job.returncode) == ("", 0)
+    device = machine.device()
+    assert (device["overhead_peak"], device["overhead_is_estimate"]) == (CONTEXT, True)
+    assert device["charged_peak"] == GIB
+
+
+def test_a_disk_that_fills_costs_one_warning_and_the_cap_holds(machine):
+    (machine.folder / "small").mkdir()
+    code = "start()\nfor _ in range(20000): free(alloc(4 * MIB))\nsame(alloc(GIB), None)"
+    line = 'mount -t tmpfs -o size=512k none small && exec "$@"'
+    job = machine.call(
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        line,
+        "sh",
+        *machine.wrapped("--limit 1G --log small", code),
+    )
+    assert job.stderr.count("No space left on device") == 1

@@ -1,0 +1,100 @@
+"""Python stacks on each CPython that we read, and on some that we do not."""
+
+import subprocess
+
+import pytest
+
+from harness import ROOT
+from outside import PYTHONS, installed
+from python_stacks import assert_stacks_match_pythons_own
+
+LAYOUT_CHECK = """
+    #define Py_BUILD_CORE
+    #include <Python.h>
+    #include <frameobject.h>
+    #include <stddef.h>
+    #include "stacks/python_layout.h"
+    #define SAME(ours, theirs) printf("%s %d %d\\n", #ours, (int)(ours), (int)(theirs));
+    #define AT(ours, type, field) SAME(layout->ours, offsetof(type, field))
+    #if PY_MINOR_VERSION >= 14
+    #include <internal/pycore_interpframe_structs.h>
+    #elif PY_MINOR_VERSION >= 11
+    #include <internal/pycore_frame.h>
+    #endif
+    int main(void) {
+        const struct python_layout *layout = &python_layouts[PY_MINOR_VERSION - 9];
+        SAME(layout->minor, PY_MINOR_VERSION)
+        SAME(PYTHON_OBJECT_TYPE, offsetof(PyObject, ob_type))
+        SAME(PYTHON_OBJECT_LENGTH, offsetof(PyASCIIObject, length))
+        SAME(PYTHON_OBJECT_LENGTH, offsetof(PyVarObject, ob_size))
+        SAME(PYTHON_STR_STATE, offsetof(PyASCIIObject, state))
+        SAME(PYTHON_BYTES_DATA, offsetof(PyBytesObject, ob_sval))
+        SAME(layout->ascii_data, sizeof(PyASCIIObject))
+        SAME(layout->unicode_data, sizeof(PyCompactUnicodeObject))
+        AT(code_file, PyCodeObject, co_filename)
+        AT(code_name, PyCodeObject, co_name)
+        AT(code_first_line, PyCodeObject, co_firstlineno)
+    #if PY_MINOR_VERSION == 9
+        AT(code_line_table, PyCodeObject, co_lnotab)
+    #else
+        AT(code_line_table, PyCodeObject, co_linetable)
+    #endif
+    #if PY_MINOR_VERSION <= 10
+        AT(thread_frame, PyThreadState, frame)
+        AT(frame_previous, PyFrameObject, f_back)
+        AT(frame_code, PyFrameObject, f_code)
+        AT(frame_instruction, PyFrameObject, f_lasti)
+    #else
+        AT(frame_previous, struct _PyInterpreterFrame, previous)
+        AT(frame_owner, struct _PyInterpreterFrame, owner)
+        AT(code_bytecode, PyCodeObject, co_code_adaptive)
+    #endif
+    #if PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12
+        AT(thread_frame, PyThreadState, cframe)
+        AT(cframe_frame, _PyCFrame, current_frame)
+        AT(frame_code, struct _PyInterpreterFrame, f_code)
+        AT(frame_instruction, struct _PyInterpreterFrame, prev_instr)
+    #elif PY_MINOR_VERSION >= 13
+        AT(thread_frame, PyThreadState, current_frame)
+        AT(frame_code, struct _PyInterpreterFrame, f_executable)
+        AT(frame_instruction, struct _PyInterpreterFrame, instr_ptr)
+    #endif
+    }
+"""
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_the_layout_is_that_of_the_versions_own_headers(tmp_path, version):
+    headers = installed(f"python-{version}") / f"include/python{version}"
+    command = [
+        "cc",
+        "-xc",
+        "-",
+        "-o",
+        tmp_path / "check",
+        f"-I{headers}",
+        f"-I{headers}/internal",
+        f"-I{ROOT}/preload",
+    ]
+    subprocess.run(command, input=LAYOUT_CHECK, text=True, check=True)
+    rows = [
+        row.split() for row in subprocess.check_output([tmp_path / "check"], text=True).splitlines()
+    ]
+    assert len(rows) >= 16
+    assert [row for row in rows if row[1] != row[2]] == []
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_stacks_equal_the_interpreters_own(machine, version):
+    machine.python = str(installed(f"python-{version}") / "bin/python")
+    assert_stacks_match_pythons_own(machine)
+
+
+@pytest.mark.parametrize(
+    ("version", "note"), [("3.8", "this is Python 3.8."), ("3.14t", "is a free-threaded")]
+)
+def test_another_python_gets_native_stacks_and_a_note(machine, version, note):
+    machine.python = str(installed(f"python-{version}") / "bin/python")
+    machine.run("--limit 1G", "start(); assert alloc(MIB); same(alloc(GIB), None)")
+    assert {frame["language"] for frame in machine.sites()[0]["stack"]} == {"native"}
+    assert note in machine.text()

@@ -1,0 +1,153 @@
+/* The simulated libnvidia-ml. CUDASIM_NVML picks one of the ways in which the real one knows less:
+ *   no-figures   lists processes, but not their memory (as under WSL)
+ *   no-list      refuses to list processes
+ *   absent       does not start
+ *   host-pids    gives PIDs of another namespace */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "simulator/card.h"
+
+enum {
+    FOREIGN_PID_OFFSET = 5000000
+};
+
+struct nvmlDevice_st {
+    char unused;
+};
+
+static struct nvmlDevice_st handles[CARD_MAX];
+static atomic_int starts;
+
+static bool is_mode(const char *name)
+{
+    const char *mode = getenv("CUDASIM_NVML");
+    return mode && strcmp(mode, name) == 0;
+}
+
+#define CHECK(handle)                                                                              \
+    if (starts <= 0)                                                                               \
+        return NVML_ERROR_UNINITIALIZED;                                                           \
+    if ((handle) < handles || (handle) >= handles + card_count())                                  \
+    return NVML_ERROR_INVALID_ARGUMENT
+
+nvmlReturn_t nvmlInit_v2(void)
+{
+    static atomic_flag is_busy;
+    while (atomic_flag_test_and_set(&is_busy))
+        continue;
+    bool is_open = !is_mode("absent") && card_open();
+    atomic_flag_clear(&is_busy);
+    starts += is_open;
+    return is_open ? NVML_SUCCESS : NVML_ERROR_DRIVER_NOT_LOADED;
+}
+
+nvmlReturn_t nvmlInitWithFlags(unsigned flags)
+{
+    return nvmlInit_v2();
+}
+
+nvmlReturn_t nvmlShutdown(void)
+{
+    CHECK(&handles[0]);
+    starts--;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *text, unsigned room)
+{
+    snprintf(text, room, "simulator");
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
+{
+    CHECK(&handles[0]);
+    *count = (unsigned)card_count();
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *handle)
+{
+    CHECK(handles + min_u64(index, CARD_MAX));
+    *handle = &handles[index];
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *id, nvmlDevice_t *handle)
+{
+    const char *bus = strchr(id, ':');
+    return nvmlDeviceGetHandleByIndex_v2(bus ? (unsigned)strtoul(bus + 1, NULL, 16) - 1 : CARD_MAX,
+                                         handle);
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t handle, char *text, unsigned room)
+{
+    CHECK(handle);
+    struct uuid uuid = card_uuid((int)(handle - handles));
+    return snprintf(text, room, "%s", uuid_format("GPU", &uuid).text) < (int)room
+               ? NVML_SUCCESS
+               : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *text, nvmlDevice_t *handle)
+{
+    CHECK(&handles[0]);
+    for (int card = 0; card < card_count(); card++) {
+        struct uuid uuid = card_uuid(card);
+        if (strcmp(text, uuid_format("GPU", &uuid).text) == 0) {
+            *handle = &handles[card];
+            return NVML_SUCCESS;
+        }
+    }
+    return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t handle, nvmlMemory_v2_t *memory)
+{
+    CHECK(handle);
+    if (memory->version != (2U << 24 | sizeof *memory))
+        return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    uint64_t total = card_total((int)(handle - handles));
+    uint64_t used = min_u64(card_used((int)(handle - handles)), total);
+    *memory = (nvmlMemory_v2_t){memory->version, total + CARD_RESERVED, CARD_RESERVED, total - used,
+                                used};
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *memory)
+{
+    nvmlMemory_v2_t full = {.version = 2U << 24 | sizeof full};
+    nvmlReturn_t result = nvmlDeviceGetMemoryInfo_v2(handle, &full);
+    if (result == NVML_SUCCESS)
+        *memory = (nvmlMemory_t){full.total, full.free, full.used + full.reserved};
+    return result;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t handle, unsigned *count,
+                                                  nvmlProcessInfo_v1_t *processes)
+{
+    CHECK(handle);
+    if (is_mode("no-list"))
+        return NVML_ERROR_NO_PERMISSION;
+    unsigned room = *count;
+    *count = 0;
+    for (struct card_tenant *tenant = NULL; (tenant = card_next_tenant(tenant));) {
+        const struct card_share *share = &tenant->shares[handle - handles];
+        if (share->contexts && (*count)++ < room)
+            processes[*count - 1] = (nvmlProcessInfo_v1_t){
+                (unsigned)tenant->pid + (is_mode("host-pids") ? FOREIGN_PID_OFFSET : 0),
+                is_mode("no-figures") ? UINT64_MAX : share->resident};
+    }
+    return *count <= room ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+/* PyTorch asserts that these exist. The simulated cards have no links. */
+#define UNSUPPORTED(name)                                                                          \
+    EXPORTED nvmlReturn_t name(void);                                                              \
+    nvmlReturn_t name(void)                                                                        \
+    {                                                                                              \
+        return NVML_ERROR_NOT_SUPPORTED;                                                           \
+    }
+UNSUPPORTED(nvmlDeviceGetNvLinkRemoteDeviceType)
+UNSUPPORTED(nvmlDeviceGetNvLinkRemotePciInfo_v2)

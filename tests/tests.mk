@@ -1,0 +1,91 @@
+# Tests, the simulator, the demo and the linters. docs/testing.md says what each target covers.
+PYTHON ?= /usr/bin/python3
+PYTEST = BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
+SIMULATE = BUILD=$(BUILD) tests/simulator/simulate
+NEED = tests/need
+
+SIM = $(BUILD)/simulator
+SIM_COMMON = $(call objects,tests/simulator/card.c preload/base/uuid.c preload/base/text.c)
+SIM_DRIVER = $(SIM_COMMON) $(call objects,preload/base/table.c) \
+	$(filter-out %/lookup.c.o,$(call objects,tests/simulator/driver/*.c))
+SIM_LOOKUP = $(call objects,tests/simulator/driver/lookup.c)
+SIMULATOR = $(addprefix $(SIM)/,libcuda.so.1 libnvidia-ml.so.1 \
+	libcudart.so.13 libcudart.so.12 libcudart.so.11.0 old/libcuda.so.1 future/libcuda.so.1)
+
+# Like NVIDIA's, these libraries bind their own calls to themselves.
+SHARED = mkdir -p $(@D) && $(COMPILE) $(SIM_FLAGS) $(LDFLAGS) -MF /dev/null -shared -o $@ \
+	-Wl,-soname,$(@F),-Bsymbolic
+SIM_FLAGS = -fvisibility=hidden -Wno-unused-parameter
+$(BUILD)/obj/tests/simulator/%.o: COMPILE += $(SIM_FLAGS)
+
+$(SIM)/libcuda.so.1: $(SIM_DRIVER) $(SIM_LOOKUP)
+	$(SHARED) $^
+$(SIM)/old/libcuda.so.1: $(SIM_DRIVER) $(SIM_LOOKUP)
+	$(SHARED) $^ -Wl,--version-script=tests/simulator/old.map
+$(SIM)/future/libcuda.so.1: $(SIM_DRIVER) tests/simulator/driver/lookup.c | $(SIM_LOOKUP)
+	$(SHARED) -DFUTURE $^
+$(SIM)/libnvidia-ml.so.1: $(SIM_COMMON) $(call objects,tests/simulator/nvml.c)
+	$(SHARED) $^
+$(SIM)/libcudart.so.13: VERSION = 13000
+$(SIM)/libcudart.so.12: VERSION = 12060
+$(SIM)/libcudart.so.11.0: VERSION = 11080
+$(SIM)/libcudart.so.%: tests/simulator/runtime/runtime.c $(wildcard tests/simulator/runtime/*.[hd]*)
+	$(SHARED) -DRUNTIME_VERSION=$(VERSION) $< -Wl,--default-symver
+
+$(BUILD)/tests/conformance: $(call objects,tests/conformance/*.c)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ldl -lpthread
+
+UNITS = $(patsubst tests/unit/%.c,$(BUILD)/tests/unit_%,$(wildcard tests/unit/*.c))
+$(BUILD)/tests/unit_%: $(BUILD)/obj/tests/unit/%.c.o $(BASE)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka
+
+include tests/e2e/programs/programs.mk
+
+.PHONY: simulator test-programs demo test test-full test-gpu gpu-kit bench lint format
+.SECONDARY:
+simulator: $(SIMULATOR)
+test-programs: all simulator $(BUILD)/tests/conformance $(PROGRAMS)
+JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
+
+demo:
+	@$(NEED) build
+	@$(MAKE) -s $(JOBS) all simulator
+	@BUILD=$(BUILD) PYTHON=$(PYTHON) examples/demo.sh
+
+test:
+	@$(NEED) build test
+	@$(MAKE) -s $(JOBS) test-programs $(UNITS)
+	@for unit in $(UNITS); do $$unit || exit; done
+	$(SIMULATE) $(BUILD)/tests/conformance
+	$(PYTEST) tests/e2e
+
+test-full:
+	@$(NEED) build test full
+	@$(MAKE) -s $(JOBS) test-programs
+	$(PYTEST) tests/full
+
+# A kit is used as it is, since the machine that it was carried to may be unable to build.
+test-gpu:
+	@test -d $(BUILD)/kit || $(MAKE) -s $(JOBS) test-programs
+	BUILD=$(BUILD) tests/on-gpu $(PYTEST_FLAGS)
+
+gpu-kit:
+	@$(NEED) build test
+	@$(MAKE) -s $(JOBS) test-programs
+	BUILD=$(BUILD) $(PYTHON) tests/make_gpu_kit.py
+
+bench:
+	@$(NEED) build
+	@$(MAKE) -s $(JOBS) all $(BUILD)/bench/pairs
+	BUILD=$(BUILD) $(PYTHON) tests/bench/bench.py
+
+$(BUILD)/bench/libcuda.so.1: tests/bench/null_driver.c
+	$(SHARED) $<
+$(BUILD)/bench/pairs: tests/bench/pairs.c $(BUILD)/bench/libcuda.so.1
+	$(COMPILE) -MF /dev/null -o $@ $^ -Wl,-rpath,'$$ORIGIN' -lpthread
+
+lint format:
+	@$(NEED) build test lint
+	tests/lint $@ $(INCLUDES)
