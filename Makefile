@@ -46,7 +46,7 @@ $(MANUAL): docs/vramcap.1.scd
 install: all $(MANUAL)
 	install -D -m 755 $(COMMAND) "$(DESTDIR)$(PREFIX)/bin/vramcap"
 	install -D -m 644 $(LIBRARY) "$(DESTDIR)$(PREFIX)/lib/libvramcap.so"
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/vramcap" include/vramcap/log_format.h
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/vramcap" include/vramcap/vramcap.h
 	install -D -m 644 $(MANUAL) "$(DESTDIR)$(PREFIX)/share/man/man1/vramcap.1"
 
 clean:

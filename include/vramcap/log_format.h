@@ -58,6 +58,8 @@ enum log_type {
     LOG_PEERS = 12,
     LOG_NOTE = 13,
     LOG_STATE = 14,
+    LOG_OP_FRAME = 15,
+    LOG_MARK = 16,
 };
 
 /* What a block or gauge is. */
@@ -80,6 +82,7 @@ enum log_scope {
     LOG_SCOPE_JOB = 1,
     LOG_SCOPE_USER = 2,
     LOG_SCOPE_CARD = 3, /* the driver itself had no room */
+    LOG_SCOPE_POOL = 4, /* a framework's pool could not serve a tensor */
 };
 
 enum log_flag {
@@ -146,6 +149,14 @@ struct log_python_frame {
     uint32_t unused;
 };
 
+/* The innermost node of a stack, where a framework names its operation. `shape` may be 0. */
+struct log_op_frame {
+    uint32_t id;
+    uint32_t parent;
+    uint32_t name;
+    uint32_t shape;
+};
+
 struct log_alloc {
     uint64_t time;
     uint64_t id;
@@ -165,7 +176,8 @@ struct log_free {
     uint32_t unused;
 };
 
-/* The new size of something that grows and shrinks: a pool's reserve, or the driver's overhead. */
+/* The new size of something that grows and shrinks: a pool's reserve, or the driver's overhead.
+ * With LOG_KIND_TENSOR it is a framework's pool, whose blocks are charged already. */
 struct log_gauge {
     uint64_t time;
     uint64_t id;
@@ -186,6 +198,7 @@ struct log_refusal {
     uint16_t kind;
     uint8_t scope;
     uint8_t flags;
+    uint64_t card_used; /* by everyone; known only for the scopes of the card and the pool */
 };
 
 /* Followed by the tokens of the job's other live processes on this GPU. */
@@ -193,6 +206,11 @@ struct log_peers {
     uint64_t time;
     uint32_t count;
     uint32_t unused;
+};
+
+/* Followed by the label. */
+struct log_mark {
+    uint64_t time;
 };
 
 enum log_note_code {
@@ -203,6 +221,7 @@ enum log_note_code {
     LOG_NOTE_LOG_STOPPED = 5,
     LOG_NOTE_UNTRACKED = 6,
     LOG_NOTE_NO_TENSOR_LAYER = 7,
+    LOG_NOTE_TENSORS_STOPPED = 8,
     LOG_NOTE_CODE_COUNT,
 };
 
@@ -218,6 +237,7 @@ enum log_state_code {
     LOG_STATE_EXEC = 2,
     LOG_STATE_JOB_EXITED = 3,    /* from the launcher; `value` is the status */
     LOG_STATE_JOB_SIGNALLED = 4, /* from the launcher; `value` is the signal */
+    LOG_STATE_EXITED = 5,        /* `value` is the status that the process gave to exit */
 };
 
 struct log_state {

@@ -4,6 +4,13 @@
 #include "hooks/pool.h"
 #include "record/log.h"
 
+THREAD_LOCAL struct books_trail books_trail;
+
+static int64_t on_device(const struct block *block)
+{
+    return block->kind == LOG_KIND_PINNED ? 0 : (int64_t)block->size;
+}
+
 static void change(struct device *device, int64_t held, int64_t pending, bool is_managed)
 {
     budget_change(&device->gpu, held, pending);
@@ -22,6 +29,7 @@ static void change(struct device *device, int64_t held, int64_t pending, bool is
 static void charge_block(const struct block *block, uint64_t id, uint64_t charge, uint16_t flags)
 {
     change(device_at(block->gpu), (int64_t)charge, 0, block->kind == LOG_KIND_MANAGED);
+    books_trail.bytes += on_device(block);
     if (!log_is_on())
         return;
     struct log_alloc body = {
@@ -67,6 +75,7 @@ uint64_t books_enter(struct block *block, uint64_t id, uint16_t flags)
 uint64_t books_remove(struct block *block)
 {
     uint64_t credit = ledger_remove(block);
+    books_trail.bytes -= on_device(block);
     if (block->kind == LOG_KIND_POOLED)
         ((struct pool *)block->owner)->live -= block->size;
     change(device_at(block->gpu), -(int64_t)credit, (int64_t)credit,
@@ -124,6 +133,7 @@ bool books_check_overshoot(struct device *device, enum log_kind kind, uint64_t g
         .stack = stack,
         .kind = kind,
         .scope = over.scope,
+        .card_used = LOG_UNKNOWN,
     };
     LOG_RECORD(LOG_OVERSHOOT, device->gpu.index, body);
     if (message_is_due(&rate))

@@ -6,6 +6,13 @@
 #include "account/ledger.h"
 #include "hooks/device.h"
 
+/* What the calling thread has asked of the driver since this was last zeroed. It lets a framework's
+ * hook see which GPU its pool is on, and how the pool grew. */
+extern THREAD_LOCAL struct books_trail {
+    struct device *device;
+    int64_t bytes;
+} books_trail;
+
 /* Enters a block that the driver has made, and returns its charge. The books own it from now on.
  * A block that still has the same id must be gone, and is credited. */
 uint64_t books_enter(struct block *block, uint64_t id, uint16_t flags);

@@ -123,6 +123,8 @@ bool claim_begin(struct claim *claim)
         return true;
     if (claim->device->is_barred)
         return false;
+    if (claim->block.kind != LOG_KIND_PINNED && !claim->is_overhead)
+        books_trail.device = claim->device;
     if (!claim->is_overhead)
         overhead_measure_if_due(claim->device);
     struct attempt attempt = try_once(claim, true);

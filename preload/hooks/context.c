@@ -47,16 +47,22 @@ static void set_listed(struct table *table, const void *handle, struct device *d
     account_unlock();
 }
 
-static bool primary_is_active(CUdevice ordinal)
+bool context_primary_is_active(CUdevice ordinal)
 {
     unsigned flags;
     int active = 0;
     return driver.cuDevicePrimaryCtxGetState(ordinal, &flags, &active) == CUDA_SUCCESS && active;
 }
 
+void context_release_primary(CUdevice ordinal)
+{
+    (driver.cuDevicePrimaryCtxRelease_v2 ? driver.cuDevicePrimaryCtxRelease_v2
+                                         : driver.cuDevicePrimaryCtxRelease)(ordinal);
+}
+
 static bool has_context(const struct device *device)
 {
-    bool found = primary_is_active(device->ordinal);
+    bool found = context_primary_is_active(device->ordinal);
     account_lock();
     TABLE_EACH(struct context, context, &created)
         found |= context->device == device;
@@ -118,7 +124,7 @@ static CUresult undone(struct watch *watch)
 
 CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice ordinal)
 {
-    if (!context || primary_is_active(ordinal))
+    if (!context || context_primary_is_active(ordinal))
         return driver.cuDevicePrimaryCtxRetain(context, ordinal);
     struct watch watch;
     CUcontext made;
@@ -126,8 +132,7 @@ CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice ordinal)
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = driver.cuDevicePrimaryCtxRetain(&made, ordinal);
     if (!create_end(&watch, result)) {
-        (driver.cuDevicePrimaryCtxRelease_v2 ? driver.cuDevicePrimaryCtxRelease_v2
-                                             : driver.cuDevicePrimaryCtxRelease)(ordinal);
+        context_release_primary(ordinal);
         return undone(&watch);
     }
     if (result == CUDA_SUCCESS)
@@ -232,7 +237,8 @@ static CUresult end_primary(CUresult (*real)(CUdevice), CUdevice ordinal, bool i
     struct ending ending;
     ending_begin(&ending, device_know(ordinal));
     CUresult result = real(ordinal);
-    ending_end(&ending, result == CUDA_SUCCESS && (is_reset || !primary_is_active(ordinal)), 0);
+    ending_end(&ending, result == CUDA_SUCCESS && (is_reset || !context_primary_is_active(ordinal)),
+               0);
     return result;
 }
 
@@ -265,7 +271,7 @@ CUresult hook_cuGreenCtxDestroy(CUgreenCtx context)
     CUresult result = driver.cuGreenCtxDestroy(context);
     if (result != CUDA_SUCCESS)
         set_listed(&green, context, device);
-    ending_end(&ending, device && !primary_is_active(device->ordinal), 0);
+    ending_end(&ending, device && !context_primary_is_active(device->ordinal), 0);
     overhead_expire_all();
     return result;
 }

@@ -11,6 +11,7 @@
 #include "hooks/device.h"
 #include "hooks/driver.h"
 #include "record/log.h"
+#include "record/mark.h"
 #include "stacks/stack.h"
 
 #define UNKNOWN_CALL                                                                               \
@@ -23,7 +24,13 @@ enum {
 
 static atomic_bool is_started;
 static bool is_forked;
+static int exit_status = -1;
 static char *_Atomic unknown_call;
+
+bool process_is_started(void)
+{
+    return is_started && !is_forked;
+}
 
 bool process_is_forked(void)
 {
@@ -73,6 +80,12 @@ void process_warn_unknown_call(const char *name)
     note_unknown_call();
 }
 
+static void note_exit_status(int status, void *nothing)
+{
+    (void)nothing;
+    exit_status = status & 0xff;
+}
+
 static void open_log(void)
 {
     struct shield shield;
@@ -81,6 +94,8 @@ static void open_log(void)
     size_t size = arguments ? proc_read("/proc/self/cmdline", arguments, ARGUMENTS_MAX) : 0;
     log_open(settings_get(), LOG_ROLE_PROCESS, quota_token(), arguments ? arguments : "", size);
     free(arguments);
+    mark_write_waiting();
+    on_exit(note_exit_status, NULL);
     shield_end(&shield);
 }
 
@@ -132,6 +147,7 @@ __attribute__((destructor)) static void at_exit(void)
 {
     if (!is_started || is_forked)
         return;
-    log_state_if_safe(LOG_STATE_EXITING);
+    log_state_if_safe(exit_status < 0 ? LOG_STATE_EXITING : LOG_STATE_EXITED,
+                      (uint32_t)exit_status);
     quota_leave();
 }

@@ -11,6 +11,8 @@ void process_start(void);
 /* Makes the account lock safe across fork. */
 void process_guard_fork(void);
 
+bool process_is_started(void);
+
 /* Whether this process was forked from one in which the driver had started. */
 bool process_is_forked(void);
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/message.h"
+#include "hooks/context.h"
 #include "record/log.h"
 #include "stacks/native.h"
 #include "stacks/python.h"
@@ -19,6 +20,7 @@ static void record(const struct refusal *refusal, const struct shortfall *shortf
         .kind = refusal->kind,
         .scope = shortfall->scope,
         .flags = shortfall->observe ? LOG_FLAG_OBSERVED : 0,
+        .card_used = shortfall->scope == LOG_SCOPE_CARD ? shortfall->charged : LOG_UNKNOWN,
     };
     struct gpu *gpu = &refusal->device->gpu;
     account_lock();
@@ -62,18 +64,33 @@ void refusal_by_limit(const struct refusal *refusal, const struct shortfall *sho
     say_where_the_log_is();
 }
 
-void refusal_by_card(const struct refusal *refusal)
+/* The calling thread may have no context. The primary one serves if it exists; we never make one.
+ */
+uint64_t refusal_card_used(const struct device *device)
 {
-    if (!log_is_on())
-        return;
-    struct shortfall card = {
-        .scope = LOG_SCOPE_CARD, .limit = refusal->device->gpu.card.total, .charged = LOG_UNKNOWN};
+    CUcontext context = NULL;
+    if (device_current().device != device &&
+        (!context_primary_is_active(device->ordinal) ||
+         driver.cuDevicePrimaryCtxRetain(&context, device->ordinal) != CUDA_SUCCESS))
+        return LOG_UNKNOWN;
     size_t free_bytes;
     size_t total;
+    bool is_pushed = context && driver.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
     CUstreamCaptureMode mode = driver_relax();
-    if (device_current().device == refusal->device &&
-        driver.cuMemGetInfo_v2(&free_bytes, &total) == CUDA_SUCCESS)
-        card.charged = sub_u64(total, free_bytes);
+    bool is_known =
+        (is_pushed || !context) && driver.cuMemGetInfo_v2(&free_bytes, &total) == CUDA_SUCCESS;
     driver_unrelax(mode);
-    record(refusal, &card);
+    if (is_pushed)
+        driver.cuCtxPopCurrent_v2(&context);
+    if (context)
+        context_release_primary(device->ordinal);
+    return is_known ? sub_u64(total, free_bytes) : LOG_UNKNOWN;
+}
+
+void refusal_by_card(const struct refusal *refusal)
+{
+    if (log_is_on())
+        record(refusal, &(struct shortfall){.scope = LOG_SCOPE_CARD,
+                                            .limit = refusal->device->gpu.card.total,
+                                            .charged = refusal_card_used(refusal->device)});
 }

@@ -16,4 +16,7 @@ void refusal_by_limit(const struct refusal *refusal, const struct shortfall *sho
 /* The limit had room, but the driver said that the card has none. */
 void refusal_by_card(const struct refusal *refusal);
 
+/* What everyone holds on the real card, or LOG_UNKNOWN. */
+uint64_t refusal_card_used(const struct device *device);
+
 #endif

@@ -19,6 +19,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct log_file file;
 static atomic_bool is_on;
+static atomic_uint_least64_t size_so_far;
 static uint64_t most;
 static pid_t owner;
 static bool is_launcher;
@@ -34,6 +35,7 @@ static void commit(char *room, struct log_head head)
     memcpy(&word, &head, sizeof word);
     __atomic_store_n((uint64_t *)room, word, __ATOMIC_RELEASE);
     file.end += head.size;
+    atomic_store_explicit(&size_so_far, file.end, memory_order_relaxed);
 }
 
 static void stop(const char *why)
@@ -102,10 +104,40 @@ void log_flush(void)
     pthread_mutex_unlock(&lock);
 }
 
+static void *flush_in_time(void *nothing)
+{
+    while (log_is_on()) {
+        nanosleep(&(struct timespec){.tv_nsec = (long)(250 * MILLISECOND)}, NULL);
+        log_flush();
+    }
+    return nothing;
+}
+
+void log_flush_soon(void)
+{
+    static atomic_flag has_thread;
+    if (!log_is_on() || file.is_mapped || atomic_flag_test_and_set(&has_thread))
+        return;
+    /* The thread inherits this mask, and so never takes a signal that was meant for the job. */
+    sigset_t all;
+    sigset_t old;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    if (pthread_create(&thread, NULL, flush_in_time, NULL) == 0)
+        pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+}
+
+uint64_t log_size(void)
+{
+    return atomic_load_explicit(&size_so_far, memory_order_relaxed);
+}
+
 void log_note(enum log_note_code code, const char *format, ...)
 {
     static atomic_bool written[LOG_NOTE_CODE_COUNT];
-    if (!log_is_on() || atomic_exchange(&written[code], true))
+    if (!log_is_on() || written[code] || atomic_exchange(&written[code], true))
         return;
     char text[512];
     va_list arguments;
@@ -124,7 +156,7 @@ void log_state(enum log_state_code code, uint32_t value)
     log_flush();
 }
 
-void log_state_if_safe(enum log_state_code code)
+void log_state_if_safe(enum log_state_code code, uint32_t value)
 {
     if (!log_is_on() || getpid() != owner)
         return;
@@ -133,7 +165,7 @@ void log_state_if_safe(enum log_state_code code)
             return;
         shield_pause(MILLISECOND);
     }
-    struct log_state state = {clock_now(), code, 0};
+    struct log_state state = {clock_now(), code, value};
     if (is_on)
         append(LOG_STATE, LOG_GPU_NONE, &state, sizeof state, NULL, 0);
     flush();

@@ -29,9 +29,15 @@ void log_state(enum log_state_code code, uint32_t value);
 /* Makes the records so far safe from SIGKILL. It costs nothing on a local disk. */
 void log_flush(void);
 
+/* The same within a quarter of a second, for records too frequent to write one by one. On a network
+ * file system the first call starts a thread. */
+void log_flush_soon(void);
+
+uint64_t log_size(void);
+
 /* For exec, which may be called from a signal handler or a vfork child: records the state only if
  * this is the log's own process and the log is free. */
-void log_state_if_safe(enum log_state_code code);
+void log_state_if_safe(enum log_state_code code, uint32_t value);
 
 /* In a forked child, which must not write to its parent's log. */
 void log_forget(void);

@@ -11,13 +11,13 @@
 #include "stacks/python.h"
 
 enum {
-    NATIVE_MAX = 128,
+    NATIVE_MAX = 127,
     PYTHON_MAX = 192,
     /* Past this the memory of what was logged is dropped, and frames are logged again. */
     REMEMBERED_MAX = 32768,
 };
 
-_Static_assert(NATIVE_MAX + PYTHON_MAX <= LOG_STACK_MAX, "the reader must be able to hold a stack");
+_Static_assert(NATIVE_MAX + PYTHON_MAX < LOG_STACK_MAX, "the reader must be able to hold a stack");
 
 struct remembered {
     struct entry entry; /* the key is a 64-bit hash of a whole stack, a frame or a text */
@@ -37,6 +37,7 @@ enum salt {
     SALT_NATIVE,
     SALT_PYTHON,
     SALT_TEXT,
+    SALT_OP,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -202,4 +203,22 @@ uint32_t stack_capture(void)
 {
     unsigned wanted = record & (RECORD_NATIVE | RECORD_PYTHON);
     return wanted && log_is_on() && native_has_headroom() ? capture_and_intern(wanted) : 0;
+}
+
+uint32_t stack_under_op(uint32_t stack, const char *op, const char *shape)
+{
+    if (!op || !*op)
+        return stack;
+    uint64_t key = hash_text(hash_text(hash_word(SALT_OP, stack), op), shape ? shape : "");
+    pthread_mutex_lock(&lock);
+    uint32_t id = recall(key);
+    if (!id) {
+        struct log_op_frame body = {.parent = stack, .name = intern_text(op)};
+        body.shape = shape ? intern_text(shape) : 0;
+        body.id = ++last_frame;
+        LOG_RECORD(LOG_OP_FRAME, LOG_GPU_NONE, body);
+        id = remember(key, body.id);
+    }
+    pthread_mutex_unlock(&lock);
+    return id;
 }

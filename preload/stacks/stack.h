@@ -11,4 +11,7 @@ void stack_attach(void);
 /* 0 if there is no log or nothing could be recorded. */
 uint32_t stack_capture(void);
 
+/* `stack`, with the framework's name for an operation inside it. Either text may be null. */
+uint32_t stack_under_op(uint32_t stack, const char *op, const char *shape);
+
 #endif

@@ -1,0 +1,75 @@
+/* PyTorch's caching allocator tells its profiler of every event, whether or not one is running.
+ * A release with other parameters has other symbol names, and so never reaches these. */
+#include <errno.h>
+
+#include "frameworks/tensor.h"
+#include "record/log.h"
+
+#define USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+#define FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
+#define LIBRARY "libc10.so"
+
+enum {
+    TYPE_CUDA = 1
+};
+
+struct torch_device {
+    int8_t type;
+    int8_t index;
+};
+
+typedef void usage_function(void *address, int64_t change, size_t allocated, size_t reserved,
+                            struct torch_device where);
+typedef void failure_function(int64_t bytes, size_t allocated, size_t reserved,
+                              struct torch_device where);
+
+EXPORTED usage_function entry_pytorch_usage;
+EXPORTED failure_function entry_pytorch_failure;
+TENSOR_INTERPOSE(entry_pytorch_usage, USAGE);
+TENSOR_INTERPOSE(entry_pytorch_failure, FAILURE);
+
+/* Null unless the event is to be recorded. */
+static struct device *note_pool(struct torch_device where, uint64_t reserved)
+{
+    static atomic_uint_least64_t last[LOG_GPU_MAX];
+    if (where.type != TYPE_CUDA || (uint8_t)where.index >= LOG_GPU_MAX || !tensor_is_recorded())
+        return NULL;
+    struct device *device = device_use(where.index);
+    if (device)
+        tensor_pool_is(device, 0, &last[where.index], reserved);
+    return device;
+}
+
+void entry_pytorch_usage(void *address, int64_t change, size_t allocated, size_t reserved,
+                         struct torch_device where)
+{
+    static usage_function *_Atomic real;
+    int saved = errno;
+    if (!real)
+        real = tensor_find_real(USAGE, __builtin_return_address(0), LIBRARY);
+    struct device *device = note_pool(where, reserved);
+    if (device && change > 0)
+        tensor_made(&(struct tensor){device, (uintptr_t)address, (uint64_t)change, (uint64_t)change,
+                                     NULL, NULL});
+    else if (device)
+        tensor_freed(device, (uintptr_t)address);
+    errno = saved;
+    if (real)
+        real(address, change, allocated, reserved, where);
+}
+
+void entry_pytorch_failure(int64_t bytes, size_t allocated, size_t reserved,
+                           struct torch_device where)
+{
+    static failure_function *_Atomic real;
+    int saved = errno;
+    if (!real)
+        real = tensor_find_real(FAILURE, __builtin_return_address(0), LIBRARY);
+    struct tensor tensor = {
+        note_pool(where, reserved), 0, (uint64_t)bytes, (uint64_t)bytes, NULL, NULL};
+    if (tensor.device)
+        tensor_failed(&tensor, allocated, LOG_UNKNOWN);
+    errno = saved;
+    if (real)
+        real(bytes, allocated, reserved, where);
+}

@@ -1,0 +1,86 @@
+#include "frameworks/tensor.h"
+
+#include <dlfcn.h>
+
+#include "hooks/lookup.h"
+#include "hooks/refusal.h"
+#include "record/log.h"
+#include "stacks/stack.h"
+
+static void *find_in(const char *library, const char *name)
+{
+    void *handle = library ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    return handle ? lookup_real_dlsym()(handle, name) : NULL;
+}
+
+void *tensor_find_real(const char *name, const void *caller, const char *library)
+{
+    Dl_info info;
+    void *found = dladdr(caller, &info) ? find_in(info.dli_fname, name) : NULL;
+    found = found ? found : find_in(library, name);
+    found = found ? found : lookup_real_dlsym()(RTLD_DEFAULT, name);
+    dlerror();
+    return found;
+}
+
+/* Tensors come far faster than driver calls, so the last quarter of the log is kept for those. */
+bool tensor_is_recorded(void)
+{
+    if (!log_is_on() || !(settings_get()->record & RECORD_TENSORS))
+        return false;
+    if (log_size() < settings_get()->log_max / 4 * 3)
+        return true;
+    log_note(LOG_NOTE_TENSORS_STOPPED,
+             "Tensors were recorded only until the log neared --log-max, and driver calls from "
+             "then on. Raise --log-max, or leave tensors out of --record.");
+    return false;
+}
+
+void tensor_made(const struct tensor *tensor)
+{
+    struct log_alloc body = {
+        .id = tensor->address,
+        .requested = tensor->requested,
+        .size = tensor->size,
+        .stack = stack_under_op(stack_capture(), tensor->op, tensor->shape),
+        .kind = LOG_KIND_TENSOR,
+        .flags = LOG_FLAG_UNCHARGED,
+    };
+    body.time = clock_now();
+    LOG_RECORD(LOG_ALLOC, tensor->device->gpu.index, body);
+    log_flush_soon();
+}
+
+void tensor_freed(const struct device *device, uint64_t address)
+{
+    struct log_free body = {.time = clock_now(), .id = address, .kind = LOG_KIND_TENSOR};
+    LOG_RECORD(LOG_FREE, device->gpu.index, body);
+    log_flush_soon();
+}
+
+void tensor_failed(const struct tensor *tensor, uint64_t in_use, uint64_t pool_limit)
+{
+    struct log_refusal body = {
+        .requested = tensor->requested,
+        .needed = tensor->size,
+        .charged = in_use,
+        .limit = pool_limit,
+        .stack = stack_under_op(stack_capture(), tensor->op, tensor->shape),
+        .kind = LOG_KIND_TENSOR,
+        .scope = LOG_SCOPE_POOL,
+        .card_used = refusal_card_used(tensor->device),
+    };
+    body.time = clock_now();
+    LOG_RECORD(LOG_REFUSAL, tensor->device->gpu.index, body);
+    log_flush();
+}
+
+void tensor_pool_is(const struct device *device, uint64_t pool, atomic_uint_least64_t *last,
+                    uint64_t size)
+{
+    if (*last == size)
+        return;
+    *last = size;
+    struct log_gauge body = {clock_now(), pool, size, 0, LOG_KIND_TENSOR, LOG_FLAG_UNCHARGED};
+    LOG_RECORD(LOG_GAUGE, device->gpu.index, body);
+}

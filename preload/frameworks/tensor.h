@@ -1,0 +1,36 @@
+/* The tensor layer: what a framework hands out inside the blocks that it took from the driver.
+ * It is only logged, and never charged. */
+#ifndef VRAMCAP_TENSOR_H
+#define VRAMCAP_TENSOR_H
+
+#include "hooks/device.h"
+
+/* Exports `function` under a C++ name, as hooks/entry.c does the driver's: calls bind to it, and
+ * dlsym passes it over. */
+#define TENSOR_INTERPOSE(function, name) __asm__(".symver " #function "," name "@VRAMCAP")
+
+/* The framework's own `name`, from the library that `caller` is in or from `library`. */
+void *tensor_find_real(const char *name, const void *caller, const char *library);
+
+bool tensor_is_recorded(void);
+
+struct tensor {
+    struct device *device;
+    uint64_t address;
+    uint64_t requested;
+    uint64_t size;
+    const char *op; /* these two may be null */
+    const char *shape;
+};
+
+void tensor_made(const struct tensor *tensor);
+void tensor_freed(const struct device *device, uint64_t address);
+
+/* `pool_limit` is the framework's own bound on its pool, or LOG_UNKNOWN. */
+void tensor_failed(const struct tensor *tensor, uint64_t in_use, uint64_t pool_limit);
+
+/* Logs the size of a pool if it differs from `last`. */
+void tensor_pool_is(const struct device *device, uint64_t pool, atomic_uint_least64_t *last,
+                    uint64_t size);
+
+#endif
