@@ -31,7 +31,7 @@ def build_model() -> ctypes.c_void_p:
 
 def evaluate(outputs: list[ctypes.c_void_p]) -> bool:
     outputs.append(ctypes.c_void_p())
-    error: int = cuda.cuMemAlloc_v2(outputs[-1], 256 * MIB)
+    error: int = cuda.cuMemAlloc_v2(outputs[-1], 128 * MIB)
     return not error
 
 
@@ -39,7 +39,7 @@ def main() -> None:
     start_cuda()
     build_model()
     outputs: list[ctypes.c_void_p] = []
-    while len(outputs) < 16 and evaluate(outputs):
+    while len(outputs) < 32 and evaluate(outputs):
         pass
     print(f"stopping at batch {len(outputs)}", flush=True)
     os.kill(os.getpid(), signal.SIGKILL)

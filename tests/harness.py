@@ -144,6 +144,12 @@ class Machine:
         processes = self.report(*arguments)["processes"]
         return [site for p in processes for site in p["sites"] if site["kind"] == kind]
 
+    def findings(self):
+        return {finding["kind"]: finding for finding in self.report()["findings"]}
+
+    def first_screen(self):
+        return " ".join(" ".join(self.vramcap("report").stdout.splitlines()[:24]).split())
+
     def logs(self):
         found = self.folder.glob("vramcap-logs/*/*.vramcap")
         return sorted(path for path in found if not path.name.startswith("launcher."))

@@ -10,7 +10,8 @@ SIM_DRIVER = $(SIM_COMMON) $(call objects,preload/base/table.c) \
 	$(filter-out %/lookup.c.o,$(call objects,tests/simulator/driver/*.c))
 SIM_LOOKUP = $(call objects,tests/simulator/driver/lookup.c)
 SIMULATOR = $(addprefix $(SIM)/,libcuda.so.1 libnvidia-ml.so.1 \
-	libcudart.so.13 libcudart.so.12 libcudart.so.11.0 old/libcuda.so.1 future/libcuda.so.1)
+	libcudart.so.13 libcudart.so.12 libcudart.so.11.0 libcublas.so.11 libcusolver.so.11 \
+	old/libcuda.so.1 future/libcuda.so.1)
 
 # Like NVIDIA's, these libraries bind their own calls to themselves.
 SHARED = mkdir -p $(@D) && $(COMPILE) $(SIM_FLAGS) $(LDFLAGS) -MF /dev/null -shared -o $@ \
@@ -25,6 +26,9 @@ $(SIM)/old/libcuda.so.1: $(SIM_DRIVER) $(SIM_LOOKUP)
 $(SIM)/future/libcuda.so.1: $(SIM_DRIVER) tests/simulator/driver/lookup.c | $(SIM_LOOKUP)
 	$(SHARED) -DFUTURE $^
 $(SIM)/libnvidia-ml.so.1: $(SIM_COMMON) $(call objects,tests/simulator/nvml.c)
+	$(SHARED) $^
+# TensorFlow also insists on loading cuSOLVER, and the real one cannot load beside our cuBLAS.
+$(SIM)/libcublas.so.11 $(SIM)/libcusolver.so.11: $(call objects,tests/simulator/runtime/cublas.c)
 	$(SHARED) $^
 $(SIM)/libcudart.so.13: VERSION = 13000
 $(SIM)/libcudart.so.12: VERSION = 12060

@@ -34,8 +34,10 @@ def test_the_demo_prints_a_report_that_names_its_line(machine):
 def test_the_json_follows_its_schema(machine):
     jsonschema = pytest.importorskip("jsonschema")
     schema = json.loads((ROOT / "docs/report.schema.json").read_text())
-    machine.run("--limit 2G", "start(); alloc(MIB); alloc(2 * GIB); make(cu.MemAllocAsync, MIB, 0)")
+    code = "start(); ctypes.CDLL(None).vramcap_mark(b'x'); alloc(MIB); alloc(2 * GIB); sys.exit(1)"
+    machine.run("--limit 2G", code, status=1)
     report = machine.report()
+    assert report["findings"] and report["marks"]
     jsonschema.validate(report, schema)
 
     def closed(part):
@@ -205,3 +207,10 @@ def test_doctor_confirms_the_cap_and_names_no_host(machine):
 )
 def test_doctor_says_what_is_wrong(machine, env, status, row):
     assert row in " ".join(machine.vramcap("doctor", env=env, status=status).stdout.split())
+
+
+@simulated
+def test_the_docs_table_of_calls_is_the_table_of_hooks(machine):
+    table = machine.call(machine.python, ROOT / "tools/hook_table.py").stdout
+    assert table.count("\n") > 15
+    assert table in (ROOT / "docs/limits.md").read_text(), "paste in: python3 tools/hook_table.py"

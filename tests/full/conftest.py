@@ -18,4 +18,11 @@ def with_framework(machine, name, module, *stand_ins):
 
 @pytest.fixture
 def pytorch(machine):
-    return with_framework(machine, "pytorch", "torch", "libcudart.so.12")
+    return with_framework(machine, "pytorch", "torch", "libcudart.so.12", "libcublas.so.11")
+
+
+@pytest.fixture
+def tensorflow(machine):
+    stand_ins = ["libcudart.so.11.0", "libcublas.so.11", "libcusolver.so.11"]
+    machine.env["CUDA_VISIBLE_DEVICES"] = machine.env.get("CUDA_VISIBLE_DEVICES", "0")
+    return with_framework(machine, "tensorflow", "tensorflow", *stand_ins)

@@ -1,4 +1,4 @@
-/* Applies one record to the job. Memory grows with live blocks and distinct stacks, not events. */
+/* Applies one record to the job. */
 #ifndef VRAMCAP_EVENTS_H
 #define VRAMCAP_EVENTS_H
 
@@ -9,8 +9,5 @@ bool event_has_time(const struct record *record);
 
 /* False if the record is damaged. Unknown types are skipped. */
 bool event_apply(struct process *process, const struct record *record);
-
-/* The process has ended, and what it held leaves its GPUs. */
-void event_process_gone(struct process *process);
 
 #endif

@@ -15,68 +15,63 @@ void job_note(struct job *job, const char *text)
         LIST_ADD(job->notes, "There are more notes than these.");
 }
 
-static uint64_t marks_of(const struct card *card, const struct usage *usage, enum layer_id layer,
-                         enum moment moment)
+static uint64_t marks_of(const struct site *site, enum moment moment)
 {
+    const struct usage *usage = site->usage;
     switch (moment) {
     case MOMENT_OWN_PEAK:
-        return usage ? usage->layers[layer].marks : 0;
+        return usage->layers[site->layer].marks;
     case MOMENT_PEAK:
-        return card->layers[layer].marks;
+        return usage->card->layers[site->layer].marks;
     case MOMENT_REFUSAL:
-        return card->refusal_marks;
+        return usage->card->refusal_marks;
+    case MOMENT_OWN_REFUSAL:
+        return usage->refusal_marks;
     case MOMENT_TIME:
-        return card->usages.items[0]->process->job->time_marks;
+        return usage->process->job->time_marks;
     default:
-        return usage && usage->process->is_gone;
+        return usage->process->is_gone;
     }
 }
 
-void level_set(struct level *level, const struct card *card, const struct usage *usage,
-               enum layer_id layer, uint64_t value)
+void site_hold(struct site *site, struct level level)
 {
     for (enum moment moment = 0; moment < MOMENT_COUNT; moment++) {
-        uint64_t marks = marks_of(card, usage, layer, moment);
-        if (level->seen[moment] != marks) {
-            level->seen[moment] = marks;
-            level->saved[moment] = level->now;
+        uint64_t marks = marks_of(site, moment);
+        if (site->seen[moment] != marks) {
+            site->seen[moment] = marks;
+            site->saved[moment] = site->now;
         }
     }
-    level->now = value;
+    trend_note(&site->trend, &site->usage->clocks[site->layer], site->now.bytes, level.bytes);
+    site->now = level;
 }
 
-static uint64_t level_at(const struct level *level, uint64_t marks, enum moment moment)
+static struct level level_at(const struct site *site, enum moment moment)
 {
+    uint64_t marks = marks_of(site, moment);
     bool is_unmarked_end = !marks && moment == MOMENT_END;
-    return level->seen[moment] == marks && !is_unmarked_end ? level->saved[moment] : level->now;
+    return site->seen[moment] == marks && !is_unmarked_end ? site->saved[moment] : site->now;
 }
 
 uint64_t site_bytes_at(const struct site *site, enum moment moment)
 {
-    return level_at(&site->bytes, marks_of(site->usage->card, site->usage, site->layer, moment),
-                    moment);
+    return level_at(site, moment).bytes;
 }
 
 uint64_t site_blocks_at(const struct site *site, enum moment moment)
 {
-    return level_at(&site->blocks, marks_of(site->usage->card, site->usage, site->layer, moment),
-                    moment);
-}
-
-uint64_t card_bytes_at(const struct card *card, enum layer_id layer, enum moment moment)
-{
-    return level_at(&card->levels[layer], marks_of(card, NULL, layer, moment), moment);
+    return level_at(site, moment).blocks;
 }
 
 static uint64_t holder_key(const struct site *site)
 {
-    const struct frame *place = site->kind == LOG_KIND_OVERHEAD ? NULL : site->stack->place;
     uint64_t key = hash_word(site->kind, site->is_uncharged);
-    if (!place)
+    if (site->kind == LOG_KIND_OVERHEAD)
         return key;
-    if (place->file)
-        return hash_text(hash_word(key, place->line), place->file);
-    return hash_text(hash_word(key, place->address), place->module);
+    key = hash_word(key, stack_place_key(site->stack));
+    bool is_named = site->layer == LAYER_TENSOR || !site->stack->place;
+    return is_named && site->stack->op ? hash_text(key, site->stack->op) : key;
 }
 
 static int largest_first(const void *left, const void *right)
@@ -93,6 +88,9 @@ static void gather(struct table *table, const struct site *site, enum moment mom
         return;
     bool is_new;
     struct holder *holder = alloc_entry(table, holder_key(site), sizeof *holder, &is_new);
+    const char *shape = is_new ? NULL : holder->site->stack->shape;
+    holder->has_many_shapes |=
+        !is_new && !(shape && site->stack->shape && strcmp(shape, site->stack->shape) == 0);
     if (is_new || bytes > site_bytes_at(holder->site, moment))
         holder->site = site;
     holder->bytes = add_u64(holder->bytes, bytes);
@@ -101,12 +99,13 @@ static void gather(struct table *table, const struct site *site, enum moment mom
     holder->last_process = site->usage->process;
 }
 
-struct holders card_holders(const struct card *card, enum layer_id layer, enum moment moment)
+static struct holders holders_of(const struct usage *const *usages, size_t count,
+                                 enum layer_id layer, enum moment moment)
 {
     struct table table = {0};
-    LIST_EACH(usage, card->usages)
-        TABLE_EACH(struct site, site, &(*usage)->process->sites)
-            if (site->usage == *usage && site->layer == layer)
+    for (size_t i = 0; i < count; i++)
+        TABLE_EACH(struct site, site, &usages[i]->process->sites)
+            if (site->usage == usages[i] && site->layer == layer)
                 gather(&table, site, moment);
     struct holders holders = {0};
     TABLE_EACH(struct holder, holder, &table) {
@@ -116,4 +115,15 @@ struct holders card_holders(const struct card *card, enum layer_id layer, enum m
     table_clear(&table);
     LIST_SORT(holders.list, largest_first);
     return holders;
+}
+
+struct holders card_holders(const struct card *card, enum layer_id layer, enum moment moment)
+{
+    return holders_of((const struct usage *const *)card->usages.items, card->usages.count, layer,
+                      moment);
+}
+
+struct holders usage_holders(const struct usage *usage, enum layer_id layer, enum moment moment)
+{
+    return holders_of(&usage, 1, layer, moment);
 }

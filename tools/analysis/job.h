@@ -2,7 +2,8 @@
 #ifndef VRAMCAP_JOB_H
 #define VRAMCAP_JOB_H
 
-#include "analysis/stacks.h"
+#include "analysis/framework.h"
+#include "analysis/trend.h"
 #include "base/uuid.h"
 
 enum layer_id {
@@ -14,21 +15,18 @@ enum layer_id {
 
 /* The instants for which what each site held is kept. */
 enum moment {
-    MOMENT_OWN_PEAK, /* of the site's layer, in its process */
-    MOMENT_PEAK,     /* of the site's layer, in the whole job on its GPU */
-    MOMENT_REFUSAL,  /* the last on its GPU */
+    MOMENT_OWN_PEAK,    /* of the site's layer, in its process */
+    MOMENT_PEAK,        /* of the site's layer, in the whole job on its GPU */
+    MOMENT_REFUSAL,     /* the last on its GPU */
+    MOMENT_OWN_REFUSAL, /* the last of its process, on its GPU */
     MOMENT_TIME,
     MOMENT_END, /* of its process's log */
     MOMENT_COUNT,
 };
 
-/* A figure and its history. A moment is marked by raising a counter; a level notices at its next
- * change, and saves the value that it had. So marking costs nothing, however many levels there are.
- */
 struct level {
-    uint64_t now;
-    uint64_t saved[MOMENT_COUNT];
-    uint64_t seen[MOMENT_COUNT];
+    uint64_t bytes;
+    uint64_t blocks;
 };
 
 struct peak {
@@ -36,6 +34,7 @@ struct peak {
     uint64_t bytes;
     uint64_t time;
     uint64_t marks;
+    const char *label; /* the job's own last mark before it, or null */
 };
 
 struct site {
@@ -46,10 +45,14 @@ struct site {
     bool is_uncharged;
     uint32_t stack_id;
     const struct stack *stack;
-    struct level bytes;
-    struct level blocks;
+    /* A moment is marked by raising a counter. A site notices at its next change, and saves what it
+     * held until then, so marking costs nothing however many sites there are. */
+    struct level now;
+    struct level saved[MOMENT_COUNT];
+    uint64_t seen[MOMENT_COUNT];
     uint64_t allocations;
     uint64_t largest;
+    struct trend trend;
 };
 
 struct refusal {
@@ -57,6 +60,15 @@ struct refusal {
     struct usage *usage;
     struct log_refusal record;
     const struct stack *stack;
+    const char *mark;
+
+    /* For a tensor: the driver's refusal, if that is why the pool could not grow. */
+    bool has_cause;
+    struct log_refusal cause;
+    uint64_t pool_idle;
+    uint64_t job_charged;
+    uint64_t allocations_since;
+    uint64_t bytes_since;
 };
 
 /* One process on one GPU. */
@@ -77,7 +89,23 @@ struct usage {
     uint64_t observed_refusals;
     uint64_t overshoots;
     uint64_t worst_overshoot;
+    uint64_t tensor_failures;
+    uint64_t refusal_marks;
     struct refusal last_refusal;
+
+    enum framework framework;
+    bool has_framework_pool;
+    uint64_t pool_size;
+    uint64_t pool_peak;
+    uint64_t freed_unseen; /* by the driver, since a framework last gave its pool's size */
+    struct trend_clock clocks[LAYER_COUNT];
+
+    /* What the findings concluded. */
+    bool has_failed;
+    uint64_t shortage;
+    bool grows;
+    bool pool_is_idle;
+    bool preallocates;
 
     struct table blocks[LOG_KIND_COUNT];
     struct table gauges;
@@ -92,7 +120,6 @@ struct card {
     uint64_t total;
     LIST(struct usage *) usages;
     struct peak layers[LAYER_COUNT];
-    struct level levels[LAYER_COUNT];
     uint64_t refusal_marks;
     struct refusal last_refusal;
 
@@ -128,25 +155,58 @@ struct process {
     struct usage *usages[LOG_GPU_MAX];
     struct table sites;
     enum ending ending;
-    int status; /* the exit status or the signal, in a launcher's log */
+    int status; /* the exit status, or the signal */
+    bool has_status;
     bool is_gone;
+    bool log_stopped;
+    bool tensors_stopped;
+    const char *last_mark;
 
     struct record next; /* its next record that has a time */
 };
 
-/* Sites of any process that share a GPU, a line of the user's and a kind. */
+/* Sites of any process that share a GPU, a line of the user's, an operation and a kind. */
 struct holder {
     struct entry entry;
     const struct site *site; /* the largest of them */
     uint64_t bytes;
     uint64_t blocks;
     unsigned processes;
+    bool has_many_shapes;
     const struct process *last_process;
 };
 
 struct holders {
     LIST(struct holder) list; /* largest first */
     uint64_t total;
+};
+
+struct mark {
+    uint64_t time;
+    const struct process *process;
+    const char *label;
+};
+
+struct evidence {
+    const char *name;
+    uint64_t value;
+};
+
+struct finding {
+    const char *kind;
+    struct usage *usage;
+    const struct stack *stack;
+    const char *text;
+    const char *advice;
+    LIST(struct evidence) evidence;
+    bool is_repeat;  /* another process or GPU has the same on the same line */
+    unsigned others; /* how many repeat this one */
+};
+
+struct request {
+    uint64_t bytes; /* 0 if the job used no GPU */
+    bool is_lower_bound;
+    const char *basis;
 };
 
 struct job {
@@ -156,6 +216,9 @@ struct job {
     const struct process *lead; /* whose command line is the job's */
     LIST(struct card *) cards;
     LIST(const char *) notes;
+    LIST(struct mark) marks;
+    LIST(struct finding *) findings;
+    struct request request;
     uint64_t start;
     uint64_t end;
     enum ending ending;
@@ -169,13 +232,11 @@ struct job {
 /* Adds a sentence for the reader, unless it is there already. */
 void job_note(struct job *job, const char *text);
 
-/* The marks are those of the level's GPU and layer; `usage` is null for a card's own level. */
-void level_set(struct level *level, const struct card *card, const struct usage *usage,
-               enum layer_id layer, uint64_t value);
+void site_hold(struct site *site, struct level level);
 uint64_t site_bytes_at(const struct site *site, enum moment moment);
 uint64_t site_blocks_at(const struct site *site, enum moment moment);
-uint64_t card_bytes_at(const struct card *card, enum layer_id layer, enum moment moment);
 
 struct holders card_holders(const struct card *card, enum layer_id layer, enum moment moment);
+struct holders usage_holders(const struct usage *usage, enum layer_id layer, enum moment moment);
 
 #endif

@@ -21,6 +21,12 @@ const char *phrase_duration(uint64_t nanoseconds)
     return alloc_text("%" PRIu64 " d %" PRIu64 " h", seconds / 86400, seconds / 3600 % 24);
 }
 
+const char *phrase_flag_size(uint64_t bytes)
+{
+    return bytes < GIB ? alloc_text("%" PRIu64 "M", bytes / MIB)
+                       : alloc_text("%.10gG", (double)bytes / (double)GIB);
+}
+
 const char *phrase_count(uint64_t count, const char *one, const char *many)
 {
     return alloc_text("%" PRIu64 " %s", count, count == 1 ? one : many);
@@ -45,6 +51,28 @@ const char *phrase_location(const struct frame *frame, const struct process *pro
     return alloc_text("%s+0x%" PRIx64,
                       frame->module ? text_file_name(frame->module) : "generated code",
                       frame->address);
+}
+
+const char *phrase_origin(const struct stack *stack, const struct process *process)
+{
+    const char *op = stack->op;
+    if (op && stack->shape)
+        op = alloc_text("%s %s", op, stack->shape);
+    if (op && !stack->place)
+        return op;
+    const char *location = phrase_location(stack->place, process);
+    return op ? alloc_text("%s (%s)", location, op) : location;
+}
+
+const char *phrase_holder(const struct holder *holder)
+{
+    const struct site *site = holder->site;
+    if (site->kind == LOG_KIND_OVERHEAD)
+        return "CUDA's contexts, modules and buffers";
+    struct stack shared = *site->stack;
+    shared.op = site->layer == LAYER_TENSOR || !shared.place ? shared.op : NULL;
+    shared.shape = holder->has_many_shapes ? NULL : shared.shape;
+    return phrase_origin(&shared, site->usage->process);
 }
 
 const char *phrase_source(const struct frame *frame, const struct process *process)
@@ -121,6 +149,6 @@ const char *phrase_ending(const struct job *job)
 
 const char *phrase_scope(enum log_scope scope)
 {
-    static const char *const names[] = {"limit", "job limit", "user limit", "card"};
+    static const char *const names[] = {"limit", "job limit", "user limit", "card", "pool"};
     return names[scope];
 }

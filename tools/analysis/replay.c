@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "analysis/events.h"
+#include "analysis/findings/findings.h"
+#include "analysis/holdings.h"
 #include "analysis/summary.h"
 #include "base/message.h"
 #include "base/text.h"
@@ -54,7 +56,7 @@ static void note_end_of_log(struct process *process)
         free(note);
     }
     if (process->ending != ENDING_UNRECORDED)
-        event_process_gone(process);
+        holdings_drop_process(process);
 }
 
 /* Applies records that have no time, up to the next one that has. */
@@ -143,5 +145,6 @@ bool replay_job(struct job *job, const struct paths *logs)
     play(job, &queue);
     free(queue.list.items);
     summary_complete(job);
+    findings_complete(job);
     return true;
 }

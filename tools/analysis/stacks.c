@@ -1,5 +1,6 @@
 #include "analysis/stacks.h"
 
+#include "analysis/framework.h"
 #include "base/text.h"
 
 struct named {
@@ -61,12 +62,26 @@ static bool add_python(struct stack_tree *tree, const struct log_python_frame *b
     return add_node(tree, body->id, node);
 }
 
+static bool add_op(struct stack_tree *tree, const struct log_op_frame *body)
+{
+    if (!body || !text_of(tree, body->name))
+        return false;
+    struct node node = {.parent = body->parent,
+                        .type = LOG_OP_FRAME,
+                        .function = text_of(tree, body->name),
+                        .file = text_of(tree, body->shape)};
+    node.hash = hash_text(hash_text(LOG_OP_FRAME, node.file ? node.file : ""), node.function);
+    return add_node(tree, body->id, node);
+}
+
 bool stack_tree_add(struct stack_tree *tree, const struct record *record)
 {
     if (record->type == LOG_NATIVE_FRAME)
         return add_native(tree, record_body(record, sizeof(struct log_native_frame)));
     if (record->type == LOG_PYTHON_FRAME)
         return add_python(tree, record_body(record, sizeof(struct log_python_frame)));
+    if (record->type == LOG_OP_FRAME)
+        return add_op(tree, record_body(record, sizeof(struct log_op_frame)));
     if (record->type == LOG_TEXT) {
         const struct log_text *body = (const void *)record->body;
         const char *text = record_text(record, sizeof *body);
@@ -101,7 +116,9 @@ const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t i
         return stack;
     for (const struct node *node; id; id = node->parent) {
         node = &tree->nodes.items[id - 1];
-        if (node->binary)
+        if (node->type == LOG_OP_FRAME)
+            *stack = (struct stack){stack->frames, NULL, node->function, node->file};
+        else if (node->binary)
             symbols_resolve(node->binary, node->address, &stack->frames);
         else if (node->type == LOG_NATIVE_FRAME)
             LIST_ADD(stack->frames.list, (struct frame){.address = node->address});
@@ -116,5 +133,15 @@ const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t i
     LIST_EACH(frame, stack->frames.list)
         if (rank(frame) > (stack->place ? rank(stack->place) : 0))
             stack->place = frame;
+    stack->op = stack->op ? stack->op : framework_pytorch_op(&stack->frames);
     return stack;
+}
+
+uint64_t stack_place_key(const struct stack *stack)
+{
+    const struct frame *place = stack ? stack->place : NULL;
+    if (!place)
+        return 0;
+    return place->file ? hash_text(place->line, place->file)
+                       : hash_text(place->address, place->module);
 }

@@ -13,7 +13,7 @@ struct node {
     struct binary *binary;
     uint64_t address;
     const char *file;
-    const char *function;
+    const char *function; /* for an operation, its name; `file` is then its shape */
     uint32_t line;
 };
 
@@ -26,6 +26,8 @@ struct stack_tree {
 struct stack {
     struct frames frames;
     const struct frame *place; /* the frame that stands for it: the user's own line, if any */
+    const char *op;
+    const char *shape;
 };
 
 /* Takes a text, module or frame record. False if it is damaged. */
@@ -36,5 +38,8 @@ uint64_t stack_tree_hash(const struct stack_tree *tree, uint32_t id);
 
 /* Reads symbols as needed. Equal stacks give the same pointer. */
 const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t id);
+
+/* Equal for stacks whose `place` is the same line. `stack` may be null. */
+uint64_t stack_place_key(const struct stack *stack);
 
 #endif

@@ -20,8 +20,12 @@ static void complete_process(struct process *process)
 {
     if (process->ending == ENDING_UNRECORDED && is_running(process))
         process->ending = ENDING_RUNNING;
-    TABLE_EACH(struct site, site, &process->sites)
+    TABLE_EACH(struct site, site, &process->sites) {
         site->stack = stack_tree_resolve(&process->stacks, site->stack_id);
+        if (!site->usage->framework && site->layer == LAYER_DRIVER &&
+            site->kind != LOG_KIND_OVERHEAD)
+            site->usage->framework = framework_of(site->stack);
+    }
     for (int i = 0; i < LOG_GPU_MAX; i++) {
         struct usage *usage = process->usages[i];
         if (usage && !process->is_gone)
@@ -39,6 +43,8 @@ static void resolve_refusal(struct refusal *refusal)
 static void add_usage(struct card *card, struct usage *usage)
 {
     resolve_refusal(&usage->last_refusal);
+    if (!usage->framework && usage->last_refusal.time)
+        usage->framework = framework_of(usage->last_refusal.stack);
     for (unsigned scope = 0; scope < COUNT_OF(card->limits); scope++) {
         if (usage->limits[scope] < card->limits[scope]) {
             card->limits[scope] = usage->limits[scope];
@@ -88,7 +94,7 @@ static int badness(const struct process *process)
     return process->ending == ENDING_EXITED && process->status ? 3 : by_ending[process->ending];
 }
 
-/* Launchers know the status. Without one, the first process stands for the job. */
+/* Launchers know how the job ended. Without one, the first process stands for the job. */
 static void decide_ending(struct job *job)
 {
     job->lead = job->launchers.count ? job->launchers.items[0] : job->processes.items[0];
@@ -102,8 +108,7 @@ static void decide_ending(struct job *job)
     job->name = job->lead->job_name;
     job->ending = worst->ending == ENDING_EXEC ? ENDING_UNRECORDED : worst->ending;
     job->status = worst->status;
-    job->has_status =
-        job->launchers.count && (job->ending == ENDING_EXITED || job->ending == ENDING_SIGNALLED);
+    job->has_status = worst->has_status;
     if (job->ending == ENDING_RUNNING)
         job->end = max_u64(job->end, clock_now() + worst->clock_offset);
 }

@@ -130,6 +130,19 @@ static const char *symbol_at(const struct binary *binary, uint64_t address)
     return symbol && address - symbol->start < symbol->size ? demangled(symbol->name) : NULL;
 }
 
+/* Some of these ship with debug information, which would pass them off as the user's own. */
+static bool is_installed(const char *module)
+{
+    static const char *const names[] = {"libc.so",   "libc-",         "libc10",     "libcublas",
+                                        "libcuda",   "libcudnn",      "libffi",     "libgcc",
+                                        "libgomp",   "libnccl",       "libpthread", "libpython",
+                                        "libstdc++", "libtensorflow", "libtorch"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_starts(text_file_name(module), names[i]))
+            return true;
+    return text_is_library_path(module) || text_starts(module, "/lib");
+}
+
 static void add_frame(struct frames *frames, struct frame frame, Dwarf_Die *unit)
 {
     Dwarf_Attribute attribute;
@@ -137,9 +150,7 @@ static void add_frame(struct frames *frames, struct frame frame, Dwarf_Die *unit
         unit ? dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute)) : NULL;
     if (frame.file && *frame.file != '/' && folder)
         frame.file = alloc_text("%s/%s", folder, frame.file);
-    frame.is_user = frame.file && !text_is_library_path(frame.file) &&
-                    !text_is_library_path(frame.module) && !text_starts(frame.module, "/lib") &&
-                    !text_starts(text_file_name(frame.module), "libcu");
+    frame.is_user = frame.file && !text_is_library_path(frame.file) && !is_installed(frame.module);
     LIST_ADD(frames->list, frame);
 }
 

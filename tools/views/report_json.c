@@ -6,7 +6,7 @@
 #define SET(object, key, value) json_object_set_new(object, key, value)
 
 static const char *const layers[] = {"driver", "tensor", "host"};
-static const char *const scopes[] = {"process", "job", "user", "card"};
+static const char *const scopes[] = {"process", "job", "user", "card", "pool"};
 static const char *const endings[] = {"unrecorded", "running", "exited", "exec", "signalled"};
 static const char *const kinds[] = {"memory", "managed", "array", "physical", "pinned",
                                     "pooled", "pool",    "graph", "overhead", "tensor"};
@@ -38,7 +38,8 @@ static void set_stack(json_t *out, const struct stack *stack)
     json_t *frames = json_array();
     LIST_EACH(frame, stack->frames.list)
         json_array_append_new(frames, frame_json(frame));
-    SET(out, "op", json_null());
+    SET(out, "op", json_text(stack->op));
+    SET(out, "shape", json_text(stack->shape));
     SET(out, "place", frame_json(stack->place));
     SET(out, "stack", frames);
 }
@@ -86,6 +87,9 @@ static json_t *usage_json(const struct usage *usage)
     SET(out, "charged_last", json_size(usage->charged_last));
     SET(out, "charged_peak", json_size(usage->layers[LAYER_DRIVER].bytes));
     SET(out, "tensor_peak", json_size(usage->layers[LAYER_TENSOR].bytes));
+    SET(out, "pool_peak", json_size(usage->pool_peak));
+    SET(out, "framework", json_text(usage->framework ? framework_name(usage->framework) : NULL));
+    SET(out, "tensor_failures", json_size(usage->tensor_failures));
     SET(out, "pinned_peak", json_size(usage->layers[LAYER_HOST].bytes));
     SET(out, "overhead_peak", json_size(usage->overhead_peak));
     SET(out, "overhead_is_estimate", json_boolean(usage->overhead_is_estimate));
@@ -195,9 +199,52 @@ static json_t *job_json(const struct job *job)
     return out;
 }
 
+static json_t *findings_json(const struct job *job)
+{
+    json_t *list = json_array();
+    LIST_EACH(each, job->findings) {
+        const struct finding *finding = *each;
+        json_t *evidence = json_object();
+        LIST_EACH(figure, finding->evidence)
+            SET(evidence, figure->name, json_size(figure->value));
+        json_t *out = json_object();
+        SET(out, "kind", json_string(finding->kind));
+        SET(out, "text", json_text(finding->text));
+        SET(out, "advice", json_text(finding->advice));
+        SET(out, "pid", json_integer(finding->usage->process->reader.header.pid));
+        SET(out, "gpu", json_string(uuid_format("GPU", &finding->usage->card->uuid).text));
+        SET(out, "evidence", evidence);
+        set_stack(out, finding->stack);
+        json_array_append_new(list, out);
+    }
+    return list;
+}
+
+static json_t *marks_json(const struct job *job)
+{
+    json_t *list = json_array();
+    LIST_EACH(mark, job->marks)
+        json_array_append_new(list,
+                              json_pack("{so so so}", "time", seconds(mark->time - job->start),
+                                        "pid", json_integer(mark->process->reader.header.pid),
+                                        "label", json_text(mark->label)));
+    return list;
+}
+
+static json_t *request_json(const struct request *request)
+{
+    if (!request->bytes)
+        return json_null();
+    return json_pack("{so sb so}", "bytes", json_size(request->bytes), "lower_bound",
+                     request->is_lower_bound, "basis", json_text(request->basis));
+}
+
 void report_json(const struct job *job, const struct report_options *options)
 {
-    static const char *const moments[] = {"", "peak", "refusal", "time", "end"};
+    static const char *const moments[] = {[MOMENT_PEAK] = "peak",
+                                          [MOMENT_REFUSAL] = "refusal",
+                                          [MOMENT_TIME] = "time",
+                                          [MOMENT_END] = "end"};
     json_t *cards = json_array();
     json_t *processes = json_array();
     json_t *notes = json_array();
@@ -211,7 +258,9 @@ void report_json(const struct job *job, const struct report_options *options)
     SET(out, "job", job_json(job));
     SET(out, "at", json_string(moments[options->at]));
     SET(out, "gpus", cards);
-    SET(out, "findings", json_array());
+    SET(out, "findings", findings_json(job));
+    SET(out, "request", request_json(&job->request));
+    SET(out, "marks", marks_json(job));
     SET(out, "notes", notes);
     SET(out, "processes", processes);
     json_print(out);

@@ -5,8 +5,11 @@
 #include "views/report.h"
 #include "views/terminal.h"
 
+#define PINNED_SHOWN (64 * MIB)
+
 enum {
     LINES_SHOWN = 6,
+    POOL_LINES_SHOWN = 2,
     COMMAND_WIDTH = 200,
     SOURCE_WIDTH = 86,
     FUNCTION_WIDTH = 120,
@@ -58,6 +61,13 @@ static void put_stack(const struct stack *stack, const struct process *process, 
                       frame->function ? terminal_clip(frame->function, FUNCTION_WIDTH) : "");
 }
 
+static const char *when_of(const struct job *job, uint64_t time, const char *mark)
+{
+    const char *duration = phrase_duration(time - job->start);
+    return mark ? alloc_text("after %s, in \"%s\"", duration, terminal_clip(mark, SOURCE_WIDTH / 2))
+                : alloc_text("after %s", duration);
+}
+
 static void put_refusal(const struct card *card, const struct report_options *options)
 {
     const struct refusal *refusal = &card->last_refusal;
@@ -65,17 +75,23 @@ static void put_refusal(const struct card *card, const struct report_options *op
         return;
     const struct log_refusal *record = &refusal->record;
     const struct process *process = refusal->usage->process;
-    const char *in_use = record->charged == LOG_UNKNOWN
+    if (refusal->usage->has_failed && !options->shows_stacks && options->at != MOMENT_REFUSAL)
+        return; /* a finding has said it */
+    const char *in_use = record->scope == LOG_SCOPE_POOL
+                             ? alloc_text("%s of tensors was in use", SIZE_TEXT(record->charged))
+                         : record->charged == LOG_UNKNOWN
                              ? "the card had no room"
                              : alloc_text("%s of the %s %s was in use", SIZE_TEXT(record->charged),
                                           SIZE_TEXT(record->limit), phrase_scope(record->scope));
     terminal_paragraph(
         STYLE_PLAIN, 2,
-        alloc_text("%s, after %s: %s at %s, when %s.",
+        alloc_text("%s, %s: %s at %s, when %s.%s",
                    record->flags & LOG_FLAG_OBSERVED ? "Last call past the limit" : "Last refusal",
-                   phrase_duration(refusal->time - process->job->start),
-                   SIZE_TEXT(record->requested), phrase_location(refusal->stack->place, process),
-                   in_use));
+                   when_of(process->job, refusal->time, refusal->mark),
+                   SIZE_TEXT(record->requested), phrase_origin(refusal->stack, process), in_use,
+                   refusal->usage->last_refusal.allocations_since && !refusal->usage->has_failed
+                       ? " The job went on."
+                       : ""));
     if (options->shows_stacks)
         put_stack(refusal->stack, process, 4);
 }
@@ -101,20 +117,18 @@ static const char *details_of(const struct holder *holder)
     return text ? alloc_text("  (%s)", text) : "";
 }
 
-static void put_holder(const struct holder *holder, const struct report_options *options)
+static void put_holder(const struct holder *holder, const struct report_options *options,
+                       bool is_brief)
 {
     const struct site *site = holder->site;
     const struct process *process = site->usage->process;
     const struct frame *place = site->kind == LOG_KIND_OVERHEAD ? NULL : site->stack->place;
     terminal_put(STYLE_STRONG, "%11s  ", SIZE_TEXT(holder->bytes));
-    if (site->kind == LOG_KIND_OVERHEAD)
-        terminal_put(STYLE_PLAIN, "CUDA's own: contexts, modules and buffers");
-    else
-        terminal_put(STYLE_PLAIN, "%s", phrase_location(place, process));
+    terminal_put(STYLE_PLAIN, "%s", terminal_clip(phrase_holder(holder), FUNCTION_WIDTH));
     if (place && place->function && strcmp(place->function, "<module>") != 0)
         terminal_put(STYLE_PLAIN, " in %s", terminal_clip(place->function, SOURCE_WIDTH / 2));
     terminal_line(STYLE_FAINT, "%s", details_of(holder));
-    const char *source = phrase_source(place, process);
+    const char *source = is_brief ? NULL : phrase_source(place, process);
     if (source)
         terminal_line(STYLE_FAINT, "%15s%s", "", terminal_clip(source, SOURCE_WIDTH));
     if (options->shows_stacks)
@@ -124,9 +138,10 @@ static void put_holder(const struct holder *holder, const struct report_options 
 static const char *moment_of(const struct job *job, const struct card *card, enum layer_id layer,
                              enum moment moment)
 {
+    const struct peak *peak = &card->layers[layer];
     if (moment == MOMENT_PEAK)
-        return alloc_text("at the peak, after %s",
-                          phrase_duration(card->layers[layer].time - job->start));
+        return alloc_text("at the peak of %s, %s", SIZE_TEXT(peak->bytes),
+                          when_of(job, peak->time, peak->label));
     if (moment == MOMENT_TIME)
         return alloc_text("after %s", phrase_duration(job->chosen_time));
     if (moment == MOMENT_REFUSAL)
@@ -137,7 +152,7 @@ static const char *moment_of(const struct job *job, const struct card *card, enu
 static void put_holders(const struct job *job, const struct card *card, enum layer_id layer,
                         const struct report_options *options)
 {
-    static const char *const titles[] = {"Taken from the driver", "In use inside pools",
+    static const char *const titles[] = {"Taken from the driver", "Tensors and other pooled blocks",
                                          "Pinned host memory, not charged,"};
     struct holders holders = card_holders(card, layer, options->at);
     if (!holders.list.count && (layer != LAYER_DRIVER || !card->layers[layer].bytes))
@@ -147,8 +162,18 @@ static void put_holders(const struct job *job, const struct card *card, enum lay
                   moment_of(job, card, layer, options->at), holders.list.count ? "" : " nothing.");
     uint64_t shown = 0;
     size_t count = 0;
-    for (; count < holders.list.count && (options->shows_all || count < LINES_SHOWN); count++) {
-        put_holder(&holders.list.items[count], options);
+    /* Beside tensors, the driver's blocks say little more than which line made the pool grow. */
+    bool is_brief =
+        layer == LAYER_DRIVER && card->layers[LAYER_TENSOR].bytes > card->layers[layer].bytes / 4;
+    size_t most = options->shows_all                ? SIZE_MAX
+                  : is_brief || layer == LAYER_HOST ? POOL_LINES_SHOWN
+                                                    : LINES_SHOWN;
+    for (; count < holders.list.count; count++) {
+        bool is_slight =
+            !options->shows_all && holders.list.items[count].bytes < holders.total / 200;
+        if ((count >= most || is_slight) && count + 1 < holders.list.count)
+            break;
+        put_holder(&holders.list.items[count], options, is_brief);
         shown += holders.list.items[count].bytes;
     }
     if (count < holders.list.count)
@@ -167,8 +192,37 @@ static void put_card(const struct job *job, const struct card *card,
         terminal_line(STYLE_PLAIN, "  Nothing was refused on this GPU.");
         return;
     }
-    for (enum layer_id layer = 0; layer < LAYER_COUNT; layer++)
-        put_holders(job, card, layer, options);
+    put_holders(job, card, LAYER_TENSOR, options);
+    put_holders(job, card, LAYER_DRIVER, options);
+    if (options->shows_all || card->layers[LAYER_HOST].bytes >= PINNED_SHOWN)
+        put_holders(job, card, LAYER_HOST, options);
+}
+
+static void put_finding(const struct job *job, const struct finding *finding)
+{
+    const struct usage *usage = finding->usage;
+    terminal_newline();
+    terminal_put(usage->has_failed ? STYLE_ALARM : STYLE_STRONG, "%s", finding->kind);
+    if (job->cards.count > 1 || job->processes.count > 1)
+        terminal_put(STYLE_PLAIN, ", in process %u on %s", usage->process->reader.header.pid,
+                     usage->card->label);
+    if (finding->others)
+        terminal_put(STYLE_PLAIN, ", and in %u more", finding->others);
+    terminal_line(STYLE_PLAIN, ":");
+    terminal_paragraph(STYLE_PLAIN, 2, finding->text);
+    const char *source = phrase_source(finding->stack->place, usage->process);
+    if (source)
+        terminal_line(STYLE_FAINT, "%6s%s", "", terminal_clip(source, SOURCE_WIDTH));
+    terminal_paragraph(STYLE_PLAIN, 2, finding->advice);
+}
+
+static const char *request_of(const struct job *job)
+{
+    const struct request *request = &job->request;
+    return alloc_text("Next time, request %s%s%s%s: %s.",
+                      request->is_lower_bound ? "at least " : "", phrase_flag_size(request->bytes),
+                      job->cards.count > 1 ? " on each GPU" : "",
+                      request->is_lower_bound ? " (a lower bound)" : "", request->basis);
 }
 
 static bool has_failed(const struct job *job)
@@ -183,12 +237,19 @@ void report_text(const struct job *job, const struct report_options *options)
     terminal_paragraph(has_failed(job) ? STYLE_ALARM : STYLE_PLAIN, 0, phrase_ending(job));
     if (!job->cards.count)
         terminal_line(STYLE_PLAIN, "Its logs show no use of a GPU.");
+    LIST_EACH(finding, job->findings)
+        if (!(*finding)->is_repeat)
+            put_finding(job, *finding);
     LIST_EACH(card, job->cards)
         put_card(job, *card, options);
     if (job->notes.count)
         terminal_newline();
     LIST_EACH(note, job->notes)
         terminal_paragraph(STYLE_PLAIN, 0, *note);
+    if (job->request.bytes) {
+        terminal_newline();
+        terminal_paragraph(STYLE_STRONG, 0, request_of(job));
+    }
 }
 
 void report_summary(const struct job *job, const char *folder)
@@ -201,6 +262,8 @@ void report_summary(const struct job *job, const char *folder)
     }
     for (size_t i = 0; i < min_u64(job->cards.count, SUMMARY_CARDS); i++)
         message("%s", headline_of(job->cards.items[i]));
+    if (job->findings.count)
+        message("%s: %s", job->findings.items[0]->kind, job->findings.items[0]->text);
     char *quoted = alloc_zeroed(4 * strlen(folder) + 3);
     text_quote(quoted, folder);
     message("for the full account, run: vramcap report %s", quoted);

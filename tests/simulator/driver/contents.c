@@ -64,3 +64,13 @@ CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream
 {
     return fill(to, value, 4 * count);
 }
+
+CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t count)
+{
+    return cuMemsetD8Async(to, value, count, NULL);
+}
+
+CUresult cuMemsetD32_v2(CUdeviceptr to, unsigned value, size_t count)
+{
+    return cuMemsetD32Async(to, value, count, NULL);
+}

@@ -215,6 +215,12 @@ CUresult cuEventSynchronize(CUevent event)
     return synchronised();
 }
 
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+    *milliseconds = 0.001F;
+    return CUDA_SUCCESS;
+}
+
 bool stream_spoil_captures(void)
 {
     bool is_spoiled = false;

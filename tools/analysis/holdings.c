@@ -1,0 +1,249 @@
+#include "analysis/holdings.h"
+
+/* No honest record comes near this, and sums of such sizes stay within a JSON integer. */
+#define SIZE_MAX_BELIEVED ((uint64_t)1 << 53)
+
+struct live_block {
+    struct entry entry;
+    struct site *site;
+    uint64_t size;
+};
+
+struct segment {
+    struct site *site;
+    uint64_t size;
+};
+
+/* Growth belongs to the line that caused it, and the newest growth is the first to shrink. */
+struct live_gauge {
+    struct entry entry;
+    uint64_t size;
+    LIST(struct segment) segments;
+};
+
+static enum layer_id layer_of(enum log_kind kind)
+{
+    if (kind == LOG_KIND_PINNED)
+        return LAYER_HOST;
+    return kind == LOG_KIND_POOLED || kind == LOG_KIND_TENSOR ? LAYER_TENSOR : LAYER_DRIVER;
+}
+
+static struct site *site_for(struct usage *usage, enum log_kind kind, uint32_t stack,
+                             unsigned flags)
+{
+    struct process *process = usage->process;
+    bool is_uncharged = layer_of(kind) == LAYER_DRIVER && flags & LOG_FLAG_UNCHARGED;
+    uint64_t key = hash_word(stack_tree_hash(&process->stacks, stack),
+                             (uint64_t)usage->index << 16 | kind << 1 | is_uncharged);
+    bool is_new;
+    struct site *site = alloc_entry(&process->sites, key, sizeof *site, &is_new);
+    if (is_new) {
+        site->usage = usage;
+        site->layer = layer_of(kind);
+        site->kind = kind;
+        site->is_uncharged = is_uncharged;
+        site->stack_id = stack;
+    }
+    return site;
+}
+
+static uint64_t moved(uint64_t value, int64_t change)
+{
+    return change < 0 ? sub_u64(value, (uint64_t)-change)
+                      : min_u64(value + (uint64_t)change, INT64_MAX);
+}
+
+static void move_site(struct site *site, int64_t bytes, int blocks)
+{
+    site_hold(site, (struct level){moved(site->now.bytes, bytes), moved(site->now.blocks, blocks)});
+}
+
+static void move_peak(struct peak *peak, int64_t change, const struct process *process)
+{
+    uint64_t time = process->last;
+    peak->now = moved(peak->now, change);
+    if (peak->now > peak->bytes) {
+        peak->bytes = peak->now;
+        peak->time = time;
+        peak->label = process->last_mark;
+    }
+    /* A block on an open page moves no charge, but belongs to the peak at which it is made. */
+    if (peak->now == peak->bytes && (peak->time == time || !change))
+        peak->marks++;
+}
+
+/* Call it after the sites have moved, since it may mark a peak. */
+static void move_layer(struct usage *usage, enum layer_id layer, int64_t change)
+{
+    move_peak(&usage->layers[layer], change, usage->process);
+    move_peak(&usage->card->layers[layer], change, usage->process);
+}
+
+static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uint64_t credit)
+{
+    struct live_block *block = table_find(&usage->blocks[kind], id);
+    if (!block)
+        return;
+    enum layer_id layer = layer_of(kind);
+    move_site(block->site, -(int64_t)block->size, -1);
+    if (layer != LAYER_DRIVER || credit)
+        move_layer(usage, layer, -(int64_t)(layer == LAYER_DRIVER ? credit : block->size));
+    table_remove(&usage->blocks[kind], &block->entry);
+    free(block);
+}
+
+bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
+{
+    if (!body || !stack_tree_has(&usage->process->stacks, body->stack) ||
+        body->size > SIZE_MAX_BELIEVED || body->charge > SIZE_MAX_BELIEVED)
+        return false;
+    if (body->kind >= LOG_KIND_COUNT)
+        return true;
+    drop_block(usage, body->kind, body->id, 0);
+    struct live_block *block =
+        must(table_create(&usage->blocks[body->kind], body->id, sizeof *block));
+    struct site *site = site_for(usage, body->kind, body->stack, body->flags);
+    block->site = site;
+    block->size = body->size;
+    site->allocations += !(body->flags & LOG_FLAG_RESTORED);
+    site->largest = max_u64(site->largest, body->size);
+    usage->last_refusal.allocations_since++;
+    usage->last_refusal.bytes_since = add_u64(usage->last_refusal.bytes_since, body->size);
+    usage->freed_unseen = body->kind == LOG_KIND_TENSOR ? 0 : usage->freed_unseen;
+    trend_tick(&usage->clocks[site->layer], usage->process->last);
+    move_site(site, (int64_t)body->size, 1);
+    move_layer(usage, site->layer,
+               (int64_t)(site->layer == LAYER_DRIVER ? body->charge : body->size));
+    return true;
+}
+
+bool holdings_free(struct usage *usage, const struct log_free *body)
+{
+    if (!body || body->credit > SIZE_MAX_BELIEVED)
+        return false;
+    if (body->kind < LOG_KIND_COUNT)
+        drop_block(usage, body->kind, body->id, body->credit);
+    usage->freed_unseen = add_u64(usage->freed_unseen, body->credit);
+    return true;
+}
+
+static void resize_gauge(struct live_gauge *gauge, struct usage *usage,
+                         const struct log_gauge *body)
+{
+    if (body->size > gauge->size) {
+        struct segment grown = {site_for(usage, body->kind, body->stack, body->flags),
+                                body->size - gauge->size};
+        grown.site->allocations++;
+        move_site(grown.site, (int64_t)grown.size, 0);
+        if (gauge->segments.count &&
+            gauge->segments.items[gauge->segments.count - 1].site == grown.site)
+            gauge->segments.items[gauge->segments.count - 1].size += grown.size;
+        else
+            LIST_ADD(gauge->segments, grown);
+    }
+    for (uint64_t left = sub_u64(gauge->size, body->size); left;) {
+        struct segment *newest = &gauge->segments.items[gauge->segments.count - 1];
+        uint64_t part = min_u64(left, newest->size);
+        move_site(newest->site, -(int64_t)part, 0);
+        left -= part;
+        newest->size -= part;
+        gauge->segments.count -= !newest->size;
+    }
+    gauge->size = body->size;
+}
+
+bool holdings_gauge(struct usage *usage, const struct log_gauge *body)
+{
+    if (!body || !stack_tree_has(&usage->process->stacks, body->stack) ||
+        body->size > SIZE_MAX_BELIEVED)
+        return false;
+    if (body->kind < LOG_KIND_POOL || body->kind > LOG_KIND_TENSOR)
+        return true;
+    bool is_new;
+    struct live_gauge *gauge =
+        alloc_entry(&usage->gauges, hash_word(body->kind, body->id), sizeof *gauge, &is_new);
+    int64_t change = (int64_t)body->size - (int64_t)gauge->size;
+    if (body->kind != LOG_KIND_OVERHEAD) {
+        usage->pool_size = moved(usage->pool_size, change);
+        usage->pool_peak = max_u64(usage->pool_peak, usage->pool_size);
+    }
+    if (body->kind == LOG_KIND_TENSOR) {
+        gauge->size = body->size;
+        usage->has_framework_pool = true;
+        return true;
+    }
+    resize_gauge(gauge, usage, body);
+    if (body->kind == LOG_KIND_OVERHEAD)
+        usage->overhead_is_estimate |= (body->flags & LOG_FLAG_ESTIMATE) != 0;
+    if (body->flags & LOG_FLAG_UNCHARGED)
+        return true;
+    if (body->kind == LOG_KIND_OVERHEAD)
+        usage->overhead_peak = max_u64(usage->overhead_peak, body->size);
+    move_layer(usage, LAYER_DRIVER, change);
+    return true;
+}
+
+static struct refusal describe_refusal(struct usage *usage, const struct log_refusal *body)
+{
+    const struct refusal *before = &usage->last_refusal;
+    bool is_tensor = body->scope == LOG_SCOPE_POOL;
+    /* A framework gives its pool's size only with a tensor, and may have shrunk it since. */
+    uint64_t pool = sub_u64(usage->pool_size,
+                            usage->has_framework_pool && !is_tensor ? usage->freed_unseen : 0);
+    return (struct refusal){
+        .time = usage->process->last,
+        .usage = usage,
+        .record = *body,
+        .mark = usage->process->last_mark,
+        .has_cause = is_tensor && before->time && before->record.scope != LOG_SCOPE_POOL &&
+                     !(before->record.flags & LOG_FLAG_OBSERVED) && !before->allocations_since,
+        .cause = before->record,
+        .pool_idle = sub_u64(pool, usage->layers[LAYER_TENSOR].now),
+        .job_charged = usage->card->layers[LAYER_DRIVER].now,
+    };
+}
+
+bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_refusal *body)
+{
+    if (!body || !stack_tree_has(&usage->process->stacks, body->stack))
+        return false;
+    if (body->scope > LOG_SCOPE_POOL || body->kind >= LOG_KIND_COUNT)
+        return true;
+    if (type == LOG_OVERSHOOT) {
+        usage->overshoots++;
+        usage->worst_overshoot =
+            max_u64(usage->worst_overshoot, sub_u64(body->charged, body->limit));
+        return true;
+    }
+    if (body->flags & LOG_FLAG_OBSERVED)
+        usage->observed_refusals++;
+    else if (body->scope == LOG_SCOPE_POOL)
+        usage->tensor_failures++;
+    else if (body->scope == LOG_SCOPE_CARD)
+        usage->card_refusals++;
+    else
+        usage->refusals++;
+    usage->last_refusal = describe_refusal(usage, body);
+    usage->refusal_marks++;
+    usage->card->last_refusal = usage->last_refusal;
+    usage->card->refusal_marks++;
+    return true;
+}
+
+void holdings_drop_process(struct process *process)
+{
+    if (process->is_gone)
+        return;
+    process->is_gone = true;
+    TABLE_EACH(struct site, site, &process->sites)
+        move_site(site, -(int64_t)site->now.bytes, 0);
+    for (int i = 0; i < LOG_GPU_MAX; i++) {
+        struct usage *usage = process->usages[i];
+        if (!usage)
+            continue;
+        usage->charged_last = usage->layers[LAYER_DRIVER].now;
+        for (enum layer_id layer = 0; layer < LAYER_COUNT; layer++)
+            if (usage->layers[layer].now)
+                move_layer(usage, layer, -(int64_t)usage->layers[layer].now);
+    }
+}
