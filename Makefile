@@ -11,7 +11,8 @@ COMPILE = $(CC) -std=c11 $(INCLUDES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -MM
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
 BASE = $(call objects,preload/base/*.c)
 LIBRARY_OBJECTS = $(call objects,preload/*/*.c preload/*/*.S)
-COMMAND_OBJECTS = $(BASE) $(call objects,preload/record/log*.c tools/*/*.c tools/*/*/*.c)
+COMMAND_OBJECTS = $(BASE) $(call objects,preload/record/log*.c preload/host/*.c \
+	tools/*/*.c tools/*/*/*.c)
 
 LIBRARY = $(BUILD)/lib/libvramcap.so
 COMMAND = $(BUILD)/bin/vramcap
@@ -37,7 +38,7 @@ $(LIBRARY): $(LIBRARY_OBJECTS) preload/hooks/exports.map
 
 $(COMMAND): $(COMMAND_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ldw -ljansson -liberty -ldl -lpthread
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ldw -ljansson -linih -liberty -ldl -lpthread
 
 $(MANUAL): docs/vramcap.1.scd
 	@mkdir -p $(@D)
@@ -47,6 +48,9 @@ install: all $(MANUAL)
 	install -D -m 755 $(COMMAND) "$(DESTDIR)$(PREFIX)/bin/vramcap"
 	install -D -m 644 $(LIBRARY) "$(DESTDIR)$(PREFIX)/lib/libvramcap.so"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/vramcap" include/vramcap/vramcap.h
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/share/vramcap" \
+		tools/schedulers/grid-engine-starter tools/schedulers/slurm-task-prolog
+	install -m 644 -t "$(DESTDIR)$(PREFIX)/share/vramcap" tools/schedulers/vramcap.conf
 	install -D -m 644 $(MANUAL) "$(DESTDIR)$(PREFIX)/share/man/man1/vramcap.1"
 
 clean:

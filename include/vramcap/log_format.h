@@ -60,6 +60,9 @@ enum log_type {
     LOG_STATE = 14,
     LOG_OP_FRAME = 15,
     LOG_MARK = 16,
+    LOG_HOST = 17,
+    LOG_HOST_TOTAL = 18,
+    LOG_RESERVATION = 19,
 };
 
 /* What a block or gauge is. */
@@ -213,6 +216,42 @@ struct log_mark {
     uint64_t time;
 };
 
+/* The host memory of one of the job's processes, which need not be the writer. */
+struct log_host {
+    uint64_t time;
+    uint64_t start_ticks;
+    uint32_t pid;
+    uint32_t parent_pid;
+    char name[16];
+    uint64_t virtual_size;
+    uint64_t virtual_peak; /* this and the next peak are the kernel's own high-water marks */
+    uint64_t resident;
+    uint64_t resident_peak;
+    uint64_t proportional;
+    uint64_t swapped;
+    uint64_t pinned;
+    uint64_t unshared; /* what `used` would be if no page were shared */
+    uint64_t used;     /* its share of the pages that no file backs, swapped or not */
+    uint64_t reserved; /* these four make up the address space */
+    uint64_t files;
+    uint64_t heap;
+    uint64_t devices;
+};
+
+/* The sum of `used` over the sampled processes. */
+struct log_host_total {
+    uint64_t time;
+    uint64_t used;
+    uint64_t limit;
+    uint32_t is_stop; /* the job was stopped for it */
+    uint32_t flags;
+};
+
+/* Followed by the name of the driver call that took this much address space. */
+struct log_reservation {
+    uint64_t bytes;
+};
+
 enum log_note_code {
     LOG_NOTE_NO_NATIVE_STACKS = 1,
     LOG_NOTE_NO_PYTHON_STACKS = 2,
@@ -222,6 +261,8 @@ enum log_note_code {
     LOG_NOTE_UNTRACKED = 6,
     LOG_NOTE_NO_TENSOR_LAYER = 7,
     LOG_NOTE_TENSORS_STOPPED = 8,
+    LOG_NOTE_ADDRESS_LIMIT = 9,
+    LOG_NOTE_ADDRESS_FAILURE = 10,
     LOG_NOTE_CODE_COUNT,
 };
 

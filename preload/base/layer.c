@@ -3,11 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/size.h"
+#include "base/util.h"
 #include "vramcap/log_format.h"
 
-/* Each layer is  job:limit:job limit:user limit:visible:flags+  and empty means unset. */
+/* Each layer is  job:limit:job limit:user limit:host limit:visible:flags+  and empty means unset.
+ */
 enum {
-    FIELD_COUNT = 6
+    FIELD_COUNT = 7
 };
 
 static bool same_text(const char *a, const char *b)
@@ -21,15 +24,15 @@ static bool parse_layer(struct layer *layer, char *text)
     for (int i = 0; i < FIELD_COUNT; i++)
         if (!(fields[i] = strsep(&text, ":")))
             return false;
-    const char *flags = fields[5];
+    const char *flags = fields[6];
     *layer = (struct layer){
         .job = fields[0],
-        .visible = strchr(flags, 'v') ? fields[4] : NULL,
+        .visible = strchr(flags, 'v') ? fields[5] : NULL,
         .observe = strchr(flags, 'o') != NULL,
         .spare_managed = strchr(flags, 'm') != NULL,
         .no_follow = strchr(flags, 'f') != NULL,
     };
-    for (int scope = 0; scope < LAYER_SCOPES; scope++)
+    for (int scope = 0; scope < LAYER_LIMITS; scope++)
         layer->limits[scope] = *fields[1 + scope] ? fields[1 + scope] : NULL;
     return true;
 }
@@ -66,7 +69,7 @@ static size_t put_layers(char *out, const struct layers *layers)
         char flags[] = {layer->visible ? 'v' : '-', layer->observe ? 'o' : '-',
                         layer->spare_managed ? 'm' : '-', layer->no_follow ? 'f' : '-', '\0'};
         used += put_field(out, used, layer->job, ':');
-        for (int scope = 0; scope < LAYER_SCOPES; scope++)
+        for (int scope = 0; scope < LAYER_LIMITS; scope++)
             used += put_field(out, used, layer->limits[scope], ':');
         used += put_field(out, used, layer->visible, ':');
         used += put_field(out, used, flags, '+');
@@ -84,7 +87,7 @@ char *layers_format(const struct layers *layers)
 
 static bool repeats(const struct layer *a, const struct layer *b)
 {
-    for (int scope = 0; scope < LAYER_SCOPES; scope++)
+    for (int scope = 0; scope < LAYER_LIMITS; scope++)
         if (!same_text(a->limits[scope], b->limits[scope]))
             return false;
     /* The jobs need not be the same: an equal limit on the outer one covers the inner. */
@@ -94,7 +97,8 @@ static bool repeats(const struct layer *a, const struct layer *b)
 
 bool layers_add(struct layers *layers, const struct layer *layer)
 {
-    if (!layer->limits[0] && !layer->limits[1] && !layer->limits[2])
+    if (!layer->limits[0] && !layer->limits[1] && !layer->limits[2] &&
+        !layer->limits[LAYER_HOST_LIMIT])
         return true;
     for (int i = 0; i < layers->count; i++)
         if (repeats(&layers->items[i], layer))
@@ -147,4 +151,18 @@ bool layers_charge_managed(const struct layers *layers, bool if_none)
         if (!layers->items[i].spare_managed && !(enforce && layers->items[i].observe))
             return true;
     return layers->count ? false : if_none;
+}
+
+uint64_t layers_host_limit(const struct layers *layers, bool *observes)
+{
+    uint64_t smallest[2] = {SIZE_NONE, SIZE_NONE};
+    for (int i = 0; i < layers->count; i++) {
+        const struct layer *layer = &layers->items[i];
+        struct size size;
+        if (layer->limits[LAYER_HOST_LIMIT] &&
+            !size_parse(span_of(layer->limits[LAYER_HOST_LIMIT]), &size))
+            smallest[layer->observe] = min_u64(smallest[layer->observe], size.bytes);
+    }
+    *observes = smallest[false] == SIZE_NONE;
+    return smallest[*observes];
 }

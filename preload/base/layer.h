@@ -4,15 +4,18 @@
 #define VRAMCAP_LAYER_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 enum {
     LAYER_MAX = 16,
-    LAYER_SCOPES = 3,
+    LAYER_SCOPES = 3, /* of GPU limits */
+    LAYER_HOST_LIMIT = LAYER_SCOPES,
+    LAYER_LIMITS,
 };
 
 struct layer {
     const char *job;                  /* whose processes share its job limit */
-    const char *limits[LAYER_SCOPES]; /* by enum log_scope; null where unset */
+    const char *limits[LAYER_LIMITS]; /* by option; null where unset */
     const char *visible;              /* CUDA_VISIBLE_DEVICES when it was set; null if unset */
     bool observe;
     bool spare_managed;
@@ -40,5 +43,8 @@ bool layers_enforce(const struct layers *layers);
 bool layers_enforce_shared(const struct layers *layers);
 bool layers_follow(const struct layers *layers);
 bool layers_charge_managed(const struct layers *layers, bool if_none);
+
+/* The smallest, an enforced one before one that is observed; or SIZE_NONE. */
+uint64_t layers_host_limit(const struct layers *layers, bool *observes);
 
 #endif

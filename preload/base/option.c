@@ -10,6 +10,8 @@ const struct option_row option_rows[OPTION_COUNT] = {
                           "the same for all of the job's processes together"},
     [OPTION_USER_LIMIT] = {"user-limit", "VRAMCAP_USER_LIMIT", "SIZE",
                            "the same for all of your wrapped jobs together"},
+    [OPTION_HOST_LIMIT] = {"host-limit", "VRAMCAP_HOST_LIMIT", "SIZE",
+                           "host memory that the job really uses"},
     [OPTION_OBSERVE] = {"observe", "VRAMCAP_OBSERVE", "",
                         "refuse nothing; record what would have been refused"},
     [OPTION_MANAGED] = {"managed", "VRAMCAP_MANAGED", "charge|log",
@@ -24,10 +26,17 @@ const struct option_row option_rows[OPTION_COUNT] = {
                           "where shared quotas live (default: /dev/shm)"},
     [OPTION_NO_FOLLOW] = {"no-follow", "VRAMCAP_NO_FOLLOW", "",
                           "leave children that get a fresh environment uncapped"},
+    [OPTION_POLICY] = {"policy", "VRAMCAP_POLICY", "FILE",
+                       "a policy file, beside /etc/vramcap.conf"},
     [OPTION_QUIET] = {"quiet", "VRAMCAP_QUIET", "", "no summary at the end"},
     [OPTION_JOB] = {"", "VRAMCAP_JOB", "NAME", ""},
     [OPTION_INHERITED] = {"", "VRAMCAP_INHERITED", "LAYERS", ""},
     [OPTION_SCHEDULER_JOB] = {"", "VRAMCAP_SCHEDULER_JOB", "ID", ""},
+    [OPTION_LAUNCHER] = {"", "VRAMCAP_LAUNCHER", "PID", ""},
+    [OPTION_LIFT] = {"", "VRAMCAP_LIFT", "BYTES", ""},
+    [OPTION_LOG_READERS] = {"", "VRAMCAP_LOG_READERS", "WHO", ""},
+    [OPTION_HOST_GRACE] = {"", "VRAMCAP_HOST_GRACE", "SECONDS", ""},
+    [OPTION_ERROR] = {"", "VRAMCAP_ERROR", "TEXT", ""},
 };
 
 const char *option_entry_value(const char *entry, const char *name)

@@ -5,9 +5,10 @@
 #include <stdbool.h>
 
 enum option_id {
-    OPTION_LIMIT, /* the limits come first, in the order of enum log_scope */
+    OPTION_LIMIT, /* the limits come first, those for GPUs in the order of enum log_scope */
     OPTION_JOB_LIMIT,
     OPTION_USER_LIMIT,
+    OPTION_HOST_LIMIT,
     OPTION_OBSERVE,
     OPTION_MANAGED,
     OPTION_LOG,
@@ -16,12 +17,18 @@ enum option_id {
     OPTION_RECORD,
     OPTION_STATE_DIR,
     OPTION_NO_FOLLOW,
+    OPTION_POLICY,
     OPTION_QUIET,
     OPTION_FLAG_COUNT,
     /* Variables with no flag, by which a process tells its children about the job. */
     OPTION_JOB = OPTION_FLAG_COUNT,
     OPTION_INHERITED,
     OPTION_SCHEDULER_JOB,
+    OPTION_LAUNCHER,
+    OPTION_LIFT, /* the soft address-space limit that a host limit stands in for */
+    OPTION_LOG_READERS,
+    OPTION_HOST_GRACE,
+    OPTION_ERROR, /* why the set-up failed; CUDA then does not start */
     OPTION_COUNT,
 };
 

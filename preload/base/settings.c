@@ -15,8 +15,7 @@ enum {
     QUOTED_MAX = 100
 };
 
-static bool fail(struct settings *settings, const char *format, ...) PRINTF_LIKE(2);
-static bool fail(struct settings *settings, const char *format, ...)
+bool settings_fail(struct settings *settings, const char *format, ...)
 {
     if (!*settings->error) {
         va_list arguments;
@@ -30,9 +29,9 @@ static bool fail(struct settings *settings, const char *format, ...)
 static bool reject_text(struct settings *settings, const char *dashes, const char *source,
                         struct span text, const char *why)
 {
-    return fail(settings, "%s%s: cannot use \"%.*s%s\": %s", dashes, source,
-                (int)min_u64(text.length, QUOTED_MAX), text.start,
-                text.length > QUOTED_MAX ? "..." : "", why);
+    return settings_fail(settings, "%s%s: cannot use \"%.*s%s\": %s", dashes, source,
+                         (int)min_u64(text.length, QUOTED_MAX), text.start,
+                         text.length > QUOTED_MAX ? "..." : "", why);
 }
 
 static void reject(struct settings *settings, enum option_id id, const char *why)
@@ -53,7 +52,7 @@ static char *keep(struct settings *settings, const char *format, ...)
     va_end(arguments);
     if (length >= 0)
         return text;
-    fail(settings, "no memory to read the settings");
+    settings_fail(settings, "no memory to read the settings");
     return NULL;
 }
 
@@ -76,7 +75,7 @@ static void drop_other_jobs_settings(struct settings *settings)
         layers_parse(&layers, text);
     for (int id = 0; id < OPTION_COUNT; id++) {
         /* A limit that the other job did not have was meant for this one. */
-        if (id < LAYER_SCOPES && !layers_contain(&layers, id, settings->values[id]))
+        if (id < LAYER_LIMITS && !layers_contain(&layers, id, settings->values[id]))
             continue;
         settings->values[id] = NULL;
         option_unsetenv(option_rows[id].variable);
@@ -99,7 +98,8 @@ void settings_read_environment(struct settings *settings)
         settings->values[OPTION_SCHEDULER_JOB] = now;
 }
 
-bool settings_check_limit(struct settings *settings, const char *source, const char *limit)
+bool settings_check_limit(struct settings *settings, enum option_id id, const char *source,
+                          const char *limit)
 {
     struct span rest = span_of(limit);
     if (rest.length > LIMIT_TEXT_MAX)
@@ -107,6 +107,9 @@ bool settings_check_limit(struct settings *settings, const char *source, const c
     while (rest.start) {
         struct limit_item item;
         const char *why = limit_next(&rest, &item);
+        if (!why && id == OPTION_HOST_LIMIT &&
+            (item.target != LIMIT_EVERY_GPU || item.size.share || rest.start))
+            why = "write one plain size, such as 16G";
         if (why)
             return reject_text(settings, "", source,
                                item.text.length ? item.text : span_trim(span_of(limit)), why);
@@ -117,26 +120,51 @@ bool settings_check_limit(struct settings *settings, const char *source, const c
 bool settings_add_layer(struct settings *settings, const struct layer *layer)
 {
     struct layer real = *layer;
-    for (int scope = 0; scope < LAYER_SCOPES; scope++)
+    for (int scope = 0; scope < LAYER_LIMITS; scope++)
         if (real.limits[scope] && span_is(span_trim(span_of(real.limits[scope])), "none"))
             real.limits[scope] = NULL;
     if (!layers_add(&settings->layers, &real))
-        return fail(settings, "limits are nested more than %d deep", LAYER_MAX);
+        return settings_fail(settings, "limits are nested more than %d deep", LAYER_MAX);
     settings->charge_managed =
         layers_charge_managed(&settings->layers, !settings->own.spare_managed);
     return true;
 }
 
+int settings_truth(const char *text)
+{
+    static const char words[][6] = {"0", "1", "no", "yes", "false", "true", "off", "on", ""};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (span_is(span_trim(span_of(text)), words[i]))
+            return (int)(i % 2);
+    return -1;
+}
+
 static bool parse_switch(struct settings *settings, enum option_id id)
 {
-    static const char *const words[] = {"0", "1", "no", "yes", "false", "true", "off", "on", ""};
-    if (!settings->values[id])
-        return false;
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (span_is(span_trim(span_of(settings->values[id])), words[i]))
-            return i % 2;
-    reject(settings, id, "write 1 or 0");
-    return false;
+    int truth = settings->values[id] ? settings_truth(settings->values[id]) : 0;
+    if (truth < 0)
+        reject(settings, id, "write yes or no");
+    return truth > 0;
+}
+
+static unsigned parse_log_readers(struct settings *settings)
+{
+    const char *value = settings->values[OPTION_LOG_READERS];
+    struct span word = span_trim(span_of(value ? value : "owner"));
+    unsigned bits = span_is(word, "all") ? 044 : span_is(word, "group") ? 040 : 0;
+    if (!bits && !span_is(word, "owner"))
+        reject(settings, OPTION_LOG_READERS, "write owner, group or all");
+    return bits;
+}
+
+static uint64_t parse_host_grace(struct settings *settings)
+{
+    const char *value = settings->values[OPTION_HOST_GRACE];
+    char *end = NULL;
+    uint64_t seconds = value ? strtoull(value, &end, 10) : SETTINGS_HOST_GRACE;
+    if (value && (end == value || span_trim(span_of(end)).length || seconds > 3600))
+        reject(settings, OPTION_HOST_GRACE, "write a number of seconds, up to 3600");
+    return seconds * SECOND;
 }
 
 static bool parse_spare_managed(struct settings *settings)
@@ -226,14 +254,14 @@ static void parse_layers(struct settings *settings)
     settings->inherited_count = settings->layers.count;
 
     struct layer layer = settings->own;
-    for (int scope = 0; scope < LAYER_SCOPES; scope++) {
+    for (int scope = 0; scope < LAYER_LIMITS; scope++) {
         for (int i = 0; i < settings->inherited_count; i++)
             if (settings->layers.items[i].limits[scope])
-                settings_check_limit(settings, option_rows[OPTION_INHERITED].variable,
+                settings_check_limit(settings, scope, option_rows[OPTION_INHERITED].variable,
                                      settings->layers.items[i].limits[scope]);
         const char *value = settings->values[scope];
         if (value && !layers_contain(&settings->layers, scope, value) &&
-            settings_check_limit(settings, option_rows[scope].variable, value))
+            settings_check_limit(settings, scope, option_rows[scope].variable, value))
             layer.limits[scope] = value;
     }
     settings_add_layer(settings, &layer);
@@ -241,6 +269,8 @@ static void parse_layers(struct settings *settings)
 
 bool settings_parse(struct settings *settings)
 {
+    if (settings->values[OPTION_ERROR])
+        settings_fail(settings, "%s", settings->values[OPTION_ERROR]);
     const char *visible = option_getenv("CUDA_VISIBLE_DEVICES");
     const char *job = parse_job(settings);
     settings->job = job ? job : "unnamed";
@@ -254,7 +284,9 @@ bool settings_parse(struct settings *settings)
     parse_layers(settings);
     if (!parse_switch(settings, OPTION_NO_LOG))
         settings->log_dir = parse_folder(settings, OPTION_LOG, "vramcap-logs");
-    settings->state_dir = parse_folder(settings, OPTION_STATE_DIR, "/dev/shm");
+    settings->state_dir = parse_folder(settings, OPTION_STATE_DIR, SETTINGS_STATE_DIR);
+    settings->log_readers = parse_log_readers(settings);
+    settings->host_grace = parse_host_grace(settings);
     settings->log_max = parse_log_max(settings);
     settings->record = parse_record(settings);
     settings->quiet = parse_switch(settings, OPTION_QUIET);

@@ -6,8 +6,12 @@
 
 #include "base/layer.h"
 #include "base/option.h"
+#include "base/util.h"
+
+#define SETTINGS_STATE_DIR "/dev/shm"
 
 enum {
+    SETTINGS_HOST_GRACE = 10,
     RECORD_NATIVE = 1,
     RECORD_PYTHON = 2,
     RECORD_TENSORS = 4,
@@ -26,6 +30,8 @@ struct settings {
     const char *log_dir; /* absolute; null for no log */
     const char *state_dir;
     uint64_t log_max;
+    unsigned log_readers; /* the read bits for group and others */
+    uint64_t host_grace;
     unsigned record;
     bool charge_managed;
     bool quiet;
@@ -40,7 +46,14 @@ void settings_read_environment(struct settings *settings);
 bool settings_parse(struct settings *settings);
 
 /* Checks a limit given as `source` (a flag or variable name). */
-bool settings_check_limit(struct settings *settings, const char *source, const char *limit);
+bool settings_check_limit(struct settings *settings, enum option_id id, const char *source,
+                          const char *limit);
+
+/* Sets `error` unless it is set already. Returns false. */
+bool settings_fail(struct settings *settings, const char *format, ...) PRINTF_LIKE(2);
+
+/* 1 for yes, on and the like; 0 for their opposites; else -1. */
+int settings_truth(const char *text);
 
 bool settings_add_layer(struct settings *settings, const struct layer *layer);
 

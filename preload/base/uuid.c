@@ -6,7 +6,7 @@ static const char hex[16] = "0123456789abcdef";
 
 static unsigned digit_at(const struct uuid *uuid, unsigned index)
 {
-    return uuid->bytes[index / 2] >> (index % 2 ? 0 : 4) & 0xfU;
+    return (unsigned)uuid->bytes[index / 2] >> (index % 2 ? 0 : 4) & 0xfU;
 }
 
 unsigned uuid_parse(struct span text, struct uuid *uuid)

@@ -1,5 +1,6 @@
 #include "hooks/context.h"
 
+#include "hooks/address_space.h"
 #include "hooks/books.h"
 #include "hooks/deferred.h"
 #include "hooks/first_use.h"
@@ -16,6 +17,7 @@ struct context {
 static struct table created;
 static struct table green;
 static atomic_bool has_created;
+static THREAD_LOCAL uint64_t size_before_creation;
 
 static struct device *device_in(const struct table *table, const void *handle)
 {
@@ -101,6 +103,7 @@ static bool create_begin(struct watch *watch, CUdevice ordinal)
         return false;
     stack_attach();
     watch_begin(watch, device, WATCH_UNDOABLE);
+    size_before_creation = address_space_size();
     return true;
 }
 
@@ -111,6 +114,7 @@ static bool create_end(struct watch *watch, CUresult result)
         watch_cancel(watch);
         return true;
     }
+    address_space_note("creating a context", size_before_creation);
     return watch_end(watch);
 }
 

@@ -55,6 +55,14 @@ static void prepare(void)
     offer(OPTION_LOG, settings->log_dir, IF_MISSING);
     offer(OPTION_NO_LOG, settings->log_dir ? NULL : "1", IF_MISSING);
     offer(OPTION_LOG_MAX, settings->values[OPTION_LOG_MAX], IF_MISSING);
+    offer(OPTION_LOG_READERS, settings->values[OPTION_LOG_READERS], IF_MISSING);
+    offer(OPTION_LAUNCHER, settings->values[OPTION_LAUNCHER], IF_MISSING);
+    offer(OPTION_LIFT, settings->values[OPTION_LIFT], IF_MISSING);
+    bool observes;
+    char grace[24];
+    snprintf(grace, sizeof grace, "%u", (unsigned)(settings->host_grace / SECOND));
+    offer(OPTION_HOST_GRACE,
+          layers_host_limit(&settings->layers, &observes) != UINT64_MAX ? grace : NULL, ALWAYS);
     offer(OPTION_RECORD, settings->values[OPTION_RECORD], IF_MISSING);
 }
 

@@ -8,8 +8,11 @@
 #include "base/message.h"
 #include "base/proc.h"
 #include "base/shield.h"
+#include "hooks/address_space.h"
 #include "hooks/device.h"
 #include "hooks/driver.h"
+#include "host/measure.h"
+#include "host/sampler.h"
 #include "record/log.h"
 #include "record/mark.h"
 #include "stacks/stack.h"
@@ -24,6 +27,7 @@ enum {
 
 static atomic_bool is_started;
 static bool is_forked;
+static bool has_opened_log;
 static int exit_status = -1;
 static char *_Atomic unknown_call;
 
@@ -45,6 +49,7 @@ bool process_is_limited(void)
 static void after_fork_in_child(void)
 {
     is_forked = is_started;
+    has_opened_log = false;
     log_forget();
     quota_forget();
     device_forget_all();
@@ -84,6 +89,7 @@ static void note_exit_status(int status, void *nothing)
 {
     (void)nothing;
     exit_status = status & 0xff;
+    measure_and_log_self();
 }
 
 static void open_log(void)
@@ -99,14 +105,24 @@ static void open_log(void)
     shield_end(&shield);
 }
 
-void process_start(void)
+/* Returns whether the driver had started already. */
+static bool open_log_once(bool starts)
 {
     process_guard_fork();
     account_lock();
-    if (!is_started)
+    bool had_started = is_started;
+    if (!has_opened_log)
         open_log();
-    is_started = true;
+    has_opened_log = true;
+    is_started |= starts;
     account_unlock();
+    return had_started;
+}
+
+void process_start(void)
+{
+    if (!open_log_once(true))
+        sampler_start_if_unsupervised();
     note_unknown_call();
     stack_attach();
 }
@@ -136,18 +152,30 @@ CUresult hook_cuInit(unsigned flags)
 {
     if (!may_start())
         return CUDA_ERROR_INVALID_VALUE;
+    if (is_started)
+        return driver.cuInit(flags);
+    bool is_limited = address_space_is_limited();
+    if (is_limited) {
+        open_log_once(false);
+        address_space_warn();
+    }
+    uint64_t before = address_space_size();
     CUresult result = driver.cuInit(flags);
-    if (result == CUDA_SUCCESS && !is_started)
+    if (is_limited)
+        address_space_explain(result);
+    if (result == CUDA_SUCCESS) {
+        open_log_once(false);
+        address_space_note("cuInit", before);
         process_start();
+        measure_and_log_self();
+    }
     return result;
 }
 
 /* The log stays open, since other threads and later destructors may still free. */
 __attribute__((destructor)) static void at_exit(void)
 {
-    if (!is_started || is_forked)
-        return;
-    log_state_if_safe(exit_status < 0 ? LOG_STATE_EXITING : LOG_STATE_EXITED,
-                      (uint32_t)exit_status);
-    quota_leave();
+    log_state(exit_status < 0 ? LOG_STATE_EXITING : LOG_STATE_EXITED, (uint32_t)exit_status);
+    if (process_is_started())
+        quota_leave();
 }

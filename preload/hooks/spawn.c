@@ -57,7 +57,7 @@ __attribute__((constructor)) static void prepare(void)
 static int exec_failed(int result)
 {
     int saved = errno;
-    log_state_if_safe(LOG_STATE_RUNNING, 0);
+    log_state(LOG_STATE_RUNNING, 0);
     errno = saved;
     return result;
 }
@@ -66,7 +66,7 @@ static int exec_by(exec_function *const *function, const char *path, char *const
                    char *const environment[])
 {
     MEND(environment);
-    log_state_if_safe(LOG_STATE_EXEC, 0);
+    log_state(LOG_STATE_EXEC, 0);
     return exec_failed((*function)(path, arguments, environment));
 }
 
@@ -93,7 +93,7 @@ EXPORTED int execvp(const char *file, char *const arguments[])
 EXPORTED int fexecve(int descriptor, char *const arguments[], char *const environment[])
 {
     MEND(environment);
-    log_state_if_safe(LOG_STATE_EXEC, 0);
+    log_state(LOG_STATE_EXEC, 0);
     return exec_failed(real.fexecve(descriptor, arguments, environment));
 }
 
@@ -101,7 +101,7 @@ EXPORTED int execveat(int folder, const char *path, char *const arguments[],
                       char *const environment[], int flags)
 {
     MEND(environment);
-    log_state_if_safe(LOG_STATE_EXEC, 0);
+    log_state(LOG_STATE_EXEC, 0);
     return exec_failed((int)syscall(SYS_execveat, folder, path, arguments, environment, flags));
 }
 

@@ -11,6 +11,7 @@
 #include "base/proc.h"
 #include "base/shield.h"
 #include "base/size.h"
+#include "base/thread.h"
 #include "record/log_file.h"
 
 /* Always kept free for the note that says why the log stopped. */
@@ -104,29 +105,19 @@ void log_flush(void)
     pthread_mutex_unlock(&lock);
 }
 
-static void *flush_in_time(void *nothing)
+static void flush_in_time(void)
 {
     while (log_is_on()) {
         nanosleep(&(struct timespec){.tv_nsec = (long)(250 * MILLISECOND)}, NULL);
         log_flush();
     }
-    return nothing;
 }
 
 void log_flush_soon(void)
 {
     static atomic_flag has_thread;
-    if (!log_is_on() || file.is_mapped || atomic_flag_test_and_set(&has_thread))
-        return;
-    /* The thread inherits this mask, and so never takes a signal that was meant for the job. */
-    sigset_t all;
-    sigset_t old;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    if (pthread_create(&thread, NULL, flush_in_time, NULL) == 0)
-        pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    if (log_is_on() && !file.is_mapped && !atomic_flag_test_and_set(&has_thread))
+        thread_start(flush_in_time);
 }
 
 uint64_t log_size(void)
@@ -149,14 +140,7 @@ void log_note(enum log_note_code code, const char *format, ...)
     log_flush();
 }
 
-void log_state(enum log_state_code code, uint32_t value)
-{
-    struct log_state state = {clock_now(), code, value};
-    LOG_RECORD(LOG_STATE, LOG_GPU_NONE, state);
-    log_flush();
-}
-
-void log_state_if_safe(enum log_state_code code, uint32_t value)
+void log_write_if_safe(enum log_type type, const void *body, size_t size)
 {
     if (!log_is_on() || getpid() != owner)
         return;
@@ -165,11 +149,16 @@ void log_state_if_safe(enum log_state_code code, uint32_t value)
             return;
         shield_pause(MILLISECOND);
     }
-    struct log_state state = {clock_now(), code, value};
     if (is_on)
-        append(LOG_STATE, LOG_GPU_NONE, &state, sizeof state, NULL, 0);
+        append(type, LOG_GPU_NONE, body, size, NULL, 0);
     flush();
     pthread_mutex_unlock(&lock);
+}
+
+void log_state(enum log_state_code code, uint32_t value)
+{
+    log_write_if_safe(LOG_STATE, &(struct log_state){clock_now(), code, value},
+                      sizeof(struct log_state));
 }
 
 void log_forget(void)
@@ -231,7 +220,7 @@ void log_open(const struct settings *settings, enum log_role role, uint64_t toke
     char *folder;
     if (asprintf(&folder, "%s/%s", settings->log_dir, settings->job) < 0)
         folder = NULL;
-    if (folder && log_file_create(&file, folder, name, &header)) {
+    if (folder && log_file_create(&file, folder, name, settings->log_readers, &header)) {
         most = settings->log_max;
         owner = getpid();
         is_launcher = role == LOG_ROLE_LAUNCHER;

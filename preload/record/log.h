@@ -24,8 +24,6 @@ void log_write(enum log_type type, uint16_t gpu, const void *body, size_t body_s
 /* Records a sentence for the report; only the first for each code is kept. */
 void log_note(enum log_note_code code, const char *format, ...) PRINTF_LIKE(2);
 
-void log_state(enum log_state_code code, uint32_t value);
-
 /* Makes the records so far safe from SIGKILL. It costs nothing on a local disk. */
 void log_flush(void);
 
@@ -35,9 +33,10 @@ void log_flush_soon(void);
 
 uint64_t log_size(void);
 
-/* For exec, which may be called from a signal handler or a vfork child: records the state only if
- * this is the log's own process and the log is free. */
-void log_state_if_safe(enum log_state_code code, uint32_t value);
+/* For exec and exit, which may be called from a signal handler or a vfork child: these write and
+ * flush only if this is the log's own process and the log is free. */
+void log_write_if_safe(enum log_type type, const void *body, size_t size);
+void log_state(enum log_state_code code, uint32_t value);
 
 /* In a forked child, which must not write to its parent's log. */
 void log_forget(void);

@@ -88,19 +88,21 @@ static bool close_after(int descriptor, bool succeeded)
     return succeeded;
 }
 
-bool log_file_create(struct log_file *file, const char *folder, const char *name,
+bool log_file_create(struct log_file *file, const char *folder, const char *name, unsigned readers,
                      const struct log_header *header)
 {
     *file = (struct log_file){.start = sizeof *header, .end = sizeof *header};
     int descriptor = make_folders(folder) ? create_unique(file, folder, name) : -1;
     if (descriptor < 0)
         return false;
+    if (readers)
+        chmod(folder, 0700 | readers | readers >> 2);
     struct {
         struct log_header header;
         struct log_head end;
     } first = {.header = *header};
     struct stat status = {0};
-    bool written = fchmod(descriptor, 0600) == 0 || errno == EPERM || errno == ENOTSUP;
+    bool written = fchmod(descriptor, 0600 | readers) == 0 || errno == EPERM || errno == ENOTSUP;
     written = written && fstat(descriptor, &status) == 0 &&
               write_all(descriptor, (const char *)&first, sizeof first, 0);
     file->inode = status.st_ino;

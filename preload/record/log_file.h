@@ -19,8 +19,8 @@ struct log_file {
     uint64_t end;    /* the file offset after the last record */
 };
 
-/* Makes `folder` if need be, and a new file in it. */
-bool log_file_create(struct log_file *file, const char *folder, const char *name,
+/* Makes `folder` if need be, and a new file in it. `readers` are read bits for group and others. */
+bool log_file_create(struct log_file *file, const char *folder, const char *name, unsigned readers,
                      const struct log_header *header);
 
 /* Zeroed room for a record of `size` bytes. The caller fills it and advances `end`. */

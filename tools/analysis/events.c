@@ -1,6 +1,7 @@
 #include "analysis/events.h"
 
 #include "analysis/holdings.h"
+#include "analysis/host.h"
 
 enum {
     MARKS_MAX = 100000
@@ -10,6 +11,7 @@ bool event_has_time(const struct record *record)
 {
     return record->size >= sizeof(uint64_t) &&
            (record->type == LOG_GPU || record->type == LOG_STATE || record->type == LOG_MARK ||
+            record->type == LOG_HOST || record->type == LOG_HOST_TOTAL ||
             (record->type >= LOG_ALLOC && record->type <= LOG_PEERS));
 }
 
@@ -113,7 +115,10 @@ static bool apply_note(struct process *process, const struct record *record)
     const char *text = record_text(record, sizeof *body);
     if (!text)
         return false;
-    job_note(process->job, text);
+    if (body->code == LOG_NOTE_ADDRESS_FAILURE)
+        process->start_failure = must(strdup(text));
+    else
+        job_note(process->job, text);
     process->log_stopped |= body->code == LOG_NOTE_LOG_STOPPED;
     process->tensors_stopped |= body->code == LOG_NOTE_TENSORS_STOPPED;
     return true;
@@ -170,6 +175,10 @@ bool event_apply(struct process *process, const struct record *record)
                apply_to_gpu(process->usages[record->gpu], record);
     case LOG_NOTE:
         return apply_note(process, record);
+    case LOG_HOST:
+    case LOG_HOST_TOTAL:
+    case LOG_RESERVATION:
+        return host_apply(process, record);
     case LOG_MARK:
         return apply_mark(process, record_text(record, sizeof(struct log_mark)));
     case LOG_STATE:

@@ -142,6 +142,11 @@ enum ending {
     ENDING_SIGNALLED,
 };
 
+struct evidence {
+    const char *name;
+    uint64_t value;
+};
+
 struct process {
     struct job *job;
     struct reader reader;
@@ -161,6 +166,8 @@ struct process {
     bool log_stopped;
     bool tensors_stopped;
     const char *last_mark;
+    LIST(struct evidence) reservations; /* of address space, by driver call */
+    const char *start_failure;
 
     struct record next; /* its next record that has a time */
 };
@@ -187,14 +194,10 @@ struct mark {
     const char *label;
 };
 
-struct evidence {
-    const char *name;
-    uint64_t value;
-};
-
 struct finding {
     const char *kind;
-    struct usage *usage;
+    struct usage *usage; /* null for a finding about the host */
+    uint32_t pid;
     const struct stack *stack;
     const char *text;
     const char *advice;
@@ -209,6 +212,28 @@ struct request {
     const char *basis;
 };
 
+/* A process as the sampler saw it, through all its program images. */
+struct task {
+    struct entry entry;
+    const char *host;
+    uint64_t start;
+    bool has_log;
+    struct log_host last;
+    struct log_host widest; /* the sample with the most address space */
+    uint64_t virtual_peak;
+    uint64_t resident_peak;
+    uint64_t reserved_peak;
+    uint64_t proportional_peak;
+    uint64_t swapped_peak;
+    uint64_t pinned_peak;
+};
+
+struct host_memory {
+    uint64_t used_peak;
+    uint64_t limit; /* 0 for none */
+    struct log_host_total stop;
+};
+
 struct job {
     const char *name;
     LIST(struct process *) processes; /* by start; launchers are not among them */
@@ -219,6 +244,9 @@ struct job {
     LIST(struct mark) marks;
     LIST(struct finding *) findings;
     struct request request;
+    struct table tasks;
+    struct host_memory host;
+    bool skips_names; /* and so findings; set beforehand, where only totals are wanted */
     uint64_t start;
     uint64_t end;
     enum ending ending;

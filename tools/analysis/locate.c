@@ -3,10 +3,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "analysis/reader.h"
 #include "base/message.h"
 #include "base/text.h"
+#include "schedulers/site.h"
 
 static int is_log(const struct dirent *entry)
 {
@@ -107,4 +109,25 @@ bool locate_logs(const char *path, struct paths *paths)
         add_once(paths, *log);
     free(found.list.items);
     return found.list.count;
+}
+
+bool locate_jobs(const char *folder, struct paths *jobs)
+{
+    if (access(folder, R_OK | X_OK) != 0) {
+        message("cannot read %s: %s", folder, strerror(errno));
+        return false;
+    }
+    struct paths all = list_folder(folder, is_other);
+    LIST_ADD(all.list, must(strdup(folder)));
+    LIST_EACH(path, all.list)
+        if (start_of(*path))
+            LIST_ADD(jobs->list, must(strdup(*path)));
+    free_paths(all);
+    return true;
+}
+
+const char *locate_usual_folder(void)
+{
+    const char *folder = site_setting(OPTION_LOG);
+    return folder && *folder ? folder : "vramcap-logs";
 }

@@ -145,6 +145,7 @@ bool replay_job(struct job *job, const struct paths *logs)
     play(job, &queue);
     free(queue.list.items);
     summary_complete(job);
-    findings_complete(job);
+    if (!job->skips_names)
+        findings_complete(job);
     return true;
 }

@@ -1,5 +1,6 @@
 #include "analysis/summary.h"
 
+#include "analysis/host.h"
 #include "base/proc.h"
 
 static bool is_running(const struct process *process)
@@ -20,7 +21,12 @@ static void complete_process(struct process *process)
 {
     if (process->ending == ENDING_UNRECORDED && is_running(process))
         process->ending = ENDING_RUNNING;
+    struct task *task = host_task_of(process);
+    if (task)
+        task->has_log = true;
     TABLE_EACH(struct site, site, &process->sites) {
+        if (process->job->skips_names)
+            break;
         site->stack = stack_tree_resolve(&process->stacks, site->stack_id);
         if (!site->usage->framework && site->layer == LAYER_DRIVER &&
             site->kind != LOG_KIND_OVERHEAD)
@@ -35,7 +41,7 @@ static void complete_process(struct process *process)
 
 static void resolve_refusal(struct refusal *refusal)
 {
-    if (refusal->time)
+    if (refusal->time && !refusal->usage->process->job->skips_names)
         refusal->stack =
             stack_tree_resolve(&refusal->usage->process->stacks, refusal->record.stack);
 }
@@ -43,7 +49,7 @@ static void resolve_refusal(struct refusal *refusal)
 static void add_usage(struct card *card, struct usage *usage)
 {
     resolve_refusal(&usage->last_refusal);
-    if (!usage->framework && usage->last_refusal.time)
+    if (!usage->framework && usage->last_refusal.stack)
         usage->framework = framework_of(usage->last_refusal.stack);
     for (unsigned scope = 0; scope < COUNT_OF(card->limits); scope++) {
         if (usage->limits[scope] < card->limits[scope]) {

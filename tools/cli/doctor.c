@@ -21,7 +21,8 @@ enum {
 };
 
 static const char help[] =
-    "usage: vramcap doctor [--state-dir DIR]\n\n"
+    "usage: vramcap doctor [--state-dir DIR] [--policy FILE]\n\n"
+    "Checks the policy, and shows where each limit that would apply here comes from.\n"
     "Finds the driver, then tries each way of taking GPU memory under a small cap, on the first\n"
     "visible GPU. It needs 1 GiB free beside a context, and exits with 1 if a check fails. The\n"
     "output names no user, host or GPU serial, so it can be pasted into a bug report.\n\n"
@@ -102,7 +103,7 @@ static void put_row(struct doctor *doctor, const char *name, enum probe_result r
     doctor->counts[result]++;
     terminal_put(result == PROBE_FAILED ? STYLE_ALARM : STYLE_PLAIN, "%-8s", words[result]);
     terminal_line(STYLE_PLAIN, "%-24s%s", name, detail);
-    if (result == PROBE_FAILED || result == PROBE_WARNING)
+    if (remedy && (result == PROBE_FAILED || result == PROBE_WARNING))
         terminal_paragraph(STYLE_STRONG, 32, remedy);
 }
 
@@ -148,6 +149,47 @@ static void examine(struct doctor *doctor)
     try_all(doctor, probe_checks, probe_check_count, context + PROBE_ROOM);
 }
 
+static void put_limit(struct doctor *doctor, enum option_id option, const char *value,
+                      const char *source)
+{
+    put_row(doctor, alloc_text("--%s", option_rows[option].flag), PROBE_OK,
+            alloc_text("%s, from %s", value, source), NULL);
+}
+
+static bool check_settings(struct doctor *doctor)
+{
+    static struct settings settings;
+    static struct site_rules site;
+    settings_read_environment(&settings);
+    const char *error = site_read(&site, &settings);
+    bool is_sound = !error && settings_parse(&settings);
+    int before_site = settings.layers.count;
+    if (!is_sound || !site_add_limits(&site, &settings, false)) {
+        put_row(doctor, error ? "policy" : "settings", PROBE_FAILED, error ? error : settings.error,
+                "CUDA will not start in a wrapped job until this is corrected.");
+        return false;
+    }
+    const char *state = site.is_off ? "; it is off, or you are exempt"
+                        : policy_switch(&site.policy, OPTION_OBSERVE, false) ? "; it only observes"
+                                                                             : "";
+    put_row(doctor, "policy", PROBE_OK,
+            site.policy.path ? alloc_text("%s%s", site.policy.path, state) : "there is none", NULL);
+    if (site.job.scheduler)
+        put_row(doctor, "scheduler", site.warning ? PROBE_WARNING : PROBE_OK,
+                site.warning ? site.warning : site.job.name,
+                "Check that its client commands work on this node, or set scheduler_bin in the "
+                "policy.");
+    for (int i = 0; i < before_site; i++)
+        for (int option = 0; option < LAYER_LIMITS; option++)
+            if (settings.layers.items[i].limits[option])
+                put_limit(doctor, option, settings.layers.items[i].limits[option],
+                          i < settings.inherited_count ? "the enclosing job"
+                                                       : option_rows[option].variable);
+    LIST_EACH(origin, site.origins)
+        put_limit(doctor, origin->option, origin->value, origin->source);
+    return true;
+}
+
 static void run_if_named(const struct probe *probes, size_t count, const char *name)
 {
     for (const struct probe *probe = probes; probe < probes + count; probe++) {
@@ -176,6 +218,7 @@ static int run_probe(const char *name)
 int command_doctor(int count, char **arguments)
 {
     static const struct option flags[] = {{"state-dir", required_argument, NULL, 's'},
+                                          {"policy", required_argument, NULL, 'f'},
                                           {"probe", required_argument, NULL, 'p'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
@@ -183,6 +226,8 @@ int command_doctor(int count, char **arguments)
     for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
         if (flag == 's')
             doctor.state_dir = optarg;
+        else if (flag == 'f')
+            setenv(option_rows[OPTION_POLICY].variable, optarg, 1);
         else
             return flag == 'h' ? command_help(help) : flag == 'p' ? run_probe(optarg) : EXIT_USAGE;
     }
@@ -195,13 +240,10 @@ int command_doctor(int count, char **arguments)
     terminal_line(STYLE_STRONG, "vramcap %s on %s %s %s, glibc %s%s", VRAMCAP_VERSION,
                   system.sysname, system.release, system.machine, gnu_get_libc_version(),
                   proc_has_host_pids() ? "" : ", in a PID namespace");
-    if (*settings_get()->error)
-        put_row(&doctor, "settings", PROBE_FAILED, settings_get()->error,
-                "CUDA will not start in a wrapped job until this is corrected.");
-    else if (setup_library())
-        examine(&doctor);
-    else
+    if (!setup_library())
         return EXIT_FAILURE;
+    if (check_settings(&doctor))
+        examine(&doctor);
     unsigned failed = doctor.counts[PROBE_FAILED];
     terminal_line(failed ? STYLE_ALARM : STYLE_STRONG, "%s: %u ok, %u failed, %u skipped, %s.",
                   failed ? "The cap is NOT confirmed here" : "The cap holds here",

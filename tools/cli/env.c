@@ -6,14 +6,18 @@
 #include "cli/setup.h"
 #include "views/terminal.h"
 
-static void print_variable(const struct variable *variable)
+/* Slurm takes the rest of the line as it is, with no quotes. */
+static void print_variable(const struct variable *variable, bool is_for_slurm)
 {
     if (!variable->value) {
         printf("unset %s\n", variable->name);
         return;
     }
     char *quoted = alloc_zeroed(4 * strlen(variable->value) + 3);
-    text_quote(quoted, variable->value);
+    if (is_for_slurm)
+        text_escape(quoted, 4 * strlen(variable->value) + 1, variable->value, ESCAPE_CONTROLS);
+    else
+        text_quote(quoted, variable->value);
     printf("export %s=%s\n", variable->name, quoted);
     free(quoted);
 }
@@ -26,15 +30,29 @@ int command_env(int count, char **arguments)
         return setup_help("usage: vramcap env [OPTIONS]\n\n"
                           "Prints the set-up of `vramcap run` as export lines, for login shells,\n"
                           "prologs, notebooks and containers.\n\n",
+                          "With --site grid-engine or --site slurm it is a scheduler's wrapper of "
+                          "every job, and\n"
+                          "always succeeds: after an error, CUDA fails to start and says why.\n\n"
                           "Example:\n"
                           "  setup=$(vramcap env --job-limit 8G) && eval \"$setup\"\n");
-    if (outcome != SETUP_READY)
+    const char *site = setup.site_scheduler;
+    if (!site && outcome != SETUP_READY && outcome != SETUP_BAD_POLICY)
         return outcome == SETUP_BAD_USAGE ? EXIT_USAGE : EXIT_FAILURE;
-    if (optind < count) {
+    if (outcome == SETUP_READY && optind < count) {
         message("env runs nothing, so it cannot use \"%s\"; see vramcap run", arguments[optind]);
         return EXIT_USAGE;
     }
+    if (site && strcmp(site, "slurm") != 0 && strcmp(site, "grid-engine") != 0) {
+        message("--site: cannot use \"%s\": write grid-engine or slurm", site);
+        return EXIT_USAGE;
+    }
+    if (site && setup.site.is_off && outcome != SETUP_BAD_POLICY)
+        return EXIT_SUCCESS;
+    if (outcome == SETUP_READY)
+        site_remove_old_logs(&setup.site);
+    else
+        setup_bar_cuda(&setup);
     LIST_EACH(variable, setup.variables)
-        print_variable(variable);
-    return terminal_finish();
+        print_variable(variable, site && strcmp(site, "slurm") == 0);
+    return terminal_finish() || (!site && outcome != SETUP_READY);
 }

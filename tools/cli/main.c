@@ -12,6 +12,7 @@ static const struct {
     {"run", command_run, "run a job, capped and logged"},
     {"env", command_env, "print the same set-up as export lines"},
     {"report", command_report, "explain a finished, killed or running job"},
+    {"jobs", command_jobs, "list many jobs with their requests and peaks"},
     {"top", command_top, "show this node's jobs against their limits"},
     {"doctor", command_doctor, "check whether the cap holds on this machine"},
 };

@@ -57,9 +57,8 @@ static bool parse_moment(const char *typed, struct report_options *options, stru
 
 static bool locate(int count, char **names, struct paths *logs)
 {
-    const char *usual = getenv("VRAMCAP_LOG");
     if (!count)
-        return locate_logs(usual && *usual ? usual : "vramcap-logs", logs);
+        return locate_logs(locate_usual_folder(), logs);
     for (int i = 0; i < count; i++)
         if (!locate_logs(names[i], logs))
             return false;

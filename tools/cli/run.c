@@ -95,9 +95,16 @@ int command_run(int count, char **arguments)
     bool has_log = log_is_on();
     if (!has_log) /* the warning has been given, and each process would repeat it */
         LIST_ADD(setup.variables, (struct variable){option_rows[OPTION_NO_LOG].variable, "1"});
+    LIST_ADD(setup.variables,
+             (struct variable){option_rows[OPTION_LAUNCHER].variable, alloc_text("%d", getpid())});
     setup_apply(&setup);
+    sampler_lift_soft_limit(
+        &setup.settings); /* now, as a framework's libraries alone may not fit */
+    site_remove_old_logs(&setup.site);
+    static struct sampler sampler;
+    sampler_init(&sampler, &setup.settings);
 
-    struct outcome job = supervise(arguments + optind, arguments - 1);
+    struct outcome job = supervise(arguments + optind, arguments - 1, &sampler);
     if (WIFEXITED(job.status))
         log_state(LOG_STATE_JOB_EXITED, (uint32_t)WEXITSTATUS(job.status));
     else

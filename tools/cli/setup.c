@@ -86,7 +86,8 @@ static bool is_present(const struct limit_item *item)
 
 /* A number becomes a UUID, which means the same GPU whatever a child does to the numbering.
  * With no driver here, the library works it out later. */
-static const char *name_of(const struct limit_item *item, const char *source)
+static const char *name_of(struct settings *settings, const struct limit_item *item,
+                           const char *source)
 {
     const char *typed = alloc_text("%.*s", (int)item->text.length, item->text.start);
     if (item->target == LIMIT_EVERY_GPU)
@@ -102,19 +103,20 @@ static const char *name_of(const struct limit_item *item, const char *source)
         return alloc_text("%u=", item->number);
     if ((int)item->number < gpus()->count)
         return alloc_text("%s=", uuid_format("GPU", &gpus()->uuids[item->number]).text);
-    message("%s: cannot use \"%s\": CUDA sees %d here, numbered from 0", source, typed,
-            gpus()->count);
+    settings_fail(settings, "%s: cannot use \"%s\": CUDA sees %d here, numbered from 0", source,
+                  typed, gpus()->count);
     return NULL;
 }
 
 /* Appends the items of a valid `limit` to `list`, without blanks, which some users of the variable
  * would have to quote. A unit on plain bytes keeps the comma after them from looking decimal. */
-static bool append_items(const char **list, const char *limit, const char *source)
+static bool append_items(struct settings *settings, const char **list, const char *limit,
+                         const char *source)
 {
     for (struct span rest = span_of(limit); rest.start;) {
         struct limit_item item;
         limit_next(&rest, &item);
-        const char *name = name_of(&item, source);
+        const char *name = name_of(settings, &item, source);
         if (!name)
             return false;
         char *size = alloc_zeroed(item.size_text.length + 1);
@@ -132,12 +134,11 @@ static bool append_items(const char **list, const char *limit, const char *sourc
 
 static bool take_flag(struct settings *settings, struct layer *flags, int id)
 {
-    if (id < LAYER_SCOPES) {
+    if (id < LAYER_LIMITS) {
         const char *source = alloc_text("--%s", option_rows[id].flag);
-        if (settings_check_limit(settings, source, optarg))
-            return append_items(&flags->limits[id], optarg, source);
-        message("%s", settings->error);
-        return false;
+        return settings_check_limit(settings, id, source, optarg) &&
+               append_items(settings, &flags->limits[id], optarg, source) &&
+               settings_check_limit(settings, id, source, flags->limits[id]);
     }
     settings->values[id] = *option_rows[id].value ? optarg : "1";
     settings->is_flag[id] = true;
@@ -146,10 +147,12 @@ static bool take_flag(struct settings *settings, struct layer *flags, int id)
     return true;
 }
 
-static enum setup_outcome read_flags(struct settings *settings, struct layer *flags, int count,
+static enum setup_outcome read_flags(struct setup *setup, struct layer *flags, int count,
                                      char **arguments)
 {
-    struct option options[OPTION_FLAG_COUNT + 2] = {{"help", no_argument, NULL, 'h'}};
+    struct option options[OPTION_FLAG_COUNT + 3] = {{"help", no_argument, NULL, 'h'}};
+    if (strcmp(arguments[0], "env") == 0)
+        options[OPTION_FLAG_COUNT + 1] = (struct option){"site", required_argument, NULL, 's'};
     for (int id = 0; id < OPTION_FLAG_COUNT; id++)
         options[id + 1] = (struct option){option_rows[id].flag,
                                           *option_rows[id].value ? required_argument : no_argument,
@@ -157,7 +160,9 @@ static enum setup_outcome read_flags(struct settings *settings, struct layer *fl
     for (int option; (option = command_next_option(count, arguments, "+", options)) != -1;) {
         if (option == 'h')
             return SETUP_HELP;
-        if (option == '?' || !take_flag(settings, flags, option - FIRST_FLAG))
+        if (option == 's')
+            setup->site_scheduler = optarg;
+        else if (option == '?' || !take_flag(&setup->settings, flags, option - FIRST_FLAG))
             return SETUP_BAD_USAGE;
     }
     return SETUP_READY;
@@ -194,33 +199,35 @@ static void respect_enclosing_job(struct settings *settings, const char *old_sta
 }
 
 /* The layers that this command adds: one from variables, and one from flags. */
-static bool add_layers(struct settings *settings, const struct layer *flags)
+static bool add_layers(struct setup *setup, const struct layer *flags)
 {
+    struct settings *settings = &setup->settings;
+    /* Under a scheduler the job is wider than this command, and a job limit given here is not. */
+    settings->own.job =
+        setup->site.job.scheduler && !setup->site_scheduler ? new_job_name() : settings->job;
     if (settings->layers.count > settings->inherited_count) {
         struct layer *typed = &settings->layers.items[settings->inherited_count];
-        for (int scope = 0; scope < LAYER_SCOPES; scope++) {
+        typed->job = settings->own.job;
+        for (int scope = 0; scope < LAYER_LIMITS; scope++) {
             const char *limit = typed->limits[scope];
             typed->limits[scope] = NULL;
-            if (limit && !append_items(&typed->limits[scope], limit, option_rows[scope].variable))
+            if (limit &&
+                !append_items(settings, &typed->limits[scope], limit, option_rows[scope].variable))
                 return false;
         }
     }
     struct layer layer = settings->own;
     memcpy(layer.limits, flags->limits, sizeof layer.limits);
-    if (!settings_add_layer(settings, &layer))
-        message("%s", settings->error);
-    return !*settings->error;
+    return settings_add_layer(settings, &layer);
 }
 
-static bool check_quota(const struct settings *settings)
+static bool check_quota(struct settings *settings)
 {
     struct quota_file file;
     if (!layers_enforce_shared(&settings->layers))
         return true;
-    if (!quota_file_open(&file, settings->state_dir, geteuid(), QUOTA_CREATE)) {
-        message(QUOTA_FAILURE, file.error);
-        return false;
-    }
+    if (!quota_file_open(&file, settings->state_dir, geteuid(), QUOTA_CREATE))
+        return settings_fail(settings, QUOTA_FAILURE, file.error);
     quota_file_retire(&file, NULL, 0);
     quota_file_close(&file);
     return true;
@@ -231,7 +238,7 @@ static void list_variables(struct setup *setup, const char *library)
     const struct settings *settings = &setup->settings;
     const char *values[OPTION_COUNT];
     memcpy(values, settings->values, sizeof values);
-    for (int scope = 0; scope < LAYER_SCOPES; scope++) {
+    for (int scope = 0; scope < LAYER_LIMITS; scope++) {
         values[scope] = NULL;
         for (int i = 0; i < settings->layers.count; i++)
             if (settings->layers.items[i].limits[scope])
@@ -239,6 +246,7 @@ static void list_variables(struct setup *setup, const char *library)
     }
     values[OPTION_INHERITED] =
         settings->layers.count ? must(layers_format(&settings->layers)) : NULL;
+    values[OPTION_LAUNCHER] = NULL;
     values[OPTION_LOG] = settings->log_dir;
     values[OPTION_STATE_DIR] = settings->state_dir;
     LIST_ADD(setup->variables, (struct variable){"LD_PRELOAD", preload_with(library)});
@@ -247,29 +255,88 @@ static void list_variables(struct setup *setup, const char *library)
             LIST_ADD(setup->variables, (struct variable){option_rows[id].variable, values[id]});
 }
 
-enum setup_outcome setup_prepare(struct setup *setup, int count, char **arguments)
+/* What a user submitted with the job must not choose the policy or the scheduler; and what the job
+ * got on another node is not its share of this one. */
+static void distrust_submission(struct setup *setup)
 {
-    *setup = (struct setup){0};
+    struct settings *settings = &setup->settings;
+    bool is_slurm = strcmp(setup->site_scheduler, "slurm") == 0;
+    unsetenv(is_slurm ? "JOB_ID" : "SLURM_JOB_ID");
+    if (!settings->is_flag[OPTION_POLICY])
+        settings->values[OPTION_POLICY] = NULL;
+    struct layers all;
+    struct layers kept = {0};
+    const char *inherited = settings->values[OPTION_INHERITED];
+    if (!inherited || !layers_parse(&all, must(strdup(inherited))))
+        return;
+    for (int i = 0; i < all.count; i++) {
+        const char *host = strchr(all.items[i].job, '@');
+        if (!host || strcmp(host + 1, site_host()) == 0)
+            layers_add(&kept, &all.items[i]);
+    }
+    for (int scope = 0; scope < LAYER_LIMITS; scope++)
+        if (layers_contain(&all, scope, settings->values[scope]))
+            settings->values[scope] = NULL;
+    settings->values[OPTION_INHERITED] = must(layers_format(&kept));
+}
+
+static enum setup_outcome resolve(struct setup *setup, int count, char **arguments)
+{
     struct settings *settings = &setup->settings;
     struct layer flags = {0};
     settings_read_environment(settings);
     const char *old_state_dir = settings->values[OPTION_STATE_DIR];
-    enum setup_outcome outcome = read_flags(settings, &flags, count, arguments);
+    enum setup_outcome outcome = read_flags(setup, &flags, count, arguments);
     if (outcome != SETUP_READY)
         return outcome;
-    settings->values[OPTION_JOB] = new_job_name();
+    if (setup->site_scheduler)
+        distrust_submission(setup);
     respect_enclosing_job(settings, old_state_dir);
-    if (!settings_parse(settings)) {
-        message("%s", settings->error);
-        return SETUP_BAD_USAGE;
+    const char *error = site_read(&setup->site, settings);
+    if (error) {
+        settings_fail(settings, "%s", error);
+        return SETUP_BAD_POLICY;
     }
-    if (!add_layers(settings, &flags))
+    settings->values[OPTION_JOB] = setup->site.job.name ? setup->site.job.name : new_job_name();
+    if (!settings_parse(settings) || !add_layers(setup, &flags))
         return SETUP_BAD_USAGE;
+    if (!site_add_limits(&setup->site, settings, setup->site_scheduler != NULL) ||
+        !check_quota(settings))
+        return SETUP_FAILED;
+    return SETUP_READY;
+}
+
+enum setup_outcome setup_prepare(struct setup *setup, int count, char **arguments)
+{
+    *setup = (struct setup){0};
+    enum setup_outcome outcome = resolve(setup, count, arguments);
+    if (*setup->settings.error)
+        message("%s", setup->settings.error);
+    if (outcome != SETUP_READY)
+        return outcome;
+    if (setup->site.warning)
+        message("warning: %s", setup->site.warning);
     const char *library = setup_library();
-    if (!library || !check_quota(settings))
+    if (!library)
         return SETUP_FAILED;
     list_variables(setup, library);
     return SETUP_READY;
+}
+
+void setup_bar_cuda(struct setup *setup)
+{
+    const char *library = setup_library();
+    const char *stamp = setup->settings.values[OPTION_SCHEDULER_JOB];
+    if (!library)
+        return;
+    LIST_ADD(setup->variables, (struct variable){"LD_PRELOAD", preload_with(library)});
+    LIST_ADD(setup->variables,
+             (struct variable){option_rows[OPTION_ERROR].variable,
+                               *setup->settings.error ? setup->settings.error
+                                                      : "the site's call of vramcap env is wrong"});
+    if (stamp)
+        LIST_ADD(setup->variables,
+                 (struct variable){option_rows[OPTION_SCHEDULER_JOB].variable, stamp});
 }
 
 void setup_apply(const struct setup *setup)

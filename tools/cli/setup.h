@@ -2,8 +2,7 @@
 #ifndef VRAMCAP_SETUP_H
 #define VRAMCAP_SETUP_H
 
-#include "analysis/alloc.h"
-#include "base/settings.h"
+#include "schedulers/site.h"
 
 struct variable {
     const char *name;
@@ -12,18 +11,24 @@ struct variable {
 
 struct setup {
     struct settings settings;
+    struct site_rules site;
+    const char *site_scheduler; /* from --site: a scheduler is calling, for every job */
     LIST(struct variable) variables;
 };
 
 enum setup_outcome {
     SETUP_READY,
     SETUP_HELP,
-    SETUP_BAD_USAGE, /* this and the next come after a message */
+    SETUP_BAD_USAGE, /* these come after a message */
+    SETUP_BAD_POLICY,
     SETUP_FAILED,
 };
 
 /* Leaves `optind` at the first word that is no option. */
 enum setup_outcome setup_prepare(struct setup *setup, int count, char **arguments);
+
+/* After a failure: variables under which CUDA does not start, and says why. */
+void setup_bar_cuda(struct setup *setup);
 
 void setup_apply(const struct setup *setup);
 

@@ -28,6 +28,8 @@ struct sighting {
 
 struct supervisor {
     pid_t job;
+    pid_t witness; /* 0 once it is reaped */
+    struct sampler *sampler;
     struct sighting sightings[NSIG];
     int own_stop; /* the stop signal that we were sent, and the one that stopped the job */
     int job_stop;
@@ -107,7 +109,7 @@ static int settle_all(struct supervisor *supervisor)
             settle(supervisor, number, now);
         is_waiting |= sighting->ours || sighting->witnessed;
     }
-    return is_waiting ? 10 : -1;
+    return is_waiting ? 10 : (int)(SAMPLER_PERIOD / MILLISECOND);
 }
 
 static struct sighting *sight(struct supervisor *supervisor, unsigned number)
@@ -161,14 +163,22 @@ static void mirror_stop(struct supervisor *supervisor)
 static int watch(struct supervisor *supervisor, int own_signals, int witnessed)
 {
     struct pollfd sources[] = {{own_signals, POLLIN, 0}, {witnessed, POLLIN, 0}};
-    for (;;) {
+    for (uint64_t next_sample = 0;;) {
         int status;
-        while (waitpid(supervisor->job, &status, WNOHANG | WUNTRACED | WCONTINUED) > 0) {
+        for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+            if (child == supervisor->witness && WIFSIGNALED(status))
+                supervisor->witness = 0;
+            if (child != supervisor->job)
+                continue;
             if (WIFEXITED(status) || WIFSIGNALED(status))
                 return status;
             supervisor->job_stop = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
         }
         mirror_stop(supervisor);
+        if (clock_now() >= next_sample) {
+            next_sample = clock_now() + SAMPLER_PERIOD * 9 / 10;
+            sampler_tick(supervisor->sampler);
+        }
         poll(sources, COUNT_OF(sources), settle_all(supervisor));
         read_own_signals(supervisor, own_signals);
         unsigned char number;
@@ -212,7 +222,7 @@ static struct outcome cannot_start(void)
     return (struct outcome){W_EXITCODE(EXIT_RUN_FAILED, 0), false};
 }
 
-struct outcome supervise(char **command, char **own_arguments)
+struct outcome supervise(char **command, char **own_arguments, struct sampler *sampler)
 {
     sigset_t all;
     sigset_t original_mask;
@@ -233,6 +243,13 @@ struct outcome supervise(char **command, char **own_arguments)
     close(witnessed[1]);
 
     static struct supervisor supervisor;
+    supervisor.witness = second;
+    supervisor.sampler = sampler;
+    sampler->outsider = (uint32_t)self;
+    sampler->spared = (uint32_t)second;
+    /* Orphans come to us, so that none escapes the limit between two samples. */
+    if (sampler->limit != UINT64_MAX && !sampler->observes)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
     int failure[2];
     if (second < 0 || !make_pipe(failure, 0) || (supervisor.job = fork()) < 0)
         return cannot_start();
@@ -247,7 +264,8 @@ struct outcome supervise(char **command, char **own_arguments)
     char byte;
     struct outcome outcome = {.has_started = read(failure[0], &byte, 1) != 1};
     outcome.status = watch(&supervisor, own_signals, witnessed[0]);
-    kill(second, SIGKILL);
-    waitpid(second, NULL, 0);
+    if (supervisor.witness && kill(second, SIGKILL) == 0)
+        waitpid(second, NULL, 0);
+    sampler_finish(sampler);
     return outcome;
 }

@@ -3,7 +3,7 @@
 #ifndef VRAMCAP_SUPERVISE_H
 #define VRAMCAP_SUPERVISE_H
 
-#include <stdbool.h>
+#include "host/sampler.h"
 
 struct outcome {
     int status; /* as waitpid gives it */
@@ -11,7 +11,7 @@ struct outcome {
 };
 
 /* `command` is the tail of `own_arguments`, main's. All signals stay blocked afterwards. */
-struct outcome supervise(char **command, char **own_arguments);
+struct outcome supervise(char **command, char **own_arguments, struct sampler *sampler);
 
 /* Raises a blocked signal, and lets it act. */
 void supervise_take_signal(int number);

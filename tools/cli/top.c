@@ -5,6 +5,7 @@
 
 #include "base/message.h"
 #include "cli/commands.h"
+#include "schedulers/site.h"
 #include "views/terminal.h"
 
 static const char help[] =
@@ -42,7 +43,8 @@ int command_top(int count, char **arguments)
         {"once", no_argument, NULL, 'o'},       {"json", no_argument, NULL, 'j'},
         {"prometheus", no_argument, NULL, 'p'}, {"state-dir", required_argument, NULL, 's'},
         {"help", no_argument, NULL, 'h'},       {0}};
-    const char *state_dir = settings_get()->state_dir;
+    const char *state_dir = site_setting(OPTION_STATE_DIR);
+    state_dir = state_dir ? state_dir : SETTINGS_STATE_DIR;
     bool is_once = !isatty(STDOUT_FILENO);
     bool is_json = false;
     bool is_prometheus = false;

@@ -20,6 +20,12 @@ json_t *json_size(uint64_t bytes)
     return bytes == UINT64_MAX ? json_null() : json_integer((json_int_t)min_u64(bytes, INT64_MAX));
 }
 
+json_t *json_ending(enum ending ending)
+{
+    static const char *const names[] = {"unrecorded", "running", "exited", "exec", "signalled"};
+    return json_string(names[ending]);
+}
+
 void json_print(json_t *document)
 {
     json_dumpf(must(document), stdout,

@@ -3,13 +3,16 @@
 #define VRAMCAP_JSON_H
 
 #include <jansson.h>
-#include <stdint.h>
+
+#include "analysis/job.h"
 
 /* Null gives JSON's null. Bytes that are not UTF-8 are written as \xNN. */
 json_t *json_text(const char *text);
 
 /* UINT64_MAX, which means no limit or unknown, gives null. */
 json_t *json_size(uint64_t bytes);
+
+json_t *json_ending(enum ending ending);
 
 /* Prints it in ASCII, so that it cannot drive a terminal, and frees it. */
 void json_print(json_t *document);

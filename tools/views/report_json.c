@@ -1,4 +1,5 @@
 /* docs/report.schema.json describes what this prints. Fields may be added, never changed. */
+#include "analysis/host.h"
 #include "analysis/phrase.h"
 #include "views/json.h"
 #include "views/report.h"
@@ -7,7 +8,6 @@
 
 static const char *const layers[] = {"driver", "tensor", "host"};
 static const char *const scopes[] = {"process", "job", "user", "card", "pool"};
-static const char *const endings[] = {"unrecorded", "running", "exited", "exec", "signalled"};
 static const char *const kinds[] = {"memory", "managed", "array", "physical", "pinned",
                                     "pooled", "pool",    "graph", "overhead", "tensor"};
 
@@ -146,6 +146,41 @@ static json_t *command_json(const struct process *process)
     return out;
 }
 
+/* `process` is null for one that has no log. */
+static json_t *host_memory_json(const struct task *task, const struct process *process)
+{
+    if (!task)
+        return json_null();
+    json_t *calls = json_object();
+    if (process)
+        LIST_EACH(call, process->reservations)
+            SET(calls, call->name, json_size(call->value));
+    json_t *out = json_object();
+    SET(out, "virtual_peak", json_size(task->virtual_peak));
+    SET(out, "resident_peak", json_size(task->resident_peak));
+    SET(out, "reserved_peak", json_size(task->reserved_peak));
+    SET(out, "proportional_peak", json_size(task->proportional_peak));
+    SET(out, "swapped_peak", json_size(task->swapped_peak));
+    SET(out, "pinned_peak", json_size(task->pinned_peak));
+    SET(out, "address_space",
+        json_pack("{so so so so}", "reserved", json_size(task->widest.reserved), "files",
+                  json_size(task->widest.files), "heap", json_size(task->widest.heap), "devices",
+                  json_size(task->widest.devices)));
+    SET(out, "reserved_by", calls);
+    return out;
+}
+
+/* A process that never started CUDA is known only from samples. */
+static json_t *task_json(const struct job *job, const struct task *task)
+{
+    return json_pack("{so so so s[o] so so sn sn s[] s[] so}", "pid", json_integer(task->last.pid),
+                     "parent_pid", json_integer(task->last.parent_pid), "host",
+                     json_text(task->host), "command", json_text(task->last.name), "start",
+                     seconds(task->start - job->start), "ending", json_ending(ENDING_UNRECORDED),
+                     "log", "log_state", "devices", "sites", "host_memory",
+                     host_memory_json(task, NULL));
+}
+
 static json_t *process_json(const struct process *process, enum moment at)
 {
     static const char *const states[] = {"whole", "whole", "cut", "damaged"};
@@ -156,7 +191,7 @@ static json_t *process_json(const struct process *process, enum moment at)
     SET(out, "host", json_text(header->host));
     SET(out, "command", command_json(process));
     SET(out, "start", seconds(process->start - process->job->start));
-    SET(out, "ending", json_string(endings[process->ending]));
+    SET(out, "ending", json_ending(process->ending));
     SET(out, "log", json_text(process->reader.path));
     SET(out, "log_state", json_string(states[process->reader.state]));
     json_t *devices = json_array();
@@ -165,6 +200,7 @@ static json_t *process_json(const struct process *process, enum moment at)
             json_array_append_new(devices, usage_json(process->usages[i]));
     SET(out, "devices", devices);
     SET(out, "sites", sites_json(process, at));
+    SET(out, "host_memory", host_memory_json(host_task_of(process), process));
     return out;
 }
 
@@ -192,9 +228,11 @@ static json_t *job_json(const struct job *job)
     SET(out, "command", command_json(job->lead));
     SET(out, "start", seconds(job->start));
     SET(out, "duration", seconds(job->end - job->start));
-    SET(out, "ending", json_string(endings[job->ending]));
+    SET(out, "ending", json_ending(job->ending));
     SET(out, "exit_status",
         job->has_status && !is_signalled ? json_integer(job->status) : json_null());
+    SET(out, "host_used_peak", json_size(job->host.used_peak));
+    SET(out, "host_limit", job->host.limit ? json_size(job->host.limit) : json_null());
     SET(out, "signal", is_signalled ? json_integer(job->status) : json_null());
     return out;
 }
@@ -211,8 +249,10 @@ static json_t *findings_json(const struct job *job)
         SET(out, "kind", json_string(finding->kind));
         SET(out, "text", json_text(finding->text));
         SET(out, "advice", json_text(finding->advice));
-        SET(out, "pid", json_integer(finding->usage->process->reader.header.pid));
-        SET(out, "gpu", json_string(uuid_format("GPU", &finding->usage->card->uuid).text));
+        SET(out, "pid", json_integer(finding->pid));
+        SET(out, "gpu",
+            finding->usage ? json_string(uuid_format("GPU", &finding->usage->card->uuid).text)
+                           : json_null());
         SET(out, "evidence", evidence);
         set_stack(out, finding->stack);
         json_array_append_new(list, out);
@@ -252,6 +292,9 @@ void report_json(const struct job *job, const struct report_options *options)
         json_array_append_new(cards, card_json(job, *card));
     LIST_EACH(process, job->processes)
         json_array_append_new(processes, process_json(*process, options->at));
+    TABLE_EACH(struct task, task, &job->tasks)
+        if (!task->has_log)
+            json_array_append_new(processes, task_json(job, task));
     LIST_EACH(note, job->notes)
         json_array_append_new(notes, json_text(*note));
     json_t *out = json_object();

@@ -202,18 +202,25 @@ static void put_finding(const struct job *job, const struct finding *finding)
 {
     const struct usage *usage = finding->usage;
     terminal_newline();
-    terminal_put(usage->has_failed ? STYLE_ALARM : STYLE_STRONG, "%s", finding->kind);
-    if (job->cards.count > 1 || job->processes.count > 1)
+    terminal_put(usage && usage->has_failed ? STYLE_ALARM : STYLE_STRONG, "%s", finding->kind);
+    if (usage && (job->cards.count > 1 || job->processes.count > 1))
         terminal_put(STYLE_PLAIN, ", in process %u on %s", usage->process->reader.header.pid,
                      usage->card->label);
     if (finding->others)
         terminal_put(STYLE_PLAIN, ", and in %u more", finding->others);
     terminal_line(STYLE_PLAIN, ":");
     terminal_paragraph(STYLE_PLAIN, 2, finding->text);
-    const char *source = phrase_source(finding->stack->place, usage->process);
+    const char *source = usage ? phrase_source(finding->stack->place, usage->process) : NULL;
     if (source)
         terminal_line(STYLE_FAINT, "%6s%s", "", terminal_clip(source, SOURCE_WIDTH));
     terminal_paragraph(STYLE_PLAIN, 2, finding->advice);
+}
+
+/* Every CUDA job reserves address space, so that waits until the end if there is other news. */
+static bool is_routine(const struct job *job, const struct finding *finding)
+{
+    return strcmp(finding->kind, "address-space") == 0 && finding->evidence.count &&
+           (job->findings.count > 1 || job->ending != ENDING_EXITED);
 }
 
 static const char *request_of(const struct job *job)
@@ -238,10 +245,13 @@ void report_text(const struct job *job, const struct report_options *options)
     if (!job->cards.count)
         terminal_line(STYLE_PLAIN, "Its logs show no use of a GPU.");
     LIST_EACH(finding, job->findings)
-        if (!(*finding)->is_repeat)
+        if (!(*finding)->is_repeat && !is_routine(job, *finding))
             put_finding(job, *finding);
     LIST_EACH(card, job->cards)
         put_card(job, *card, options);
+    LIST_EACH(finding, job->findings)
+        if (is_routine(job, *finding))
+            put_finding(job, *finding);
     if (job->notes.count)
         terminal_newline();
     LIST_EACH(note, job->notes)
@@ -256,13 +266,13 @@ void report_summary(const struct job *job, const char *folder)
 {
     if (has_failed(job))
         message("%s", phrase_ending(job));
-    if (!job->cards.count) {
+    if (!job->cards.count && !job->findings.count) {
         message("the job's logs show no use of a GPU");
         return;
     }
     for (size_t i = 0; i < min_u64(job->cards.count, SUMMARY_CARDS); i++)
         message("%s", headline_of(job->cards.items[i]));
-    if (job->findings.count)
+    if (job->findings.count && job->findings.items[0]->usage)
         message("%s: %s", job->findings.items[0]->kind, job->findings.items[0]->text);
     char *quoted = alloc_zeroed(4 * strlen(folder) + 3);
     text_quote(quoted, folder);

@@ -3,7 +3,8 @@
 struct finding *finding_add(struct usage *usage, const char *kind, const struct stack *stack)
 {
     struct finding *finding = alloc_zeroed(sizeof *finding);
-    *finding = (struct finding){.kind = kind, .usage = usage, .stack = stack};
+    *finding = (struct finding){
+        .kind = kind, .usage = usage, .pid = usage->process->reader.header.pid, .stack = stack};
     /* The ranks of one job mostly find the same, and one of them can speak for the rest. */
     LIST_EACH(each, usage->process->job->findings) {
         struct finding *earlier = *each;
@@ -66,9 +67,11 @@ void findings_complete(struct job *job)
 {
     static void (*const rules[])(struct usage *) = {find_failure, find_growth, find_idle_pool,
                                                     find_dominant_allocation, note_missing_layer};
+    find_host_limit(job);
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         LIST_EACH(card, job->cards)
             LIST_EACH(usage, (*card)->usages)
                 rules[i](*usage);
+    find_address_space(job);
     find_request(job);
 }

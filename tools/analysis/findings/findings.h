@@ -22,6 +22,9 @@ void find_growth(struct usage *usage);
 void find_idle_pool(struct usage *usage);
 void find_dominant_allocation(struct usage *usage);
 
+/* These look at the whole job. */
+void find_host_limit(struct job *job);
+void find_address_space(struct job *job);
 void find_request(struct job *job);
 
 /* The smallest limit, or the card's size. */

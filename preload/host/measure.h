@@ -1,0 +1,22 @@
+/* One process's host memory, from /proc. The three parts cost very different amounts. */
+#ifndef VRAMCAP_MEASURE_H
+#define VRAMCAP_MEASURE_H
+
+#include <stdbool.h>
+
+#include "vramcap/log_format.h"
+
+/* The kernel's counters and the name, in constant time. False if the process is gone. */
+bool measure_counters(struct log_host *sample);
+
+/* The address space by kind, in time that grows with the number of mappings. */
+void measure_mappings(struct log_host *sample);
+
+/* `proportional` and `used`, for which the kernel walks every page. Where it will not, they are
+ * what the counters give, as if nothing were shared. */
+void measure_pages(struct log_host *sample);
+
+/* Logs all three for the calling process. */
+void measure_and_log_self(void);
+
+#endif

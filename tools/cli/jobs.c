@@ -1,0 +1,35 @@
+#include "views/jobs.h"
+
+#include <stdio.h>
+
+#include "base/message.h"
+#include "cli/commands.h"
+#include "views/terminal.h"
+
+static const char help[] =
+    "usage: vramcap jobs [--csv | --json] [FOLDER...]\n\n"
+    "Prints one row for each job in folders of jobs, for capacity planning: what it requested, "
+    "its\n"
+    "peak and its refusals. The default is CSV, and $VRAMCAP_LOG or vramcap-logs.\n\n"
+    "Example:\n"
+    "  vramcap jobs /home/*/vramcap-logs > jobs.csv\n";
+
+int command_jobs(int count, char **arguments)
+{
+    static const struct option flags[] = {{"csv", no_argument, NULL, 'c'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    bool is_json = false;
+    for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
+        if (flag == 'h' || flag == '?')
+            return flag == 'h' ? command_help(help) : EXIT_USAGE;
+        is_json = flag == 'j';
+    }
+    static struct job_rows rows;
+    bool is_read = optind < count || census_add(&rows, locate_usual_folder());
+    for (int i = optind; i < count; i++)
+        is_read &= census_add(&rows, arguments[i]);
+    (is_json ? jobs_json : jobs_csv)(&rows);
+    return terminal_finish() || !is_read;
+}
