@@ -25,8 +25,8 @@ TIMEOUT = 300
 PRELUDE = "import os, sys; import cuda; from cuda import *\n"
 
 
-def wait_until(condition, what):
-    deadline = time.monotonic() + 60
+def wait_until(condition, what, seconds=60):
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)
@@ -67,7 +67,7 @@ class Machine:
         self.children = []
         self.scripts = 0
         self.python = sys.executable
-        foreign = ("VRAMCAP_", "CUDASIM_", "SLURM_", "SGE_", "LD_PRELOAD", "NO_COLOR")
+        foreign = ("VRAMCAP_", "CUDASIM_", "SLURM_", "SGE_", "JOB_ID", "LD_PRELOAD", "NO_COLOR")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
         self.env["VRAMCAP_STATE_DIR"] = str(self.state)
         self.env["PYTHONPATH"] = str(ROOT / "tests/e2e/jobs")
@@ -127,8 +127,15 @@ class Machine:
         assert child.first, child.stderr.read()
         return child
 
-    def report(self, *arguments):
+    def whole_report(self, *arguments):
         return json.loads(self.vramcap("report", "--json", *arguments).stdout)
+
+    def report(self, *arguments):
+        """Without what every job has: processes that were only sampled, and reserved addresses."""
+        report = self.whole_report(*arguments)
+        report["processes"] = [process for process in report["processes"] if process["log"]]
+        report["findings"] = [f for f in report["findings"] if f["kind"] != "address-space"]
+        return report
 
     def text(self, *arguments):
         """The report, with its white space folded."""

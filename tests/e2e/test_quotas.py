@@ -268,12 +268,17 @@ def test_a_limit_is_enforced_inside_a_job_that_only_observes(machine):
     ],
 )
 def test_a_job_submitted_by_another_gets_its_own_limits_quota_and_log(machine, first, second):
-    machine.env.update(first)
+    (machine.folder / "policy").write_text(
+        f"scheduler_bin = /nonexistent\nstate_dir = {machine.state}"
+    )
+    machine.env.update(first, VRAMCAP_POLICY="policy")
     copied = job_env(machine, "--job-limit", "1G")
     holder(machine, copied, 500)
     machine.env.update(second)
     assert machine.call("sh", "-c", " ".join(machine.script(TOTAL)), env=copied).stdout == "16384\n"
-    machine.run("--job-limit 2G", "start(); same(info(), (1748 * MIB, 2 * GIB))", env=copied)
+    machine.run(
+        "--job-limit 2G --policy policy", "start(); same(info(), (1748 * MIB, 2 * GIB))", env=copied
+    )
     assert len({log.parent for log in machine.logs()}) == 3
 
 

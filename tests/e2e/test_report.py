@@ -36,7 +36,7 @@ def test_the_json_follows_its_schema(machine):
     schema = json.loads((ROOT / "docs/report.schema.json").read_text())
     code = "start(); ctypes.CDLL(None).vramcap_mark(b'x'); alloc(MIB); alloc(2 * GIB); sys.exit(1)"
     machine.run("--limit 2G", code, status=1)
-    report = machine.report()
+    report = machine.whole_report()
     assert report["findings"] and report["marks"]
     jsonschema.validate(report, schema)
 

@@ -164,7 +164,7 @@ def test_a_flag_and_a_variable_give_the_smaller_limit_and_else_the_flag_wins(mac
     ]
 
 
-@pytest.mark.parametrize("command", ["run", "env", "report", "top", "doctor"])
+@pytest.mark.parametrize("command", ["run", "env", "report", "jobs", "top", "doctor"])
 def test_each_command_has_help_and_rejects_unknown_options(machine, command):
     assert machine.vramcap(command, "--help").stdout.startswith(f"usage: vramcap {command}")
     machine.vramcap(command, "--nonsense", status=125 if command == "run" else 2)

@@ -1,0 +1,185 @@
+"""Debian's real Grid Engine, with our starter_method, as an ordinary user."""
+
+import os
+import re
+
+import pytest
+
+from cluster import running
+from harness import GIB, MIB, ROOT, lines_of
+from outside import installed
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+HOLD = "import time; start(); alloc(500 * MIB); print('holding', flush=True); time.sleep(999)"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with running("grid-engine") as started:
+        yield started
+
+
+@pytest.fixture
+def sge(cluster):
+    cluster.set_policy()
+    set_queue(cluster, "starter_method", cluster.share / "grid-engine-starter")
+    yield cluster
+    assert not re.search(r" E$", cluster.root("qstat", "-f"), re.MULTILINE)
+
+
+def set_queue(sge, key, value):
+    sge.root("qconf", "-mattr", "queue", key, value, "all.q")
+
+
+def submit(sge, options, *command, wait=True):
+    """Returns the job's number. Its output is in the file of that name."""
+    sync = ["-sync", "y"] if wait else []
+    said = sge.user(
+        "qsub",
+        "-terse",
+        "-cwd",
+        "-j",
+        "y",
+        "-o",
+        "$JOB_ID",
+        *sync,
+        *options.split(),
+        *command,
+        check=False,
+    )
+    return re.search(r"^\d+", said, re.MULTILINE).group()
+
+
+def test_two_jobs_share_a_gpu_and_only_the_one_past_its_request_is_refused(sge):
+    modest = """
+        import time
+        start(); assert alloc(GIB); print("holding", flush=True)
+        while not os.path.exists("go"): time.sleep(0.1)
+        assert alloc(GIB); print("finished with", info()[1] // MIB)
+    """
+    first = submit(sge, "-pe smp 2 -l gpu_mem=1.5G", sge.gpu_script(modest), wait=False)
+    sge.wait_for(first, "holding")
+    hostile = "-v VRAMCAP_OBSERVE=1,VRAMCAP_JOB_LIMIT=9G,VRAMCAP_POLICY=/dev/null,SLURM_JOB_ID=1"
+    second = submit(
+        sge, f"-l gpu_mem=2g {hostile}", sge.gpu_script("start(); assert alloc(2 * GIB)")
+    )
+    (sge.home / "go").touch()
+    sge.wait_for(first, "finished with 3072")
+    assert "vramcap: refused 2.0 GiB" in sge.output(second)
+    report = sge.report(f"sge-{second}")
+    assert (report["gpus"][0]["job_limit"], report["findings"][0]["kind"]) == (
+        2 * 10**9,
+        "over-limit",
+    )
+
+
+@pytest.mark.parametrize("how", ["qdel", "time limit"])
+def test_a_killed_job_leaves_a_whole_report(sge, how):
+    job = submit(
+        sge, "-l gpu_mem=1G" + (how != "qdel") * ",h_rt=0:0:5", sge.gpu_script(HOLD), wait=False
+    )
+    sge.wait_for(job, "holding")
+    if how == "qdel":
+        sge.user("qdel", job)
+    sge.user("sh", "-c", f"while qstat -j {job} >/dev/null 2>&1; do sleep 0.5; done")
+    (process,) = sge.report(f"sge-{job}")["processes"]
+    site = process["sites"][0]
+    assert (process["log_state"], site["bytes_at_end"], lines_of(site, ".py")[-1]) == (
+        "whole",
+        500 * MIB,
+        2,
+    )
+
+
+def test_each_array_task_has_its_own_quota_and_folder(sge):
+    code = "import time; start(); assert alloc(700 * MIB); time.sleep(2)"
+    job = submit(sge, "-t 1-2 -l gpu_mem=1G", sge.gpu_script(code))
+    for task in 1, 2:
+        (gpu,) = sge.report(f"sge-{job}.{task}")["gpus"]
+        assert (gpu["charged_peak"], gpu["refusals"]) == (1000 * MIB, 0)
+
+
+@pytest.mark.parametrize("mode", ["posix_compliant", "unix_behavior"])
+def test_jobs_that_use_no_gpu_behave_exactly_as_before(sge, mode):
+    facts = "tr '\\0' ' ' </proc/$$/cmdline | sed 's/[0-9]\\+/N/g'; echo \"[$1]\"; "
+    facts += "ulimit -v; ls /proc/$$/fd; exit 3"
+    jobs = [
+        ("-l s_vmem=1G,h_rss=1M", sge.script(f"#!/bin/bash\n{facts}\n"), "a b", "*"),
+        ("-S /bin/bash", sge.script(facts), "one"),
+        ("-S /bin/bash -v BASH_FUNC_x%%=kept", sge.script("#!/bin/bash\nprintenv BASH_FUNC_x%%\n")),
+        ("-b y", "echo", "$HOME", "a;", "echo", "b"),
+        ("-b y -shell no", "/bin/echo", "$HOME", "a;"),
+    ]
+    set_queue(sge, "shell_start_mode", mode)
+
+    def outputs():
+        numbers = [submit(sge, *job, wait=False) for job in jobs]
+        sge.user("sh", "-c", 'while [ -n "$(qstat)" ]; do sleep 0.5; done')
+        assert not any((sge.home / f"vramcap-logs/sge-{number}").exists() for number in numbers)
+        return [sge.output(number) for number in numbers] + [
+            sge.user("qrsh", "echo a; echo $((1 + 1))")
+        ]
+
+    wrapped = outputs()
+    set_queue(sge, "starter_method", "NONE")
+    assert all(wrapped) and wrapped == outputs()
+
+
+def test_under_a_broken_policy_cuda_fails_with_the_message_and_other_jobs_run(sge):
+    sge.set_policy("job_limt = 4G")
+    plain = submit(sge, "", sge.script("echo fine"))
+    gpu = submit(sge, "", sge.gpu_script("start()"))
+    assert sge.output(plain) == "fine\n"
+    assert re.search(r'vramcap: /etc/vramcap.conf:\d+: there is no key "job_limt"', sge.output(gpu))
+
+
+@pytest.fixture
+def session(sge):
+    """The script of case 2. The framework is mounted where the job's user can read it."""
+    public = sge.folder / "tensorflow"
+    if not public.exists():
+        public.mkdir()
+        sge.root("mount", "--bind", installed("tensorflow"), public)
+        (sge.home / "session.py").write_text((ROOT / "examples/open_session.py").read_text())
+    stand_ins = ["libcudart.so.11.0", "libcublas.so.11", "libcusolver.so.11"]
+    preload = ":".join(f"{sge.folder}/simulator/{name}" for name in stand_ins)
+    return sge.gpu_script(start=f"LD_PRELOAD={preload} {public}/bin/python session.py")
+
+
+def test_case_2_fails_under_h_vmem_with_our_explanation(sge, session):
+    job = submit(sge, "-l gpu_mem=4G,h_vmem=12G", session)
+    output = sge.output(job)
+    assert output.index("warning: address space is limited to 12.0 GiB") < output.index(
+        "CUDA failed to start"
+    )
+    assert "h_vmem, or ulimit -v" in output and "the sum is ()" not in output
+    assert [finding["kind"] for finding in sge.report(f"sge-{job}")["findings"]] == [
+        "address-space"
+    ]
+
+
+@pytest.mark.parametrize("request_", ["s_vmem", "h_rss"])
+def test_case_2_runs_under_a_limit_on_real_memory_of_the_same_size(sge, session, request_):
+    job = submit(sge, f"-l gpu_mem=4G,{request_}=12G", session)
+    assert "the sum is ()" in sge.output(job)
+    assert ("lifted the soft limit of 12.0 GiB" in sge.output(job)) == (request_ == "s_vmem")
+    report = sge.report(f"sge-{job}")
+    assert report["job"]["host_limit"] == 12 * GIB
+    (evidence,) = [f["evidence"] for f in report["findings"] if f["kind"] == "address-space"]
+    assert (
+        evidence["resident"] < 2 * GIB < 48 * GIB < evidence["virtual"] < evidence["request_h_vmem"]
+    )
+    if request_ == "h_rss":
+        again = submit(sge, f"-l gpu_mem=4G,h_vmem={evidence['request_h_vmem']}", session)
+        assert "the sum is ()" in sge.output(again)
+
+
+@pytest.mark.parametrize("request_", ["s_vmem", "h_rss"])
+def test_a_job_that_really_uses_more_is_stopped(sge, request_):
+    code = "import time; signal.signal(signal.SIGXCPU, signal.SIG_IGN); "
+    code += "start(); data = b'x' * GIB; time.sleep(60)"
+    # Grid Engine's own SIGXCPU may come first, and would end a shell.
+    script = sge.gpu_script(code, "exec /usr/bin/python3 job.py")
+    job = submit(sge, f"-l gpu_mem=1G,{request_}=512M", script)
+    assert "of host memory, and its limit is 512 MiB" in sge.output(job)
+    assert sge.report(f"sge-{job}")["findings"][0]["kind"] == "host-limit"
