@@ -12,9 +12,11 @@ vramcap - cap the GPU memory of unmodified CUDA jobs, and say which line held it
 
 *vramcap report* [--json] [--at _moment_] [--all] [--stacks] [_log_...]
 
+*vramcap jobs* [--csv | --json] [_folder_...]
+
 *vramcap top* [--once] [--json | --prometheus] [--state-dir _dir_]
 
-*vramcap doctor* [--state-dir _dir_]
+*vramcap doctor* [--state-dir _dir_] [--policy _file_]
 
 # COMMANDS
 
@@ -30,12 +32,15 @@ vramcap - cap the GPU memory of unmodified CUDA jobs, and say which line held it
 	folder, or a folder of jobs, whose newest is taken. A _moment_ is peak,
 	refusal, end, or a time since the start, such as 90s.
 
+*jobs*
+	Prints a row for each job in folders of jobs, with its request and peak.
+
 *top*
 	Shows this node's wrapped jobs against their limits: everyone's to root,
 	and otherwise your own.
 
 *doctor*
-	Tries each way of taking GPU memory under a small cap.
+	Checks the policy, and tries each way of taking GPU memory under a small cap.
 
 Commands other than *run* exit with 0, with 1 for a failure, and with 2 for bad
 usage.
@@ -56,6 +61,9 @@ smallest wins.
 *--user-limit* _size_
 	The same for all of the user's wrapped jobs on this node together.
 
+*--host-limit* _size_
+	Host memory that the job really uses.
+
 *--observe*
 	Refuse and hide nothing, and record what would have been refused.
 
@@ -73,6 +81,9 @@ smallest wins.
 
 *--state-dir* _dir_
 	Where shared quotas live. The default is /dev/shm.
+
+*--policy* _file_
+	A policy file. It can only add to /etc/vramcap.conf.
 
 *--no-follow*
 	Leave children that get a fresh environment uncapped.
