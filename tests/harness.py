@@ -67,12 +67,13 @@ class Machine:
         self.children = []
         self.scripts = 0
         self.python = sys.executable
-        foreign = ("VRAMCAP_", "CUDASIM_", "SLURM_", "SGE_", "JOB_ID", "LD_PRELOAD", "NO_COLOR")
+        foreign = ("VRAMCAP_", "SLURM_", "SGE_", "JOB_ID", "LD_PRELOAD", "NO_COLOR")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
         self.env["VRAMCAP_STATE_DIR"] = str(self.state)
         self.env["PYTHONPATH"] = str(ROOT / "tests/e2e/jobs")
         self.env["PYTHONDONTWRITEBYTECODE"] = "1"
         if not REAL_GPU:
+            self.env = {k: v for k, v in self.env.items() if not k.startswith("CUDASIM_")}
             self.env.pop("CUDA_VISIBLE_DEVICES", None)
             self.env["CUDASIM_STATE"] = str(folder / "cards")
             self.env["LD_LIBRARY_PATH"] = str(SIMULATOR)

@@ -2,6 +2,10 @@
 
 #include "base/util.h"
 
+/* uthash lets chains reach ten, and in a large table each link is a cache miss. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 6U
+
 static unsigned bucket_hash(uint64_t key)
 {
     return (unsigned)(hash_word(0, key) >> 32);

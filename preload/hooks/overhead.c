@@ -8,6 +8,8 @@
 
 /* What no hook sees is noticed at the first allocation after this long. */
 #define FIGURE_LIFETIME (5 * SECOND)
+#define UNKNOWN                                                                                    \
+    "NVML gave no figures, so the memory of contexts and modules is unknown and is not counted."
 #define DRAIN_TIME (200 * MILLISECOND)
 
 /* Guarded by the account lock, except where atomic. */
@@ -139,8 +141,7 @@ static void propose_from_change(const struct watch *watch, const struct reading 
              is_known ? "NVML gave no figure for this process, so its contexts and modules are "
                         "estimated from the whole card, and count only where no other process "
                         "can have moved."
-                      : "NVML gave no figures, so the memory of contexts and modules is unknown "
-                        "and is not counted.");
+                      : UNKNOWN);
 }
 
 /* `watch` is null when no call is being watched. */
@@ -155,8 +156,12 @@ static struct proposal propose(struct device *device, const struct watch *watch,
     if (!overhead->identity.count)
         survey_identify(&overhead->identity, watch ? &watch->before : &(struct survey){0},
                         &reading->survey);
-    if (!propose_from_figure(overhead, reading, &proposal) && watch && watch->has_before)
+    if (propose_from_figure(overhead, reading, &proposal))
+        return proposal;
+    if (watch && watch->has_before)
         propose_from_change(watch, reading, &proposal);
+    else if (reading->resident)
+        log_note(LOG_NOTE_OVERHEAD_UNKNOWN, UNKNOWN);
     return proposal;
 }
 

@@ -93,7 +93,9 @@ void survey_identify(struct identity *identity, const struct survey *before,
 {
     unsigned own = (unsigned)getpid();
     *identity = (struct identity){{own}, 1};
-    if (proc_has_host_pids() || (before->processes && !find(before, own) && find(after, own)))
+    /* With no list from before, our own number proves nothing, unless it is the only one. */
+    if (proc_has_host_pids() || (after->count == 1 && find(after, own)) ||
+        (before->processes && !find(before, own) && find(after, own)))
         return;
     identity->count = 0;
     for (unsigned i = 0; before->processes && i < after->count; i++) {

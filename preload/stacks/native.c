@@ -23,6 +23,7 @@ static struct unwinder {
     int (*get_reg)(unw_cursor_t *, unw_regnum_t, unw_word_t *);
 } unwinder;
 static atomic_bool is_loaded;
+static bool avoids_cache;
 
 static THREAD_LOCAL struct {
     uintptr_t bottom;
@@ -98,6 +99,8 @@ void native_attach(void)
         return;
     get_accessors(*local_space)->access_mem = access_memory;
     unwinder = found;
+    /* The cache is freed so late in a thread's exit that ThreadSanitizer crashes on its lock. */
+    avoids_cache = dlsym(RTLD_DEFAULT, "__tsan_init") != NULL;
     is_loaded = true;
 }
 
@@ -119,5 +122,6 @@ int native_capture(void **addresses, int room, bool cautious)
 {
     if (!is_loaded)
         return 0;
-    return cautious ? step_through(addresses, room) : unwinder.backtrace(addresses, room);
+    return cautious || avoids_cache ? step_through(addresses, room)
+                                    : unwinder.backtrace(addresses, room);
 }

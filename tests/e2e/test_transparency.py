@@ -78,8 +78,15 @@ def test_on_a_machine_with_no_card_the_job_gets_the_drivers_error_and_no_log(mac
 def test_address_sanitizer_works_beside_the_cap(machine):
     runtime = machine.call("cc", "-print-file-name=libasan.so").stdout.strip()
     env = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}
-    assert_same_output(machine, [PROGRAMS / "awkward_asan", "keeps_errno"], env=env)
+    assert_same_output(machine, [PROGRAMS / "awkward_address", "keeps_errno"], env=env)
     assert machine.device()["refusals"] == 1
+
+
+@simulated
+def test_a_thread_of_a_job_built_with_thread_sanitizer_can_exit(machine):
+    # Its shadow memory needs fixed addresses, and it cannot see the simulator's own atomics.
+    command = ["setarch", "-R", PROGRAMS / "awkward_thread", "loads_while_allocating", PROGRAMS]
+    assert_same_output(machine, command, env={"TSAN_OPTIONS": "report_bugs=0"})
 
 
 @simulated

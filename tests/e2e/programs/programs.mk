@@ -2,7 +2,7 @@
 # alone, so they run on a real driver too.
 P = $(BUILD)/tests
 FROM = tests/e2e/programs
-PROGRAMS = $(addprefix $(P)/,stress linked awkward awkward_asan exceptions lookups spawner \
+PROGRAMS = $(addprefix $(P)/,stress linked awkward awkward_address awkward_thread exceptions lookups spawner \
 	libearly.so libplugin_a.so libplugin_b.so libstubs.so libinterposer.so libnetwork.so \
 	marks libnewer_framework.so)
 PROGRAM_FLAGS = $(INCLUDES) $(WARNINGS) -Wno-missing-prototypes -g -O1 -fno-optimize-sibling-calls
@@ -13,8 +13,8 @@ $(P)/%: $(FROM)/%.c
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< $(LINK_CUDA) -Wl,-z,now
 $(P)/stress: $(FROM)/stress.c $(FROM)/stress_calls.c $(FROM)/stress.h
 	$(CC) $(PROGRAM_FLAGS) -o $@ $(filter %.c,$^) $(LINK_CUDA)
-$(P)/awkward_asan: $(FROM)/awkward.c
-	$(CC) $(PROGRAM_FLAGS) -fsanitize=address -o $@ $< $(LINK_CUDA)
+$(P)/awkward_%: $(FROM)/awkward.c
+	$(CC) $(PROGRAM_FLAGS) -fsanitize=$* -o $@ $< $(LINK_CUDA)
 $(P)/exceptions: $(FROM)/exceptions.cpp
 	$(CXX) $(INCLUDES) -Wall -Wextra -g -O1 -o $@ $< $(LINK_CUDA)
 $(P)/lookups: $(FROM)/lookups.c
