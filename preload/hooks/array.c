@@ -84,26 +84,24 @@ static CUresult array_end(struct array_claim *array, CUresult result, const void
     return result;
 }
 
+/* For either version of the descriptor, which may be null. */
+#define SHAPE_OF_FLAT(flat)                                                                        \
+    ((flat) ? (CUDA_ARRAY3D_DESCRIPTOR){(flat)->Width, (flat)->Height, 0, (flat)->Format,          \
+                                        (flat)->NumChannels, 0}                                    \
+            : (CUDA_ARRAY3D_DESCRIPTOR){0})
+
 CUresult hook_cuArrayCreate(CUarray *handle, const CUDA_ARRAY_DESCRIPTOR_v1 *flat)
 {
-    CUDA_ARRAY3D_DESCRIPTOR shape = {0};
-    if (flat)
-        shape = (CUDA_ARRAY3D_DESCRIPTOR){flat->Width,  flat->Height,      0,
-                                          flat->Format, flat->NumChannels, 0};
     struct array_claim array;
-    if (!array_begin(&array, shape, 1))
+    if (!array_begin(&array, SHAPE_OF_FLAT(flat), 1))
         return CUDA_ERROR_OUT_OF_MEMORY;
     return array_end(&array, driver.cuArrayCreate(handle, flat), handle);
 }
 
 CUresult hook_cuArrayCreate_v2(CUarray *handle, const CUDA_ARRAY_DESCRIPTOR *flat)
 {
-    CUDA_ARRAY3D_DESCRIPTOR shape = {0};
-    if (flat)
-        shape = (CUDA_ARRAY3D_DESCRIPTOR){flat->Width,  flat->Height,      0,
-                                          flat->Format, flat->NumChannels, 0};
     struct array_claim array;
-    if (!array_begin(&array, shape, 1))
+    if (!array_begin(&array, SHAPE_OF_FLAT(flat), 1))
         return CUDA_ERROR_OUT_OF_MEMORY;
     return array_end(&array, driver.cuArrayCreate_v2(handle, flat), handle);
 }
