@@ -103,7 +103,11 @@ def test_another_interposer_of_the_same_call_works_beside_the_cap(machine):
 
 
 def test_a_process_that_never_uses_cuda_gains_one_library_and_nothing_else(machine):
-    line = "ls /proc/$$/task | wc -l; ls /proc/$$/fd; grep ^Sig[BIC] /proc/$$/status; cat /proc/$$/maps"
+    # A shell blocks signals while it starts a program, so it reads its own masks.
+    line = """
+        ls /proc/$$/task | wc -l; ls /proc/$$/fd; cat /proc/$$/maps
+        while read -r row; do case $row in Sig[BIC]*) echo $row; esac; done </proc/$$/status
+    """
     env = {"LD_PRELOAD": LIBRARY, "VRAMCAP_JOB_LIMIT": "1G"}
     plain, wrapped = (machine.call("sh", "-c", line, env=e).stdout for e in (None, env))
 
@@ -114,6 +118,7 @@ def test_a_process_that_never_uses_cuda_gains_one_library_and_nothing_else(machi
             if "-" not in row or "/" in row
         }
 
+    assert "SigBlk" in plain
     assert facts(wrapped) - facts(plain) == {str(LIBRARY)}
     assert [path.name for path in machine.folder.rglob("*")] == ["state"]
 

@@ -113,7 +113,7 @@ def test_a_killed_job_leaves_a_whole_report(slurm, how):
 
 def test_jobs_that_use_no_gpu_behave_exactly_as_before(slurm):
     script = slurm.script(
-        "ulimit -v; ls /proc/$$/fd; grep ^Sig[BIC] /proc/$$/status; srun echo step"
+        "ulimit -v; ls /proc/$$/fd; grep ^Sig[BIC] /proc/self/status; srun echo step"
     )
     wrapped = submit(slurm, "", script)
     slurm.set_policy("enabled = no")
