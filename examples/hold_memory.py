@@ -7,6 +7,7 @@ import ctypes
 import os
 import signal
 import sys
+import time
 
 MIB = 1 << 20
 cuda = ctypes.CDLL("libcuda.so.1")
@@ -40,7 +41,7 @@ def main() -> None:
     build_model()
     outputs: list[ctypes.c_void_p] = []
     while len(outputs) < 32 and evaluate(outputs):
-        pass
+        time.sleep(0.05)
     print(f"stopping at batch {len(outputs)}", flush=True)
     os.kill(os.getpid(), signal.SIGKILL)
 

@@ -74,6 +74,20 @@ def test_one_allocation_dominates_if_it_is_more_than_half_of_the_peak(machine, m
     assert kinds(machine, code, "") == found
 
 
+@pytest.mark.parametrize(
+    ("code", "mib"),
+    [
+        ("[alloc(n * MIB) for n in (2, 900, 2)]", 900),
+        ("free(alloc(1000 * MIB)); [alloc(n * MIB) for n in (900, 200)]", 900),
+        ("free(alloc(1000 * MIB)); [alloc(n * MIB) for n in (550, 550)]", 0),
+    ],
+)
+def test_the_block_at_the_peak_dominates_whatever_else_its_line_holds(machine, code, mib):
+    assert kinds(machine, f"start(); {code}", "") == ({"dominant-allocation"} if mib else set())
+    if mib:
+        assert machine.findings()["dominant-allocation"]["evidence"]["bytes"] == mib * MIB
+
+
 @pytest.mark.parametrize(("streams", "found"), [(8, {"idle-pool"}), (1, set())])
 def test_a_pool_is_idle_if_less_than_half_of_it_was_ever_in_use(machine, streams, found):
     code = f"""

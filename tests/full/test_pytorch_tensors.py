@@ -96,10 +96,11 @@ def test_on_a_network_disk_tensors_reach_the_log_of_a_running_job(pytorch):
 
 
 def test_tensors_leave_room_in_the_log_for_driver_calls(pytorch):
-    code = f"{BYTES}for _ in range(20000): take(1)\ntake(4096)"
+    code = f"{BYTES}early = take(9)\nfor _ in range(20000): take(1)\ntake(4096)"
     pytorch.run("--limit 2G --log-max 1M", code, status=1)
     assert set(pytorch.findings()) == {"out-of-memory"}
     assert "Tensors were recorded only until" in pytorch.text()
+    assert {site["bytes_at_end"] for site in pytorch.sites(kind="tensor")} == {0}
 
 
 def test_case_4_indexing_by_a_tensor_copies(pytorch):
@@ -121,3 +122,4 @@ def test_the_marks_example_labels_its_peak(pytorch):
 def test_a_pool_with_only_scraps_idle_is_full_and_not_fragmented(pytorch):
     pytorch.run("--limit 2G", f"{BYTES}held = take(1700), take(2)\ntake(40)", status=1)
     assert set(pytorch.findings()) == {"over-limit", "dominant-allocation"}
+    assert pytorch.report()["request"]["bytes"] > 2 * GIB

@@ -120,7 +120,8 @@ static bool apply_note(struct process *process, const struct record *record)
     else
         job_note(process->job, text);
     process->log_stopped |= body->code == LOG_NOTE_LOG_STOPPED;
-    process->tensors_stopped |= body->code == LOG_NOTE_TENSORS_STOPPED;
+    if (body->code == LOG_NOTE_TENSORS_STOPPED)
+        holdings_drop_tensors(process);
     return true;
 }
 

@@ -75,7 +75,10 @@ static void move_peak(struct peak *peak, int64_t change, const struct process *p
 /* Call it after the sites have moved, since it may mark a peak. */
 static void move_layer(struct usage *usage, enum layer_id layer, int64_t change)
 {
+    uint64_t marks = usage->layers[layer].marks;
     move_peak(&usage->layers[layer], change, usage->process);
+    if (usage->layers[layer].marks != marks)
+        usage->biggest_at_peak[layer] = usage->biggest[layer];
     move_peak(&usage->card->layers[layer], change, usage->process);
 }
 
@@ -85,6 +88,8 @@ static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uin
     if (!block)
         return;
     enum layer_id layer = layer_of(kind);
+    if (usage->biggest[layer].site == block->site && usage->biggest[layer].size == block->size)
+        usage->biggest[layer] = (struct sized_site){0};
     move_site(block->site, -(int64_t)block->size, -1);
     if (layer != LAYER_DRIVER || credit)
         move_layer(usage, layer, -(int64_t)(layer == LAYER_DRIVER ? credit : block->size));
@@ -107,6 +112,8 @@ bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
     block->size = body->size;
     site->allocations += !(body->flags & LOG_FLAG_RESTORED);
     site->largest = max_u64(site->largest, body->size);
+    if (!site->is_uncharged && body->size > usage->biggest[site->layer].size)
+        usage->biggest[site->layer] = (struct sized_site){site, body->size};
     usage->last_refusal.allocations_since++;
     usage->last_refusal.bytes_since = add_u64(usage->last_refusal.bytes_since, body->size);
     usage->freed_unseen = body->kind == LOG_KIND_TENSOR ? 0 : usage->freed_unseen;
@@ -228,6 +235,15 @@ bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_
     usage->card->last_refusal = usage->last_refusal;
     usage->card->refusal_marks++;
     return true;
+}
+
+void holdings_drop_tensors(struct process *process)
+{
+    process->tensors_stopped = true;
+    for (int i = 0; i < LOG_GPU_MAX; i++)
+        if (process->usages[i])
+            TABLE_EACH(struct live_block, block, &process->usages[i]->blocks[LOG_KIND_TENSOR])
+                drop_block(process->usages[i], LOG_KIND_TENSOR, block->entry.key, 0);
 }
 
 void holdings_drop_process(struct process *process)

@@ -55,6 +55,11 @@ struct site {
     struct trend trend;
 };
 
+struct sized_site {
+    const struct site *site;
+    uint64_t size;
+};
+
 struct refusal {
     uint64_t time; /* 0 if there was none */
     struct usage *usage;
@@ -81,6 +86,10 @@ struct usage {
     uint32_t observed;
 
     struct peak layers[LAYER_COUNT]; /* the driver's is the charge */
+    /* A block that was ever held beside a larger one cannot be half of the peak, so only one live
+     * block at a time need be watched. */
+    struct sized_site biggest[LAYER_COUNT];
+    struct sized_site biggest_at_peak[LAYER_COUNT];
     uint64_t charged_last;
     uint64_t overhead_peak;
     bool overhead_is_estimate;
@@ -103,6 +112,7 @@ struct usage {
     /* What the findings concluded. */
     bool has_failed;
     uint64_t shortage;
+    uint64_t idle_at_failure; /* that a larger limit would make usable */
     bool grows;
     bool pool_is_idle;
     bool preallocates;

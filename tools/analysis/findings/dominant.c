@@ -31,18 +31,16 @@ void find_dominant_allocation(struct usage *usage)
     if (usage_is_opaque(usage))
         return; /* it would be the pool */
     uint64_t peak = usage->layers[layer].bytes;
-    TABLE_EACH(struct site, site, &usage->process->sites) {
-        uint64_t bytes = site_bytes_at(site, MOMENT_OWN_PEAK);
-        if (site->usage != usage || site->layer != layer || site->is_uncharged ||
-            bytes < DOMINANT_MIN || bytes <= peak / 2 || site_blocks_at(site, MOMENT_OWN_PEAK) != 1)
-            continue;
-        struct finding *finding = finding_add(usage, "dominant-allocation", site->stack);
-        finding->text =
-            alloc_text("One allocation of %s, from %s, was %.0f%% of the %s in use at the peak.",
-                       SIZE_TEXT(bytes), phrase_origin(site->stack, usage->process),
-                       100.0 * (double)bytes / (double)max_u64(peak, bytes), SIZE_TEXT(peak));
-        finding->advice = advice_for(site->stack->op);
-        FINDING_EVIDENCE(finding, "bytes", bytes);
-        FINDING_EVIDENCE(finding, "peak", peak);
-    }
+    const struct site *site = usage->biggest_at_peak[layer].site;
+    uint64_t bytes = usage->biggest_at_peak[layer].size;
+    if (bytes < DOMINANT_MIN || bytes <= peak / 2)
+        return;
+    struct finding *finding = finding_add(usage, "dominant-allocation", site->stack);
+    finding->text =
+        alloc_text("One allocation of %s, from %s, was %.0f%% of the %s in use at the peak.",
+                   SIZE_TEXT(bytes), phrase_origin(site->stack, usage->process),
+                   100.0 * (double)bytes / (double)max_u64(peak, bytes), SIZE_TEXT(peak));
+    finding->advice = advice_for(site->stack->op);
+    FINDING_EVIDENCE(finding, "bytes", bytes);
+    FINDING_EVIDENCE(finding, "peak", peak);
 }

@@ -168,6 +168,7 @@ static struct finding *add_explained(struct usage *usage, const struct sums *sum
     const char *opening =
         alloc_text("%s, when %s of %s was in use.", failed, SIZE_TEXT(sums->in_use), sums->bound);
     usage->shortage = sub_u64(add_u64(sums->in_use, sums->needed), sums->capacity);
+    usage->idle_at_failure = usage->shortage ? sums->idle : 0;
     struct finding *finding;
     if (usage->shortage && sums->neighbours >= usage->shortage) {
         finding = finding_add(usage, "card-full", stack);

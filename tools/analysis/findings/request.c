@@ -14,6 +14,8 @@ static struct request after_failure(const struct usage *usage)
 {
     const struct refusal *refusal = &usage->last_refusal;
     uint64_t wanted = max_u64(refusal->record.requested, refusal->record.needed);
+    if (refusal->has_cause && usage->framework != FRAMEWORK_TENSORFLOW)
+        wanted = max_u64(wanted, refusal->cause.needed);
     if (refusal->record.scope == LOG_SCOPE_POOL && refusal->record.limit != LOG_UNKNOWN &&
         !refusal->has_cause &&
         usage_capacity(usage) - min_u64(usage_capacity(usage), refusal->job_charged) <=
@@ -24,8 +26,7 @@ static struct request after_failure(const struct usage *usage)
                                            SIZE_TEXT(usage_capacity(usage)),
                                            SIZE_TEXT(usage->shortage))};
     }
-    /* Idle memory that could not serve the request may be as useless next time. */
-    uint64_t held = sub_u64(refusal->job_charged, usage->shortage ? refusal->pool_idle : 0);
+    uint64_t held = sub_u64(refusal->job_charged, usage->idle_at_failure);
     return (struct request){
         round_up(max_u64(add_u64(held, wanted), usage->card->layers[LAYER_DRIVER].bytes), STEP),
         true,
