@@ -15,6 +15,13 @@ from harness import BUILD, PRELUDE, ROOT, wait_until
 
 USER = 61003
 
+MODEST_JOB = """
+    import time
+    start(); assert alloc(GIB); print("holding", flush=True)
+    while not os.path.exists("go"): time.sleep(0.1)
+    assert alloc(GIB); print("finished with", info()[1] // MIB)
+"""
+
 
 class Cluster:
     def __init__(self, folder, pid):

@@ -164,14 +164,9 @@ static bool write_buffer(struct log_file *file)
     return close_after(descriptor, written);
 }
 
-bool log_file_has_buffered(const struct log_file *file)
-{
-    return !file->is_mapped && file->end != file->start;
-}
-
 bool log_file_flush(struct log_file *file)
 {
-    if (!log_file_has_buffered(file))
+    if (file->is_mapped || file->end == file->start)
         return true;
     struct shield shield;
     shield_begin(&shield);

@@ -26,7 +26,6 @@ bool log_file_create(struct log_file *file, const char *folder, const char *name
 /* Zeroed room for a record of `size` bytes. The caller fills it and advances `end`. */
 char *log_file_room(struct log_file *file, uint32_t size, uint64_t most);
 
-bool log_file_has_buffered(const struct log_file *file);
 bool log_file_flush(struct log_file *file);
 
 #endif

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from cluster import running
+from cluster import MODEST_JOB, running
 from harness import GIB, MIB, ROOT, lines_of
 from outside import installed
 
@@ -51,13 +51,7 @@ def submit(sge, options, *command, wait=True):
 
 
 def test_two_jobs_share_a_gpu_and_only_the_one_past_its_request_is_refused(sge):
-    modest = """
-        import time
-        start(); assert alloc(GIB); print("holding", flush=True)
-        while not os.path.exists("go"): time.sleep(0.1)
-        assert alloc(GIB); print("finished with", info()[1] // MIB)
-    """
-    first = submit(sge, "-pe smp 2 -l gpu_mem=1.5G", sge.gpu_script(modest), wait=False)
+    first = submit(sge, "-pe smp 2 -l gpu_mem=1.5G", sge.gpu_script(MODEST_JOB), wait=False)
     sge.wait_for(first, "holding")
     hostile = "-v VRAMCAP_OBSERVE=1,VRAMCAP_JOB_LIMIT=9G,VRAMCAP_POLICY=/dev/null,SLURM_JOB_ID=1"
     second = submit(

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from cluster import running
+from cluster import MODEST_JOB, running
 from harness import GIB, MIB
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -41,13 +41,7 @@ def wait_for_end(slurm, job):
 
 
 def test_two_jobs_share_a_gpu_and_only_the_one_past_its_request_is_refused(slurm):
-    modest = """
-        import time
-        start(); assert alloc(GIB); print("holding", flush=True)
-        while not os.path.exists("go"): time.sleep(0.1)
-        assert alloc(GIB); print("finished with", info()[1] // MIB)
-    """
-    first = submit(slurm, "--gres=gpu_mem:3G", slurm.gpu_script(modest), wait=False)
+    first = submit(slurm, "--gres=gpu_mem:3G", slurm.gpu_script(MODEST_JOB), wait=False)
     slurm.wait_for(first, "holding")
     hostile = "--export=ALL,VRAMCAP_OBSERVE=1,VRAMCAP_JOB_LIMIT=9G,VRAMCAP_POLICY=/dev/null"
     second = submit(

@@ -29,6 +29,26 @@ char *alloc_text(const char *format, ...)
     return must(length < 0 ? NULL : text);
 }
 
+char *alloc_span(struct span span)
+{
+    return alloc_text("%.*s", (int)span.length, span.start);
+}
+
+char *alloc_escaped(const char *text, enum escape mode)
+{
+    size_t room = 4 * strlen(text) + 1;
+    char *escaped = alloc_zeroed(room);
+    text_escape(escaped, room, text, mode);
+    return escaped;
+}
+
+char *alloc_quoted(const char *text)
+{
+    char *quoted = alloc_zeroed(4 * strlen(text) + 3);
+    text_quote(quoted, text);
+    return quoted;
+}
+
 void *alloc_entry(struct table *table, uint64_t key, size_t size, bool *is_new)
 {
     void *found = table_find(table, key);

@@ -4,11 +4,17 @@
 #define VRAMCAP_ALLOC_H
 
 #include "base/table.h"
+#include "base/text.h"
 #include "base/util.h"
 
 void *must(void *made);
 void *alloc_zeroed(size_t size);
 char *alloc_text(const char *format, ...) PRINTF_LIKE(1);
+char *alloc_span(struct span span);
+
+/* What text_escape and text_quote give, whole. */
+char *alloc_escaped(const char *text, enum escape mode);
+char *alloc_quoted(const char *text);
 
 /* The entry for `key`, added zeroed if it is not there. */
 void *alloc_entry(struct table *table, uint64_t key, size_t size, bool *is_new);

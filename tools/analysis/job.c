@@ -59,11 +59,6 @@ uint64_t site_bytes_at(const struct site *site, enum moment moment)
     return level_at(site, moment).bytes;
 }
 
-uint64_t site_blocks_at(const struct site *site, enum moment moment)
-{
-    return level_at(site, moment).blocks;
-}
-
 static uint64_t holder_key(const struct site *site)
 {
     uint64_t key = hash_word(site->kind, site->is_uncharged);
@@ -94,7 +89,7 @@ static void gather(struct table *table, const struct site *site, enum moment mom
     if (is_new || bytes > site_bytes_at(holder->site, moment))
         holder->site = site;
     holder->bytes = add_u64(holder->bytes, bytes);
-    holder->blocks += site_blocks_at(site, moment);
+    holder->blocks += level_at(site, moment).blocks;
     holder->processes += holder->last_process != site->usage->process;
     holder->last_process = site->usage->process;
 }

@@ -272,7 +272,6 @@ void job_note(struct job *job, const char *text);
 
 void site_hold(struct site *site, struct level level);
 uint64_t site_bytes_at(const struct site *site, enum moment moment);
-uint64_t site_blocks_at(const struct site *site, enum moment moment);
 
 struct holders card_holders(const struct card *card, enum layer_id layer, enum moment moment);
 struct holders usage_holders(const struct usage *usage, enum layer_id layer, enum moment moment);

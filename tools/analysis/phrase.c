@@ -98,7 +98,7 @@ const char *phrase_source(const struct frame *frame, const struct process *proce
         number++;
     fclose(file);
     struct span text = number == frame->line ? span_trim(span_of(line)) : span_of("");
-    const char *source = text.length ? alloc_text("%.*s", (int)text.length, text.start) : NULL;
+    const char *source = text.length ? alloc_span(text) : NULL;
     free(line);
     return source;
 }

@@ -16,20 +16,25 @@ void *cuda_find(const char *name)
     return library ? dlsym(library, name) : NULL;
 }
 
+CUresult cuda_uuid(struct uuid *uuid, CUdevice ordinal)
+{
+    __typeof__(cuDeviceGetUuid) *get_uuid =
+        CUDA(cuDeviceGetUuid_v2) ? CUDA(cuDeviceGetUuid_v2) : CUDA(cuDeviceGetUuid);
+    return get_uuid((CUuuid *)uuid, ordinal);
+}
+
 static bool ask_driver(struct gpu_list *list)
 {
     if (!CUDA(cuInit) || CUDA(cuInit)(0) != CUDA_SUCCESS ||
         CUDA(cuDeviceGetCount)(&list->count) != CUDA_SUCCESS || list->count > LOG_GPU_MAX)
         return false;
-    __typeof__(cuDeviceGetUuid) *get_uuid =
-        CUDA(cuDeviceGetUuid_v2) ? CUDA(cuDeviceGetUuid_v2) : CUDA(cuDeviceGetUuid);
     for (int i = 0; i < list->count; i++)
-        if (get_uuid((CUuuid *)&list->uuids[i], i) != CUDA_SUCCESS)
+        if (cuda_uuid(&list->uuids[i], i) != CUDA_SUCCESS)
             return false;
     return true;
 }
 
-void cuda_list_gpus(struct gpu_list *list)
+static void ask_in_child(struct gpu_list *list)
 {
     *list = (struct gpu_list){.count = -1};
     int ends[2];
@@ -46,4 +51,14 @@ void cuda_list_gpus(struct gpu_list *list)
     close(ends[0]);
     if (child > 0)
         waitpid(child, NULL, 0);
+}
+
+const struct gpu_list *cuda_gpus(void)
+{
+    static struct gpu_list list;
+    static bool was_asked;
+    if (!was_asked)
+        ask_in_child(&list);
+    was_asked = true;
+    return &list;
 }

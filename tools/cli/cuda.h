@@ -31,7 +31,10 @@ struct gpu_list {
     struct uuid uuids[LOG_GPU_MAX];
 };
 
-/* The GPUs as CUDA numbers them in this environment. It asks in a child. */
-void cuda_list_gpus(struct gpu_list *list);
+/* The GPUs as CUDA numbers them in this environment. It asks once, in a child. */
+const struct gpu_list *cuda_gpus(void);
+
+/* For a process in which the driver has started. */
+CUresult cuda_uuid(struct uuid *uuid, CUdevice ordinal);
 
 #endif

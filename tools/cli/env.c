@@ -13,11 +13,8 @@ static void print_variable(const struct variable *variable, bool is_for_slurm)
         printf("unset %s\n", variable->name);
         return;
     }
-    char *quoted = alloc_zeroed(4 * strlen(variable->value) + 3);
-    if (is_for_slurm)
-        text_escape(quoted, 4 * strlen(variable->value) + 1, variable->value, ESCAPE_CONTROLS);
-    else
-        text_quote(quoted, variable->value);
+    char *quoted = is_for_slurm ? alloc_escaped(variable->value, ESCAPE_CONTROLS)
+                                : alloc_quoted(variable->value);
     printf("export %s=%s\n", variable->name, quoted);
     free(quoted);
 }

@@ -58,7 +58,7 @@ static const char *preload_with(const char *library)
     const char *kept = "";
     for (struct span rest = span_of(old ? old : ""); rest.start;) {
         struct span entry = span_next(&rest, ": ");
-        char *path = alloc_text("%.*s", (int)entry.length, entry.start);
+        char *path = alloc_span(entry);
         if (*path && strcmp(text_file_name(path), LIBRARY_NAME) != 0)
             kept = alloc_text("%s%s:", kept, path);
         free(path);
@@ -66,22 +66,12 @@ static const char *preload_with(const char *library)
     return alloc_text("%s%s", kept, library);
 }
 
-static const struct gpu_list *gpus(void)
-{
-    static struct gpu_list list;
-    static bool was_asked;
-    if (!was_asked)
-        cuda_list_gpus(&list);
-    was_asked = true;
-    return &list;
-}
-
 static bool is_present(const struct limit_item *item)
 {
-    for (int i = 0; i < gpus()->count; i++)
-        if (uuid_matches(&item->uuid, &gpus()->uuids[i], item->number))
+    for (int i = 0; i < cuda_gpus()->count; i++)
+        if (uuid_matches(&item->uuid, &cuda_gpus()->uuids[i], item->number))
             return true;
-    return gpus()->count < 0;
+    return cuda_gpus()->count < 0;
 }
 
 /* A number becomes a UUID, which means the same GPU whatever a child does to the numbering.
@@ -89,7 +79,7 @@ static bool is_present(const struct limit_item *item)
 static const char *name_of(struct settings *settings, const struct limit_item *item,
                            const char *source)
 {
-    const char *typed = alloc_text("%.*s", (int)item->text.length, item->text.start);
+    const char *typed = alloc_span(item->text);
     if (item->target == LIMIT_EVERY_GPU)
         return "";
     if (item->target == LIMIT_UUID) {
@@ -99,12 +89,12 @@ static const char *name_of(struct settings *settings, const struct limit_item *i
         struct span name = span_trim(span_next(&rest, "="));
         return alloc_text("%.*s=", (int)name.length, name.start);
     }
-    if (gpus()->count < 0)
+    if (cuda_gpus()->count < 0)
         return alloc_text("%u=", item->number);
-    if ((int)item->number < gpus()->count)
-        return alloc_text("%s=", uuid_format("GPU", &gpus()->uuids[item->number]).text);
+    if ((int)item->number < cuda_gpus()->count)
+        return alloc_text("%s=", uuid_format("GPU", &cuda_gpus()->uuids[item->number]).text);
     settings_fail(settings, "%s: cannot use \"%s\": CUDA sees %d here, numbered from 0", source,
-                  typed, gpus()->count);
+                  typed, cuda_gpus()->count);
     return NULL;
 }
 

@@ -35,9 +35,7 @@ static void check_nvml(const struct probe *probe)
     nvmlMemory_t memory;
     if (!CUDA(nvmlInit_v2) || CUDA(nvmlInit_v2)() != NVML_SUCCESS)
         probe_end(PROBE_SKIPPED, "NVML does not start");
-    probe_require((CUDA(cuDeviceGetUuid_v2) ? CUDA(cuDeviceGetUuid_v2)
-                                            : CUDA(cuDeviceGetUuid))((CUuuid *)&uuid, 0),
-                  "cuDeviceGetUuid");
+    probe_require(cuda_uuid(&uuid, 0), "cuDeviceGetUuid");
     REQUIRE(cuDeviceTotalMem_v2, &total, 0);
     if ((CUDA(nvmlDeviceGetHandleByUUID)(uuid_format("GPU", &uuid).text, &device) != NVML_SUCCESS &&
          CUDA(nvmlDeviceGetHandleByUUID)(uuid_format("MIG", &uuid).text, &device) !=

@@ -65,10 +65,10 @@ static uint64_t bytes_of(const char *document, const char *complexes, struct spa
         char shortcut[128];
         char consumable[16];
         char usual[64];
-        if (sscanf(alloc_text("%.*s", (int)line.length, line.start),
-                   "%127s %127s %*s %*s %*s %15s %63s", name, shortcut, consumable, usual) != 4)
+        if (sscanf(alloc_span(line), "%127s %127s %*s %*s %*s %15s %63s", name, shortcut,
+                   consumable, usual) != 4)
             continue;
-        const char *typed = alloc_text("%.*s", (int)wanted.length, wanted.start);
+        const char *typed = alloc_span(wanted);
         if (strcmp(typed, name) != 0 && strcmp(typed, shortcut) != 0)
             continue;
         bool is_plain = strcmp(consumable, "NO") == 0;

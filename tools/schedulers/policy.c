@@ -119,7 +119,7 @@ static int rank_of(const struct reading *reading, const char *section)
     struct span rest = span_trim(span_of(section));
     struct span kind = span_next(&rest, " \t:");
     struct span typed = span_trim(rest.start ? rest : span_of(""));
-    const char *name = alloc_text("%.*s", (int)typed.length, typed.start);
+    const char *name = alloc_span(typed);
     if (!*name)
         return !kind.length || span_is(kind, "default") ? RANK_DEFAULT : -1;
     if (strpbrk(name, " \t,\""))
@@ -136,7 +136,7 @@ static int rank_of(const struct reading *reading, const char *section)
 static bool find_key(const char *typed, struct key *found)
 {
     struct span trimmed = span_trim(span_of(typed));
-    char *name = alloc_text("%.*s", (int)trimmed.length, trimmed.start);
+    char *name = alloc_span(trimmed);
     for (char *dash; (dash = strchr(name, '-'));)
         *dash = '_';
     for (size_t i = 0; i < COUNT_OF(own_keys); i++)

@@ -96,10 +96,7 @@ static const char *size_value(uint64_t bytes)
 static uint64_t visible_gpus(void)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    static struct gpu_list list;
-    if (!visible)
-        cuda_list_gpus(&list);
-    uint64_t count = list.count > 0 ? (uint64_t)list.count : 1;
+    uint64_t count = !visible && cuda_gpus()->count > 0 ? (uint64_t)cuda_gpus()->count : 1;
     for (; visible && (visible = strchr(visible, ',')); visible++)
         count++;
     return count;

@@ -7,9 +7,7 @@ json_t *json_text(const char *text)
 {
     if (!text)
         return json_null();
-    size_t room = 4 * strlen(text) + 1;
-    char *valid = alloc_zeroed(room);
-    text_escape(valid, room, text, ESCAPE_INVALID);
+    char *valid = alloc_escaped(text, ESCAPE_INVALID);
     json_t *value = json_string(valid);
     free(valid);
     return value;

@@ -274,8 +274,7 @@ void report_summary(const struct job *job, const char *folder)
         message("%s", headline_of(job->cards.items[i]));
     if (job->findings.count && job->findings.items[0]->usage)
         message("%s: %s", job->findings.items[0]->kind, job->findings.items[0]->text);
-    char *quoted = alloc_zeroed(4 * strlen(folder) + 3);
-    text_quote(quoted, folder);
+    char *quoted = alloc_quoted(folder);
     message("for the full account, run: vramcap report %s", quoted);
     free(quoted);
 }

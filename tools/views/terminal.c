@@ -27,9 +27,7 @@ static void put(enum style style, const char *format, va_list arguments)
     char *raw;
     if (vasprintf(&raw, format, arguments) < 0)
         must(NULL);
-    size_t room = 4 * strlen(raw) + 1;
-    char *safe = alloc_zeroed(room);
-    text_escape(safe, room, raw, ESCAPE_CONTROLS);
+    char *safe = alloc_escaped(raw, ESCAPE_CONTROLS);
     bool is_styled = style != STYLE_PLAIN && has_colour();
     printf("%s%s%s", is_styled ? codes[style] : "", safe, is_styled ? "\033[0m" : "");
     free(safe);
