@@ -56,5 +56,5 @@ install: all $(MANUAL)
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk
+include tests/tests.mk $(wildcard tools/*/*.mk tools/*/*/*.mk tests/*/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,5 +1,7 @@
 #include "analysis/holdings.h"
 
+#include "analysis/observer.h"
+
 /* No honest record comes near this, and sums of such sizes stay within a JSON integer. */
 #define SIZE_MAX_BELIEVED ((uint64_t)1 << 53)
 
@@ -80,6 +82,7 @@ static void move_layer(struct usage *usage, enum layer_id layer, int64_t change)
     if (usage->layers[layer].marks != marks)
         usage->biggest_at_peak[layer] = usage->biggest[layer];
     move_peak(&usage->card->layers[layer], change, usage->process);
+    OBSERVE(usage->process->job, layer, usage, layer);
 }
 
 static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uint64_t credit)
@@ -90,6 +93,8 @@ static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uin
     enum layer_id layer = layer_of(kind);
     if (usage->biggest[layer].site == block->site && usage->biggest[layer].size == block->size)
         usage->biggest[layer] = (struct sized_site){0};
+    OBSERVE(usage->process->job, block,
+            &(struct block_change){block->site, id, block->size, 0, true});
     move_site(block->site, -(int64_t)block->size, -1);
     if (layer != LAYER_DRIVER || credit)
         move_layer(usage, layer, -(int64_t)(layer == LAYER_DRIVER ? credit : block->size));
@@ -118,6 +123,8 @@ bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
     usage->last_refusal.bytes_since = add_u64(usage->last_refusal.bytes_since, body->size);
     usage->freed_unseen = body->kind == LOG_KIND_TENSOR ? 0 : usage->freed_unseen;
     trend_tick(&usage->clocks[site->layer], usage->process->last);
+    OBSERVE(usage->process->job, block,
+            &(struct block_change){site, body->id, body->size, body->requested, false});
     move_site(site, (int64_t)body->size, 1);
     move_layer(usage, site->layer,
                (int64_t)(site->layer == LAYER_DRIVER ? body->charge : body->size));
@@ -234,6 +241,7 @@ bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_
     usage->refusal_marks++;
     usage->card->last_refusal = usage->last_refusal;
     usage->card->refusal_marks++;
+    OBSERVE(usage->process->job, refusal, usage);
     return true;
 }
 

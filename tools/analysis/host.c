@@ -1,5 +1,7 @@
 #include "analysis/host.h"
 
+#include "analysis/observer.h"
+
 static uint64_t key_of(const struct log_header *writer, uint32_t pid, uint64_t start_ticks)
 {
     return hash_word(hash_word(hash_text(writer->pid_namespace, writer->boot_id), pid),
@@ -35,6 +37,7 @@ static bool apply_sample(struct process *writer, const struct log_host *sample)
     task->swapped_peak = max_u64(task->swapped_peak, sample->swapped);
     task->pinned_peak = max_u64(task->pinned_peak, sample->pinned);
     writer->job->host.used_peak = max_u64(writer->job->host.used_peak, sample->used);
+    OBSERVE(writer->job, host, writer, task);
     return true;
 }
 
@@ -50,6 +53,7 @@ static bool apply_total(struct process *writer, const struct log_host_total *tot
         host->stop = *total;
         host->stop.time = writer->last;
     }
+    OBSERVE(writer->job, host_total, writer, total);
     return true;
 }
 

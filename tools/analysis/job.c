@@ -1,5 +1,7 @@
 #include "analysis/job.h"
 
+#include "analysis/observer.h"
+
 enum {
     NOTES_MAX = 50
 };
@@ -44,7 +46,9 @@ void site_hold(struct site *site, struct level level)
         }
     }
     trend_note(&site->trend, &site->usage->clocks[site->layer], site->now.bytes, level.bytes);
+    struct level before = site->now;
     site->now = level;
+    OBSERVE(site->usage->process->job, site, site, before);
 }
 
 static struct level level_at(const struct site *site, enum moment moment)

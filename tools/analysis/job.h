@@ -175,6 +175,7 @@ struct process {
     bool is_gone;
     bool log_stopped;
     bool tensors_stopped;
+    uint64_t coarse_until; /* short-lived blocks are missing before this time; 0 if none are */
     const char *last_mark;
     LIST(struct evidence) reservations; /* of address space, by driver call */
     const char *start_failure;
@@ -256,7 +257,8 @@ struct job {
     struct request request;
     struct table tasks;
     struct host_memory host;
-    bool skips_names; /* and so findings; set beforehand, where only totals are wanted */
+    struct observer *observer; /* set beforehand, or null */
+    bool skips_names;          /* and so findings; set beforehand, where only totals are wanted */
     uint64_t start;
     uint64_t end;
     enum ending ending;

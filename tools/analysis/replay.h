@@ -5,8 +5,8 @@
 #include "analysis/job.h"
 #include "analysis/locate.h"
 
-/* `job` starts zeroed, but for `chosen_time`. A log that cannot be opened costs a note; false,
- * after a message, if none can. */
+/* `job` starts zeroed, but for what is set beforehand. A log that cannot be opened costs a note;
+ * false, after a message, if none can. */
 bool replay_job(struct job *job, const struct paths *logs);
 
 #endif

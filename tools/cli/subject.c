@@ -1,0 +1,48 @@
+#include "cli/subject.h"
+
+#include "base/message.h"
+
+static bool parse_time(struct span text, uint64_t *nanoseconds)
+{
+    static const struct {
+        const char *word;
+        double seconds;
+    } units[] = {{"", 1},     {"ms", 0.001}, {"s", 1},    {"m", 60},
+                 {"min", 60}, {"h", 3600},   {"d", 86400}};
+    size_t digits = strspn(text.start, "0123456789.");
+    char *end;
+    double value = strtod(text.start, &end);
+    if (!digits || end != text.start + digits || value > 1e9)
+        return false;
+    struct span unit = span_trim((struct span){end, text.length - digits});
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (span_is(unit, units[i].word) && value * units[i].seconds < 1e9) {
+            *nanoseconds = (uint64_t)(value * units[i].seconds * (double)SECOND);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool subject_moment(const char *typed, enum moment *at, struct job *job)
+{
+    struct span text = span_trim(span_of(typed));
+    *at = span_is(text, "peak")      ? MOMENT_PEAK
+          : span_is(text, "refusal") ? MOMENT_REFUSAL
+          : span_is(text, "end")     ? MOMENT_END
+                                     : MOMENT_TIME;
+    if (*at != MOMENT_TIME || parse_time(text, &job->chosen_time))
+        return true;
+    message("--at: cannot use \"%s\": write peak, refusal, end, or a time such as 90s", typed);
+    return false;
+}
+
+bool subject_logs(int count, char **names, struct paths *logs)
+{
+    if (!count)
+        return locate_logs(locate_usual_folder(), logs);
+    for (int i = 0; i < count; i++)
+        if (!locate_logs(names[i], logs))
+            return false;
+    return true;
+}

@@ -1,0 +1,16 @@
+/* What the commands that read logs take from their arguments: which job, and which moment of it. */
+#ifndef VRAMCAP_SUBJECT_H
+#define VRAMCAP_SUBJECT_H
+
+#include "analysis/job.h"
+#include "analysis/locate.h"
+
+/* Each returns false after a message. */
+
+/* The value of --at. A time is also put in `job->chosen_time`. */
+bool subject_moment(const char *typed, enum moment *at, struct job *job);
+
+/* The logs that `names` stand for, or with no names, the newest job's in the usual folder. */
+bool subject_logs(int count, char **names, struct paths *logs);
+
+#endif
