@@ -6,7 +6,8 @@ CFLAGS ?= -O2 -g
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wmissing-prototypes -Wformat=2 \
 	-Wno-format-nonliteral $(if $(WERROR),-Werror)
 INCLUDES = -D_GNU_SOURCE -Iinclude -Ipreload -Itools -Itests
-COMPILE = $(CC) -std=c11 $(INCLUDES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -MMD -MP
+COMPILE = $(CC) -std=c11 $(INCLUDES) -include preload/base/compat.h $(WARNINGS) $(CPPFLAGS) \
+	$(CFLAGS) -fPIC -MMD -MP
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
 BASE = $(call objects,preload/base/*.c)

@@ -8,6 +8,7 @@
 #include "base/size.h"
 #include "cli/cuda.h"
 #include "doctor/probe.h"
+#include "stacks/unwinder.h"
 
 static void check_module(const struct probe *probe)
 {
@@ -115,7 +116,7 @@ static void check_sharing(const struct probe *probe)
 static void check_unwinder(const struct probe *probe)
 {
     (void)probe;
-    if (!dlopen("libunwind.so.8", RTLD_LAZY | RTLD_LOCAL))
+    if (!unwinder_open(dlsym(RTLD_DEFAULT, "vramcap_mark")))
         probe_end(PROBE_WARNING, "libunwind.so.8 cannot be loaded");
     probe_end(PROBE_OK, "libunwind.so.8 loads");
 }

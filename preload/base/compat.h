@@ -1,0 +1,33 @@
+/* What the headers of glibc 2.17 and Linux 3.10 lack. The Makefile includes this before every
+ * source, so it brings in macros alone. Whether a call works is the running kernel's affair. */
+#ifndef VRAMCAP_COMPAT_H
+#define VRAMCAP_COMPAT_H
+#ifndef __ASSEMBLER__
+
+#include <features.h>
+#include <sys/syscall.h>
+
+#if !__GLIBC_PREREQ(2, 20)
+#define F_OFD_GETLK 36
+#define F_OFD_SETLK 37
+#define F_OFD_SETLKW 38
+#endif
+
+#if !__GLIBC_PREREQ(2, 27)
+#define MFD_CLOEXEC 1U
+#define memfd_create(name, flags) ((int)syscall(SYS_memfd_create, name, flags))
+#endif
+
+#if !__GLIBC_PREREQ(2, 34)
+int execveat(int folder, const char *path, char *const arguments[], char *const environment[],
+             int flags);
+#endif
+
+#if !defined SYS_execveat && defined __x86_64__
+#define SYS_execveat 322
+#elif !defined SYS_execveat
+#define SYS_execveat 281
+#endif
+
+#endif
+#endif
