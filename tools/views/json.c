@@ -24,6 +24,33 @@ json_t *json_ending(enum ending ending)
     return json_string(names[ending]);
 }
 
+json_t *json_layer(enum layer_id layer)
+{
+    static const char *const names[] = {"driver", "tensor", "host"};
+    return json_string(names[layer]);
+}
+
+json_t *json_kind(enum log_kind kind)
+{
+    static const char *const names[] = {"memory", "managed", "array", "physical", "pinned",
+                                        "pooled", "pool",    "graph", "overhead", "tensor"};
+    return json_string(names[kind]);
+}
+
+json_t *json_scope(enum log_scope scope)
+{
+    static const char *const names[] = {"process", "job", "user", "card", "pool"};
+    return json_string(names[scope]);
+}
+
+json_t *json_moment(enum moment moment)
+{
+    static const char *const names[] = {
+        [MOMENT_OWN_PEAK] = "peak",       [MOMENT_PEAK] = "peak", [MOMENT_REFUSAL] = "refusal",
+        [MOMENT_OWN_REFUSAL] = "refusal", [MOMENT_TIME] = "time", [MOMENT_END] = "end"};
+    return json_string(names[moment]);
+}
+
 void json_print(json_t *document)
 {
     json_dumpf(must(document), stdout,

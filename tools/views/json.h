@@ -12,7 +12,12 @@ json_t *json_text(const char *text);
 /* UINT64_MAX, which means no limit or unknown, gives null. */
 json_t *json_size(uint64_t bytes);
 
+/* The names that docs/report.schema.json gives these. */
 json_t *json_ending(enum ending ending);
+json_t *json_layer(enum layer_id layer);
+json_t *json_kind(enum log_kind kind);
+json_t *json_scope(enum log_scope scope);
+json_t *json_moment(enum moment moment);
 
 /* Prints it in ASCII, so that it cannot drive a terminal, and frees it. */
 void json_print(json_t *document);

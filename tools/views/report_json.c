@@ -6,11 +6,6 @@
 
 #define SET(object, key, value) json_object_set_new(object, key, value)
 
-static const char *const layers[] = {"driver", "tensor", "host"};
-static const char *const scopes[] = {"process", "job", "user", "card", "pool"};
-static const char *const kinds[] = {"memory", "managed", "array", "physical", "pinned",
-                                    "pooled", "pool",    "graph", "overhead", "tensor"};
-
 static json_t *seconds(uint64_t nanoseconds)
 {
     return json_real((double)nanoseconds / (double)SECOND);
@@ -52,8 +47,8 @@ static json_t *refusal_json(const struct refusal *refusal)
     json_t *out = json_object();
     SET(out, "time", seconds(refusal->time - refusal->usage->process->job->start));
     SET(out, "pid", json_integer(refusal->usage->process->reader.header.pid));
-    SET(out, "kind", json_string(kinds[record->kind]));
-    SET(out, "scope", json_string(scopes[record->scope]));
+    SET(out, "kind", json_kind(record->kind));
+    SET(out, "scope", json_scope(record->scope));
     SET(out, "requested", json_size(record->requested));
     SET(out, "needed", json_size(record->needed));
     SET(out, "charged", json_size(record->charged));
@@ -105,8 +100,8 @@ static json_t *usage_json(const struct usage *usage)
 static json_t *site_json(const struct site *site, enum moment at)
 {
     json_t *out = json_object();
-    SET(out, "layer", json_string(layers[site->layer]));
-    SET(out, "kind", json_string(kinds[site->kind]));
+    SET(out, "layer", json_layer(site->layer));
+    SET(out, "kind", json_kind(site->kind));
     SET(out, "device", json_integer(site->usage->ordinal));
     SET(out, "charged", json_boolean(site->layer == LAYER_DRIVER && !site->is_uncharged));
     SET(out, "bytes_at_peak", json_size(site_bytes_at(site, MOMENT_OWN_PEAK)));
@@ -281,10 +276,6 @@ static json_t *request_json(const struct request *request)
 
 void report_json(const struct job *job, const struct report_options *options)
 {
-    static const char *const moments[] = {[MOMENT_PEAK] = "peak",
-                                          [MOMENT_REFUSAL] = "refusal",
-                                          [MOMENT_TIME] = "time",
-                                          [MOMENT_END] = "end"};
     json_t *cards = json_array();
     json_t *processes = json_array();
     json_t *notes = json_array();
@@ -299,7 +290,7 @@ void report_json(const struct job *job, const struct report_options *options)
         json_array_append_new(notes, json_text(*note));
     json_t *out = json_object();
     SET(out, "job", job_json(job));
-    SET(out, "at", json_string(moments[options->at]));
+    SET(out, "at", json_moment(options->at));
     SET(out, "gpus", cards);
     SET(out, "findings", findings_json(job));
     SET(out, "request", request_json(&job->request));

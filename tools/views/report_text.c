@@ -3,6 +3,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "views/report.h"
+#include "views/report_words.h"
 #include "views/terminal.h"
 
 #define PINNED_SHOWN (64 * MIB)
@@ -16,43 +17,6 @@ enum {
     SUMMARY_CARDS = 8,
 };
 
-static const char *limits_of(const struct card *card)
-{
-    const char *text = NULL;
-    for (enum log_scope scope = 0; scope < LOG_SCOPE_CARD; scope++) {
-        if (card->limits[scope] == LOG_NO_LIMIT)
-            continue;
-        const char *each = scope == LOG_SCOPE_PROCESS && card->usages.count > 1
-                               ? alloc_text(" for each process (the largest took %s)",
-                                            SIZE_TEXT(card->process_peak))
-                               : "";
-        text = alloc_text("%s%s%s %s%s%s", text ? text : "", text ? ", " : "", phrase_scope(scope),
-                          SIZE_TEXT(card->limits[scope]), each,
-                          card->observed >> scope & 1 ? " (not enforced)" : "");
-    }
-    return text ? text : alloc_text("no limit, on a card of %s", SIZE_TEXT(card->total));
-}
-
-static const char *headline_of(const struct card *card)
-{
-    const char *text =
-        alloc_text("%s: peak %s", card->label, SIZE_TEXT(card->layers[LAYER_DRIVER].bytes));
-    if (card->usages.count > 1)
-        text = alloc_text("%s over %zu processes", text, card->usages.count);
-    text = alloc_text("%s, %s", text, limits_of(card));
-    if (card->refusals)
-        text = alloc_text("%s, %s", text, phrase_count(card->refusals, "refusal", "refusals"));
-    if (card->observed_refusals)
-        text = alloc_text("%s, %s would have been refused", text,
-                          phrase_count(card->observed_refusals, "call", "calls"));
-    if (card->card_refusals)
-        text = alloc_text("%s, %s failed on a full card", text,
-                          phrase_count(card->card_refusals, "call", "calls"));
-    if (card->overshoots)
-        text = alloc_text("%s, overshot by up to %s", text, SIZE_TEXT(card->worst_overshoot));
-    return text;
-}
-
 static void put_stack(const struct stack *stack, const struct process *process, int indent)
 {
     LIST_EACH(frame, stack->frames.list)
@@ -61,37 +25,15 @@ static void put_stack(const struct stack *stack, const struct process *process, 
                       frame->function ? terminal_clip(frame->function, FUNCTION_WIDTH) : "");
 }
 
-static const char *when_of(const struct job *job, uint64_t time, const char *mark)
-{
-    const char *duration = phrase_duration(time - job->start);
-    return mark ? alloc_text("after %s, in \"%s\"", duration, terminal_clip(mark, SOURCE_WIDTH / 2))
-                : alloc_text("after %s", duration);
-}
-
 static void put_refusal(const struct card *card, const struct report_options *options)
 {
     const struct refusal *refusal = &card->last_refusal;
     if (!refusal->time)
         return;
-    const struct log_refusal *record = &refusal->record;
     const struct process *process = refusal->usage->process;
     if (refusal->usage->has_failed && !options->shows_stacks && options->at != MOMENT_REFUSAL)
         return; /* a finding has said it */
-    const char *in_use = record->scope == LOG_SCOPE_POOL
-                             ? alloc_text("%s of tensors was in use", SIZE_TEXT(record->charged))
-                         : record->charged == LOG_UNKNOWN
-                             ? "the card had no room"
-                             : alloc_text("%s of the %s %s was in use", SIZE_TEXT(record->charged),
-                                          SIZE_TEXT(record->limit), phrase_scope(record->scope));
-    terminal_paragraph(
-        STYLE_PLAIN, 2,
-        alloc_text("%s, %s: %s at %s, when %s.%s",
-                   record->flags & LOG_FLAG_OBSERVED ? "Last call past the limit" : "Last refusal",
-                   when_of(process->job, refusal->time, refusal->mark),
-                   SIZE_TEXT(record->requested), phrase_origin(refusal->stack, process), in_use,
-                   refusal->usage->last_refusal.allocations_since && !refusal->usage->has_failed
-                       ? " The job went on."
-                       : ""));
+    terminal_paragraph(STYLE_PLAIN, 2, words_refusal(refusal));
     if (options->shows_stacks)
         put_stack(refusal->stack, process, 4);
 }
@@ -141,7 +83,7 @@ static const char *moment_of(const struct job *job, const struct card *card, enu
     const struct peak *peak = &card->layers[layer];
     if (moment == MOMENT_PEAK)
         return alloc_text("at the peak of %s, %s", SIZE_TEXT(peak->bytes),
-                          when_of(job, peak->time, peak->label));
+                          words_when(job, peak->time, peak->label));
     if (moment == MOMENT_TIME)
         return alloc_text("after %s", phrase_duration(job->chosen_time));
     if (moment == MOMENT_REFUSAL)
@@ -186,7 +128,7 @@ static void put_card(const struct job *job, const struct card *card,
                      const struct report_options *options)
 {
     terminal_newline();
-    terminal_paragraph(STYLE_STRONG, 0, headline_of(card));
+    terminal_paragraph(STYLE_STRONG, 0, words_headline(card));
     put_refusal(card, options);
     if (options->at == MOMENT_REFUSAL && !card->last_refusal.time) {
         terminal_line(STYLE_PLAIN, "  Nothing was refused on this GPU.");
@@ -203,12 +145,7 @@ static void put_finding(const struct job *job, const struct finding *finding)
     const struct usage *usage = finding->usage;
     terminal_newline();
     terminal_put(usage && usage->has_failed ? STYLE_ALARM : STYLE_STRONG, "%s", finding->kind);
-    if (usage && (job->cards.count > 1 || job->processes.count > 1))
-        terminal_put(STYLE_PLAIN, ", in process %u on %s", usage->process->reader.header.pid,
-                     usage->card->label);
-    if (finding->others)
-        terminal_put(STYLE_PLAIN, ", and in %u more", finding->others);
-    terminal_line(STYLE_PLAIN, ":");
+    terminal_line(STYLE_PLAIN, "%s:", words_whose(job, finding));
     terminal_paragraph(STYLE_PLAIN, 2, finding->text);
     const char *source = usage ? phrase_source(finding->stack->place, usage->process) : NULL;
     if (source)
@@ -216,41 +153,20 @@ static void put_finding(const struct job *job, const struct finding *finding)
     terminal_paragraph(STYLE_PLAIN, 2, finding->advice);
 }
 
-/* Every CUDA job reserves address space, so that waits until the end if there is other news. */
-static bool is_routine(const struct job *job, const struct finding *finding)
-{
-    return strcmp(finding->kind, "address-space") == 0 && finding->evidence.count &&
-           (job->findings.count > 1 || job->ending != ENDING_EXITED);
-}
-
-static const char *request_of(const struct job *job)
-{
-    const struct request *request = &job->request;
-    return alloc_text("Next time, request %s%s%s%s: %s.",
-                      request->is_lower_bound ? "at least " : "", phrase_flag_size(request->bytes),
-                      job->cards.count > 1 ? " on each GPU" : "",
-                      request->is_lower_bound ? " (a lower bound)" : "", request->basis);
-}
-
-static bool has_failed(const struct job *job)
-{
-    return job->ending == ENDING_SIGNALLED || (job->has_status && job->status);
-}
-
 void report_text(const struct job *job, const struct report_options *options)
 {
     terminal_line(STYLE_STRONG, "Job %s: %s", job->name,
                   terminal_clip(phrase_command(job->lead), COMMAND_WIDTH));
-    terminal_paragraph(has_failed(job) ? STYLE_ALARM : STYLE_PLAIN, 0, phrase_ending(job));
+    terminal_paragraph(words_is_failure(job) ? STYLE_ALARM : STYLE_PLAIN, 0, phrase_ending(job));
     if (!job->cards.count)
         terminal_line(STYLE_PLAIN, "Its logs show no use of a GPU.");
     LIST_EACH(finding, job->findings)
-        if (!(*finding)->is_repeat && !is_routine(job, *finding))
+        if (!(*finding)->is_repeat && !words_is_routine(job, *finding))
             put_finding(job, *finding);
     LIST_EACH(card, job->cards)
         put_card(job, *card, options);
     LIST_EACH(finding, job->findings)
-        if (is_routine(job, *finding))
+        if (words_is_routine(job, *finding))
             put_finding(job, *finding);
     if (job->notes.count)
         terminal_newline();
@@ -258,20 +174,20 @@ void report_text(const struct job *job, const struct report_options *options)
         terminal_paragraph(STYLE_PLAIN, 0, *note);
     if (job->request.bytes) {
         terminal_newline();
-        terminal_paragraph(STYLE_STRONG, 0, request_of(job));
+        terminal_paragraph(STYLE_STRONG, 0, words_request(job));
     }
 }
 
 void report_summary(const struct job *job, const char *folder)
 {
-    if (has_failed(job))
+    if (words_is_failure(job))
         message("%s", phrase_ending(job));
     if (!job->cards.count && !job->findings.count) {
         message("the job's logs show no use of a GPU");
         return;
     }
     for (size_t i = 0; i < min_u64(job->cards.count, SUMMARY_CARDS); i++)
-        message("%s", headline_of(job->cards.items[i]));
+        message("%s", words_headline(job->cards.items[i]));
     if (job->findings.count && job->findings.items[0]->usage)
         message("%s: %s", job->findings.items[0]->kind, job->findings.items[0]->text);
     char *quoted = alloc_quoted(folder);

@@ -1,0 +1,102 @@
+#include "views/report_words.h"
+
+#include "analysis/phrase.h"
+#include "base/size.h"
+#include "views/terminal.h"
+
+enum {
+    MARK_WIDTH = 43
+};
+
+static const char *limits_of(const struct card *card)
+{
+    const char *text = NULL;
+    for (enum log_scope scope = 0; scope < LOG_SCOPE_CARD; scope++) {
+        if (card->limits[scope] == LOG_NO_LIMIT)
+            continue;
+        const char *each = scope == LOG_SCOPE_PROCESS && card->usages.count > 1
+                               ? alloc_text(" for each process (the largest took %s)",
+                                            SIZE_TEXT(card->process_peak))
+                               : "";
+        text = alloc_text("%s%s%s %s%s%s", text ? text : "", text ? ", " : "", phrase_scope(scope),
+                          SIZE_TEXT(card->limits[scope]), each,
+                          card->observed >> scope & 1 ? " (not enforced)" : "");
+    }
+    return text ? text : alloc_text("no limit, on a card of %s", SIZE_TEXT(card->total));
+}
+
+const char *words_headline(const struct card *card)
+{
+    const char *text =
+        alloc_text("%s: peak %s", card->label, SIZE_TEXT(card->layers[LAYER_DRIVER].bytes));
+    if (card->usages.count > 1)
+        text = alloc_text("%s over %zu processes", text, card->usages.count);
+    text = alloc_text("%s, %s", text, limits_of(card));
+    if (card->refusals)
+        text = alloc_text("%s, %s", text, phrase_count(card->refusals, "refusal", "refusals"));
+    if (card->observed_refusals)
+        text = alloc_text("%s, %s would have been refused", text,
+                          phrase_count(card->observed_refusals, "call", "calls"));
+    if (card->card_refusals)
+        text = alloc_text("%s, %s failed on a full card", text,
+                          phrase_count(card->card_refusals, "call", "calls"));
+    if (card->overshoots)
+        text = alloc_text("%s, overshot by up to %s", text, SIZE_TEXT(card->worst_overshoot));
+    return text;
+}
+
+const char *words_when(const struct job *job, uint64_t time, const char *mark)
+{
+    const char *duration = phrase_duration(time - job->start);
+    return mark ? alloc_text("after %s, in \"%s\"", duration, terminal_clip(mark, MARK_WIDTH))
+                : alloc_text("after %s", duration);
+}
+
+const char *words_refusal(const struct refusal *refusal)
+{
+    const struct log_refusal *record = &refusal->record;
+    const struct process *process = refusal->usage->process;
+    const char *in_use = record->scope == LOG_SCOPE_POOL
+                             ? alloc_text("%s of tensors was in use", SIZE_TEXT(record->charged))
+                         : record->charged == LOG_UNKNOWN
+                             ? "the card had no room"
+                             : alloc_text("%s of the %s %s was in use", SIZE_TEXT(record->charged),
+                                          SIZE_TEXT(record->limit), phrase_scope(record->scope));
+    return alloc_text("%s, %s: %s at %s, when %s.%s",
+                      record->flags & LOG_FLAG_OBSERVED ? "Last call past the limit"
+                                                        : "Last refusal",
+                      words_when(process->job, refusal->time, refusal->mark),
+                      SIZE_TEXT(record->requested), phrase_origin(refusal->stack, process), in_use,
+                      refusal->usage->last_refusal.allocations_since && !refusal->usage->has_failed
+                          ? " The job went on."
+                          : "");
+}
+
+const char *words_whose(const struct job *job, const struct finding *finding)
+{
+    const struct usage *usage = finding->usage;
+    const char *text = usage && (job->cards.count > 1 || job->processes.count > 1)
+                           ? alloc_text(", in process %u on %s", finding->pid, usage->card->label)
+                           : "";
+    return finding->others ? alloc_text("%s, and in %u more", text, finding->others) : text;
+}
+
+const char *words_request(const struct job *job)
+{
+    const struct request *request = &job->request;
+    return alloc_text("Next time, request %s%s%s%s: %s.",
+                      request->is_lower_bound ? "at least " : "", phrase_flag_size(request->bytes),
+                      job->cards.count > 1 ? " on each GPU" : "",
+                      request->is_lower_bound ? " (a lower bound)" : "", request->basis);
+}
+
+bool words_is_routine(const struct job *job, const struct finding *finding)
+{
+    return strcmp(finding->kind, "address-space") == 0 && finding->evidence.count &&
+           (job->findings.count > 1 || job->ending != ENDING_EXITED);
+}
+
+bool words_is_failure(const struct job *job)
+{
+    return job->ending == ENDING_SIGNALLED || (job->has_status && job->status);
+}
