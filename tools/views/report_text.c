@@ -77,20 +77,6 @@ static void put_holder(const struct holder *holder, const struct report_options 
         put_stack(site->stack, process, 15);
 }
 
-static const char *moment_of(const struct job *job, const struct card *card, enum layer_id layer,
-                             enum moment moment)
-{
-    const struct peak *peak = &card->layers[layer];
-    if (moment == MOMENT_PEAK)
-        return alloc_text("at the peak of %s, %s", SIZE_TEXT(peak->bytes),
-                          words_when(job, peak->time, peak->label));
-    if (moment == MOMENT_TIME)
-        return alloc_text("after %s", phrase_duration(job->chosen_time));
-    if (moment == MOMENT_REFUSAL)
-        return "at the last refusal";
-    return job->ending == ENDING_RUNNING ? "now" : "at the end";
-}
-
 static void put_holders(const struct job *job, const struct card *card, enum layer_id layer,
                         const struct report_options *options)
 {
@@ -101,7 +87,8 @@ static void put_holders(const struct job *job, const struct card *card, enum lay
         return;
     terminal_newline();
     terminal_line(STYLE_PLAIN, "  %s %s:%s", titles[layer],
-                  moment_of(job, card, layer, options->at), holders.list.count ? "" : " nothing.");
+                  words_moment(job, card, layer, options->at),
+                  holders.list.count ? "" : " nothing.");
     uint64_t shown = 0;
     size_t count = 0;
     /* Beside tensors, the driver's blocks say little more than which line made the pool grow. */

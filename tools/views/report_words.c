@@ -52,6 +52,20 @@ const char *words_when(const struct job *job, uint64_t time, const char *mark)
                 : alloc_text("after %s", duration);
 }
 
+const char *words_moment(const struct job *job, const struct card *card, enum layer_id layer,
+                         enum moment moment)
+{
+    const struct peak *peak = &card->layers[layer];
+    if (moment == MOMENT_PEAK)
+        return alloc_text("at the peak of %s, %s", SIZE_TEXT(peak->bytes),
+                          words_when(job, peak->time, peak->label));
+    if (moment == MOMENT_TIME)
+        return alloc_text("after %s", phrase_duration(job->chosen_time));
+    if (moment == MOMENT_REFUSAL)
+        return "at the last refusal";
+    return job->ending == ENDING_RUNNING ? "now" : "at the end";
+}
+
 const char *words_refusal(const struct refusal *refusal)
 {
     const struct log_refusal *record = &refusal->record;

@@ -11,6 +11,10 @@ const char *words_headline(const struct card *card);
 /* "after 2.1 s", and the job's own mark unless that is null. */
 const char *words_when(const struct job *job, uint64_t time, const char *mark);
 
+/* "at the peak of 3.9 GiB, after 2.1 s", "at the end". */
+const char *words_moment(const struct job *job, const struct card *card, enum layer_id layer,
+                         enum moment moment);
+
 const char *words_refusal(const struct refusal *refusal);
 
 /* ", in process 7 on GPU 0, and in 3 more", to follow a finding's kind; empty if it is obvious. */
