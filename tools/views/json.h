@@ -19,6 +19,11 @@ json_t *json_kind(enum log_kind kind);
 json_t *json_scope(enum log_scope scope);
 json_t *json_moment(enum moment moment);
 
+/* The report's objects for these. `frame` may be null. */
+json_t *json_frame(const struct frame *frame);
+json_t *json_card(const struct job *job, const struct card *card);
+json_t *json_job(const struct job *job);
+
 /* Prints it in ASCII, so that it cannot drive a terminal, and frees it. */
 void json_print(json_t *document);
 

@@ -11,7 +11,7 @@ static json_t *seconds(uint64_t nanoseconds)
     return json_real((double)nanoseconds / (double)SECOND);
 }
 
-static json_t *frame_json(const struct frame *frame)
+json_t *json_frame(const struct frame *frame)
 {
     if (!frame)
         return json_null();
@@ -32,10 +32,10 @@ static void set_stack(json_t *out, const struct stack *stack)
 {
     json_t *frames = json_array();
     LIST_EACH(frame, stack->frames.list)
-        json_array_append_new(frames, frame_json(frame));
+        json_array_append_new(frames, json_frame(frame));
     SET(out, "op", json_text(stack->op));
     SET(out, "shape", json_text(stack->shape));
-    SET(out, "place", frame_json(stack->place));
+    SET(out, "place", json_frame(stack->place));
     SET(out, "stack", frames);
 }
 
@@ -199,7 +199,7 @@ static json_t *process_json(const struct process *process, enum moment at)
     return out;
 }
 
-static json_t *card_json(const struct job *job, const struct card *card)
+json_t *json_card(const struct job *job, const struct card *card)
 {
     const struct peak *peak = &card->layers[LAYER_DRIVER];
     json_t *out = json_object();
@@ -215,7 +215,7 @@ static json_t *card_json(const struct job *job, const struct card *card)
     return out;
 }
 
-static json_t *job_json(const struct job *job)
+json_t *json_job(const struct job *job)
 {
     bool is_signalled = job->ending == ENDING_SIGNALLED;
     json_t *out = json_object();
@@ -280,7 +280,7 @@ void report_json(const struct job *job, const struct report_options *options)
     json_t *processes = json_array();
     json_t *notes = json_array();
     LIST_EACH(card, job->cards)
-        json_array_append_new(cards, card_json(job, *card));
+        json_array_append_new(cards, json_card(job, *card));
     LIST_EACH(process, job->processes)
         json_array_append_new(processes, process_json(*process, options->at));
     TABLE_EACH(struct task, task, &job->tasks)
@@ -289,7 +289,7 @@ void report_json(const struct job *job, const struct report_options *options)
     LIST_EACH(note, job->notes)
         json_array_append_new(notes, json_text(*note));
     json_t *out = json_object();
-    SET(out, "job", job_json(job));
+    SET(out, "job", json_job(job));
     SET(out, "at", json_moment(options->at));
     SET(out, "gpus", cards);
     SET(out, "findings", findings_json(job));

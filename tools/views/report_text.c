@@ -40,13 +40,9 @@ static void put_refusal(const struct card *card, const struct report_options *op
 
 static const char *details_of(const struct holder *holder)
 {
-    static const char *const kinds[LOG_KIND_COUNT] = {[LOG_KIND_MANAGED] = "managed",
-                                                      [LOG_KIND_ARRAY] = "array",
-                                                      [LOG_KIND_POOL] = "pool reserve",
-                                                      [LOG_KIND_GRAPH] = "graph memory"};
     const struct site *site = holder->site;
     const char *parts[] = {
-        kinds[site->kind],
+        words_kind(site->kind),
         holder->blocks > 1 ? phrase_count(holder->blocks, "block", "blocks") : NULL,
         holder->processes > 1 ? phrase_count(holder->processes, "process", "processes") : NULL,
         site->kind == LOG_KIND_OVERHEAD && site->usage->overhead_is_estimate ? "estimated" : NULL,
@@ -80,13 +76,11 @@ static void put_holder(const struct holder *holder, const struct report_options 
 static void put_holders(const struct job *job, const struct card *card, enum layer_id layer,
                         const struct report_options *options)
 {
-    static const char *const titles[] = {"Taken from the driver", "Tensors and other pooled blocks",
-                                         "Pinned host memory, not charged,"};
     struct holders holders = card_holders(card, layer, options->at);
     if (!holders.list.count && (layer != LAYER_DRIVER || !card->layers[layer].bytes))
         return;
     terminal_newline();
-    terminal_line(STYLE_PLAIN, "  %s %s:%s", titles[layer],
+    terminal_line(STYLE_PLAIN, "  %s %s:%s", words_layer(layer),
                   words_moment(job, card, layer, options->at),
                   holders.list.count ? "" : " nothing.");
     uint64_t shown = 0;

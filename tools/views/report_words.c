@@ -45,6 +45,22 @@ const char *words_headline(const struct card *card)
     return text;
 }
 
+const char *words_layer(enum layer_id layer)
+{
+    static const char *const titles[] = {"Taken from the driver", "Tensors and other pooled blocks",
+                                         "Pinned host memory, not charged,"};
+    return titles[layer];
+}
+
+const char *words_kind(enum log_kind kind)
+{
+    static const char *const kinds[LOG_KIND_COUNT] = {[LOG_KIND_MANAGED] = "managed",
+                                                      [LOG_KIND_ARRAY] = "array",
+                                                      [LOG_KIND_POOL] = "pool reserve",
+                                                      [LOG_KIND_GRAPH] = "graph memory"};
+    return kinds[kind];
+}
+
 const char *words_when(const struct job *job, uint64_t time, const char *mark)
 {
     const char *duration = phrase_duration(time - job->start);

@@ -8,6 +8,12 @@
 /* "GPU 0: peak 3.9 GiB, limit 4.0 GiB, 1 refusal". */
 const char *words_headline(const struct card *card);
 
+/* "Taken from the driver": a heading, for a moment to follow. */
+const char *words_layer(enum layer_id layer);
+
+/* Null for a kind that goes without saying. */
+const char *words_kind(enum log_kind kind);
+
 /* "after 2.1 s", and the job's own mark unless that is null. */
 const char *words_when(const struct job *job, uint64_t time, const char *mark);
 
