@@ -20,7 +20,7 @@ REAL_GPU = bool(os.environ.get("REAL_GPU"))
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 CONTEXT = 300 * MIB  # the simulator's
-TIMEOUT = 300
+TIMEOUT = int(os.environ.get("TIMEOUT", 300))
 
 PRELUDE = "import os, sys; import cuda; from cuda import *\n"
 
@@ -103,11 +103,13 @@ class Machine:
         self.children.append(child)
         return child
 
-    def call(self, *command, status=0, **options):
-        child = self.start(*command, **options)
+    def finish(self, child, status=0):
         out, err = child.communicate(timeout=TIMEOUT)
         assert status is None or child.returncode == status, f"{child.returncode}\n{out}\n{err}"
-        return subprocess.CompletedProcess(command, child.returncode, out, err)
+        return subprocess.CompletedProcess(child.args, child.returncode, out, err)
+
+    def call(self, *command, status=0, **options):
+        return self.finish(self.start(*command, **options), status)
 
     def vramcap(self, *arguments, **options):
         return self.call(VRAMCAP, *arguments, **options)

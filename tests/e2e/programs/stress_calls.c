@@ -84,9 +84,11 @@ static CUresult take_by_graph(struct worker *worker, struct holding *holding)
     OK(cuGraphAddMemAllocNode(&node, graph, NULL, 0, &kept));
     OK(cuGraphAddMemAllocNode(&node, graph, NULL, 0, &passing));
     OK(cuGraphAddMemFreeNode(&node, graph, NULL, 0, passing.dptr));
-    OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
-    CUresult result = cuGraphLaunch(executable, any_stream(worker, holding));
-    OK(cuGraphExecDestroy(executable));
+    CUresult result = cuGraphInstantiateWithFlags(&executable, graph, 0);
+    if (result == CUDA_SUCCESS) {
+        result = cuGraphLaunch(executable, any_stream(worker, holding));
+        OK(cuGraphExecDestroy(executable));
+    }
     OK(cuGraphDestroy(graph));
     holding->address = kept.dptr;
     return result;

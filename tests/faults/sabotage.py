@@ -1,0 +1,85 @@
+"""What the fault tests share. SEED changes their choices, and SOAK=1 makes them longer."""
+
+import os
+import random
+import re
+import shlex
+import shutil
+import signal
+
+import pytest
+
+from harness import PROGRAMS, VRAMCAP
+
+SEED = int(os.environ.get("SEED", 1))
+SOAK = bool(os.environ.get("SOAK"))
+FOR_EVER = 1 << 40
+LIMIT_MIB = 512
+NETWORK = PROGRAMS / "libnetwork.so"
+
+either_disk = pytest.mark.parametrize("disk", ["local", "network"])
+
+
+def scaled(quick, long):
+    return long if SOAK else quick
+
+
+def environment(machine, flags, disk="local"):
+    """As `vramcap env` sets it, so that the job is our own child."""
+    lines = machine.call(VRAMCAP, "env", *flags.split()).stdout.splitlines()
+    env = dict(shlex.split(line)[1].split("=", 1) for line in lines)
+    if disk == "network":
+        env["LD_PRELOAD"] += f":{NETWORK}"
+    return {**env, "CUDASIM_CONTEXT_MIB": 8}
+
+
+def survivor(pairs, families="all"):
+    return [PROGRAMS / "survivor", LIMIT_MIB, pairs, families]
+
+
+def warnings(stderr):
+    """All that was said, but for refusals."""
+    routine = ("vramcap: refused ", "vramcap: for the full account")
+    return [line for line in stderr.splitlines() if not line.startswith(routine)]
+
+
+def remove_logs(folder):
+    shutil.rmtree(folder / "vramcap-logs", ignore_errors=True)
+
+
+class Saboteur:
+    """Runs one job again and again, each time with a fault at another of the library's calls.
+    `calls` is "memory", "log" or "files"."""
+
+    def __init__(self, machine, calls, command, env):
+        self.machine, self.calls, self.command = machine, calls, command
+        self.env = {**env, "LD_PRELOAD": f"{env['LD_PRELOAD']}:{PROGRAMS}/libsaboteur.so"}
+
+    def start(self, first, last, error):
+        plan = f"{self.calls} {first} {last} {error}"
+        return self.machine.start(*self.command, env={**self.env, "SABOTAGE": plan})
+
+    def points(self, most):
+        """Every call of a run with no fault; or else the first and last few, and a sample."""
+        output = self.machine.finish(self.start(0, 0, 0)).stdout
+        points = range(1, int(re.search(r"calls (\d+)", output)[1]) + 1)
+        assert len(points) > 10
+        if len(points) <= most:
+            return list(points)
+        head, tail = most // 2, most // 8
+        middle = random.Random(SEED).sample(points[head:-tail], most - head - tail)
+        return [*points[:head], *sorted(middle), *points[-tail:]]
+
+    def fail(self, point, error, lasts):
+        job = self.start(point, FOR_EVER if lasts else point, error)
+        return self.machine.finish(job, status=None)
+
+    def stopped_at(self, point):
+        """The job, once it has stopped before that call, or has ended without making it."""
+        job = self.start(point, point, 0)
+        os.waitid(os.P_PID, job.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        return job
+
+    def resume(self, job):
+        job.send_signal(signal.SIGCONT)
+        return self.machine.finish(job, status=None)

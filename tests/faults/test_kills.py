@@ -1,0 +1,113 @@
+"""SIGKILL loses no call that had returned, and no quota. See programs/counter.c."""
+
+import os
+import random
+import signal
+import struct
+import time
+
+import pytest
+from sabotage import FOR_EVER, SEED, Saboteur, either_disk, environment, remove_logs, scaled
+
+from harness import MIB, PROGRAMS
+
+BLOCK = 4 * MIB
+BATCH = 50
+
+
+class Victims:
+    """Processes of one job, which are killed in turn, and then checked against one report."""
+
+    def __init__(self, machine, tally, disk):
+        self.machine, self.tally, self.disk = machine, tally, disk
+        self.file = machine.folder / "returned"
+        self.file.write_bytes(bytes(24))
+        self.counts = {}
+
+    def command(self, seed, threads, calls):
+        return [PROGRAMS / "counter", seed, threads, calls, self.file]
+
+    def returned(self):
+        return struct.unpack("3Q", self.file.read_bytes())
+
+    def bury(self, job, threads):
+        result = self.machine.finish(job, status=None)
+        assert result.returncode in (0, -signal.SIGKILL), result.stderr
+        self.counts[job.pid] = (self.returned(), threads)
+        self.tally[f"kills, {self.disk}"] += result.returncode != 0
+        self.file.write_bytes(bytes(24))
+        if len(self.counts) == BATCH:
+            self.check()
+
+    def check(self):
+        logs = self.machine.logs()
+        processes = self.machine.report(*logs)["processes"] if logs else []
+        assert sorted(p["log"] for p in processes) == [str(log) for log in logs], "did not open"
+        assert {p["log_state"] for p in processes} <= {"whole"}
+        logged = {p["pid"]: calls_in(p) for p in processes}
+        for pid, (returned, threads) in self.counts.items():
+            in_flight = [a - b for a, b in zip(logged.get(pid, (0, 0, 0)), returned)]
+            assert min(in_flight) >= 0, f"returned {returned}, and logged {logged.get(pid)}"
+            assert sum(in_flight) <= threads
+            self.tally[f"calls that had returned before a kill, {self.disk}"] += sum(returned)
+        self.counts.clear()
+        remove_logs(self.machine.folder)
+
+    def finish(self, env):
+        """A last process gets the whole limit, and removes the quota file."""
+        self.check()
+        self.machine.call(*self.command(0, 1, 1), env=env)
+        assert not (self.machine.state / f"vramcap-{os.geteuid()}").exists()
+
+
+def calls_in(process):
+    sites = [site for site in process["sites"] if site["kind"] == "memory"]
+    allocations = sum(site["allocations"] for site in sites)
+    held = sum(site["bytes_at_end"] for site in sites) // BLOCK
+    return allocations, allocations - held, sum(d["refusals"] for d in process["devices"])
+
+
+def seconds_for(machine, command, env):
+    """The best of a few, so that kills fall inside the run on any machine."""
+    times = []
+    for _ in range(3):
+        start = time.monotonic()
+        machine.call(*command, env=env)
+        times.append(time.monotonic() - start)
+    remove_logs(machine.folder)
+    return min(times)
+
+
+@pytest.mark.parametrize(
+    ("disk", "kills"), [("local", scaled(1000, 10_000)), ("network", scaled(200, 5000))]
+)
+def test_a_kill_at_a_random_instant_loses_nothing(machine, tally, disk, kills):
+    chance = random.Random(SEED)
+    env = environment(machine, "--job-limit 256M", disk)
+    victims = Victims(machine, tally, disk)
+    span = seconds_for(machine, victims.command(0, 1, 4000 if disk == "local" else 400), env)
+    victims.file.write_bytes(bytes(24))
+    for _ in range(kills):
+        threads = chance.choice([1, 1, 3])
+        job = machine.start(*victims.command(chance.getrandbits(30), threads, FOR_EVER), env=env)
+        time.sleep(chance.uniform(0, span))
+        job.kill()
+        victims.bury(job, threads)
+    victims.finish(env)
+    assert tally[f"calls that had returned before a kill, {disk}"] > kills
+
+
+@either_disk
+def test_a_kill_at_any_call_on_a_file_loses_nothing(machine, tally, disk):
+    env = environment(machine, "--job-limit 256M", disk)
+    victims = Victims(machine, tally, disk)
+    command = victims.command(SEED, 1, 4000 if disk == "local" else 20)
+    saboteur = Saboteur(machine, "files", command, env)
+    points = saboteur.points(scaled(150, 2000))
+    victims.file.write_bytes(bytes(24))
+    remove_logs(machine.folder)
+    for point in points:
+        job = saboteur.stopped_at(point)
+        job.kill()
+        victims.bury(job, 1)
+    victims.finish(env)
