@@ -21,7 +21,10 @@ dlsym:
     .cfi_adjust_cfa_offset -24
     ret
 1:  .cfi_restore_state
-    call lookup_real_dlsym
+    mov (%rsp), %rdi
+    mov 8(%rsp), %rsi
+    mov 24(%rsp), %rdx
+    call lookup_dlsym_for
     mov (%rsp), %rdi
     mov 8(%rsp), %rsi
     add $24, %rsp
@@ -39,7 +42,9 @@ dlsym:
     bl lookup_swap
     mov x16, xzr
     cbnz x0, 1f
-    bl lookup_real_dlsym
+    ldp x0, x1, [sp, 16]
+    ldr x2, [sp, 8]
+    bl lookup_dlsym_for
     mov x16, x0
     ldp x0, x1, [sp, 16]
 1:  ldp x29, x30, [sp], 32

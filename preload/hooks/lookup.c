@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <link.h>
+#include <string.h>
 
 #include "hooks/driver.h"
 #include "hooks/entry.h"
@@ -28,6 +30,22 @@ BEFORE_RUNTIMES dlsym_function *lookup_real_dlsym(void)
     return found;
 }
 
+/* Before 2.36, RTLD_NEXT takes a symbol's first version, even a hidden or outdated one. */
+static bool next_takes_first_version(void)
+{
+    return strverscmp(gnu_get_libc_version(), "2.36") < 0;
+}
+
+void *lookup_next_spawn(const char *name)
+{
+    void *found = lookup_real_dlsym()(RTLD_NEXT, name);
+#ifdef __x86_64__
+    if (next_takes_first_version() && found == dlvsym(RTLD_NEXT, name, FIRST_GLIBC))
+        found = dlvsym(RTLD_NEXT, name, "GLIBC_2.15");
+#endif
+    return found;
+}
+
 static struct link_map *object_of(const void *address)
 {
     Dl_info info;
@@ -46,6 +64,12 @@ static void *find_from(const struct link_map *object, const char *name)
     return found;
 }
 
+static void *find_in(const struct link_map *object, const char *name)
+{
+    void *found = find_from(object, name);
+    return found && object_of(found) == object ? found : NULL;
+}
+
 /* What the real dlsym would tell `caller`. Asked from here, it would answer for this library. */
 static void *find_for(void *handle, const char *name, const void *caller)
 {
@@ -58,7 +82,7 @@ static void *find_for(void *handle, const char *name, const void *caller)
     if (handle == RTLD_DEFAULT || !found)
         return found;
     while (object && (object = object->l_next))
-        if ((found = find_from(object, name)) && object_of(found) == object)
+        if ((found = find_in(object, name)))
             return found;
     return NULL;
 }
@@ -85,6 +109,34 @@ BEFORE_RUNTIMES void *lookup_swap(void *handle, const char *name, const void *ca
     if (name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l')
         return swap(LIBRARY_NVML, handle, name, caller);
     return NULL;
+}
+
+/* Volatile, so that this is a call and not a jump, and RTLD_NEXT starts after this library. */
+static void *dlsym_from_here(void *handle, const char *name)
+{
+    void *volatile found = lookup_real_dlsym()(handle, name);
+    return found;
+}
+
+static bool next_is_our_export(const char *name, const void *caller)
+{
+    if (!next_takes_first_version() || !entry_is_named(name))
+        return false;
+    int saved = errno;
+    const struct link_map *asker = object_of(caller);
+    const struct link_map *object = object_of((void *)dlsym_from_here)->l_prev;
+    while (object && object != asker && !find_in(object, name))
+        object = object->l_prev;
+    errno = saved;
+    return object && object == asker;
+}
+
+BEFORE_RUNTIMES dlsym_function *lookup_dlsym_for(void *handle, const char *name, const void *caller)
+{
+    bool may_be_ours = (name[0] == 'c' && name[1] == 'u') || (name[0] == 'n' && name[1] == 'v');
+    return handle == RTLD_NEXT && may_be_ours && next_is_our_export(name, caller)
+               ? dlsym_from_here
+               : lookup_real_dlsym();
 }
 
 static CUresult swap_answer(CUresult result, const char *name, void **function)

@@ -10,4 +10,11 @@ dlsym_function *lookup_real_dlsym(void);
 /* For dlsym.S: the hook that `caller` should get, or null to let the real dlsym answer. */
 void *lookup_swap(void *handle, const char *name, const void *caller);
 
+/* For dlsym.S: what answers when there is no hook. It is the real dlsym, unless that would find
+ * one of our hidden exports. */
+dlsym_function *lookup_dlsym_for(void *handle, const char *name, const void *caller);
+
+/* The next posix_spawn or posix_spawnp, in the version that programs link to. */
+void *lookup_next_spawn(const char *name);
+
 #endif
