@@ -26,6 +26,8 @@ static const char help[] =
     "Finds the driver, then tries each way of taking GPU memory under a small cap, on the first\n"
     "visible GPU. It needs 1 GiB free beside a context, and exits with 1 if a check fails. The\n"
     "output names no user, host or GPU serial, so it can be pasted into a bug report.\n\n"
+    "  --state-dir DIR  where to try a shared quota (default: /dev/shm)\n"
+    "  --policy FILE    a policy file to check, beside /etc/vramcap.conf\n\n"
     "Example:\n"
     "  CUDA_VISIBLE_DEVICES=1 vramcap doctor\n";
 

@@ -24,14 +24,14 @@ int command_env(int count, char **arguments)
     static struct setup setup;
     enum setup_outcome outcome = setup_prepare(&setup, count, arguments);
     if (outcome == SETUP_HELP)
-        return setup_help("usage: vramcap env [OPTIONS]\n\n"
-                          "Prints the set-up of `vramcap run` as export lines, for login shells,\n"
-                          "prologs, notebooks and containers.\n\n",
-                          "With --site grid-engine or --site slurm it is a scheduler's wrapper of "
-                          "every job, and\n"
-                          "always succeeds: after an error, CUDA fails to start and says why.\n\n"
-                          "Example:\n"
-                          "  setup=$(vramcap env --job-limit 8G) && eval \"$setup\"\n");
+        return setup_help(
+            "usage: vramcap env [OPTIONS]\n\n"
+            "Prints the set-up of `vramcap run` as export lines, for login shells,\n"
+            "prologs, notebooks and containers.\n\n"
+            "  --site SCHEDULER      be the wrapper of every job of grid-engine or slurm\n",
+            "With --site it always succeeds: after an error, CUDA fails to start and says why.\n\n"
+            "Example:\n"
+            "  setup=$(vramcap env --job-limit 8G) && eval \"$setup\"\n");
     const char *site = setup.site_scheduler;
     if (!site && outcome != SETUP_READY && outcome != SETUP_BAD_POLICY)
         return outcome == SETUP_BAD_USAGE ? EXIT_USAGE : EXIT_FAILURE;

@@ -8,9 +8,10 @@
 
 static const char help[] =
     "usage: vramcap jobs [--csv | --json] [FOLDER...]\n\n"
-    "Prints one row for each job in folders of jobs, for capacity planning: what it requested, "
-    "its\n"
-    "peak and its refusals. The default is CSV, and $VRAMCAP_LOG or vramcap-logs.\n\n"
+    "Prints one row for each job in folders of jobs, for capacity planning: what it requested,\n"
+    "its peak and its refusals. The default folder is $VRAMCAP_LOG or vramcap-logs.\n\n"
+    "  --csv   for a spreadsheet (the default)\n"
+    "  --json  for programs\n\n"
     "Example:\n"
     "  vramcap jobs /home/*/vramcap-logs > jobs.csv\n";
 
