@@ -1,5 +1,5 @@
-# `make` needs no CUDA toolkit and installs nothing. tests/tests.mk has the other targets.
-PREFIX ?= /usr/local
+# `make` needs no CUDA toolkit and installs nothing. tools/packaging/packaging.mk has `install` and
+# `dist`, and tests/tests.mk the other targets.
 BUILD ?= build
 CFLAGS ?= -O2 -g
 
@@ -17,9 +17,8 @@ COMMAND_OBJECTS = $(BASE) $(call objects,preload/record/log*.c preload/host/*.c 
 
 LIBRARY = $(BUILD)/lib/libvramcap.so
 COMMAND = $(BUILD)/bin/vramcap
-MANUAL = $(BUILD)/share/man/man1/vramcap.1
 
-.PHONY: all install clean
+.PHONY: all clean
 all: $(LIBRARY) $(COMMAND)
 
 $(BUILD)/obj/preload/%.o: preload/% Makefile
@@ -39,20 +38,8 @@ $(LIBRARY): $(LIBRARY_OBJECTS) preload/hooks/exports.map
 
 $(COMMAND): $(COMMAND_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ldw -ljansson -linih -liberty -ldl -lpthread
-
-$(MANUAL): docs/vramcap.1.scd
-	@mkdir -p $(@D)
-	scdoc <$< >$@.new && mv $@.new $@
-
-install: all $(MANUAL)
-	install -D -m 755 $(COMMAND) "$(DESTDIR)$(PREFIX)/bin/vramcap"
-	install -D -m 644 $(LIBRARY) "$(DESTDIR)$(PREFIX)/lib/libvramcap.so"
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/vramcap" include/vramcap/vramcap.h
-	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/share/vramcap" \
-		tools/schedulers/grid-engine-starter tools/schedulers/slurm-task-prolog
-	install -m 644 -t "$(DESTDIR)$(PREFIX)/share/vramcap" tools/schedulers/vramcap.conf
-	install -D -m 644 $(MANUAL) "$(DESTDIR)$(PREFIX)/share/man/man1/vramcap.1"
+	$(CC) $(CFLAGS) $(LDFLAGS) $(COMMAND_LDFLAGS) -o $@ $^ -ldw -ljansson -linih -liberty \
+		-ldl -lpthread
 
 clean:
 	rm -rf $(BUILD)

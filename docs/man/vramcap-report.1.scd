@@ -1,0 +1,50 @@
+vramcap-report(1)
+
+# NAME
+
+vramcap-report - explain a finished, killed or running job
+
+# SYNOPSIS
+
+*vramcap report* [--json | --html _file_] [--at _moment_] [--all] [--stacks] [_log_...]
+
+# DESCRIPTION
+
+Says how the job ended, its peak against its limit, what went wrong, which of
+your lines held the most, and the size to request next time.
+
+A _log_ is a log file, a job's folder, or a folder of jobs, whose newest is
+taken. Several are read as one job. The default is *$VRAMCAP_LOG*, or
+_vramcap-logs_.
+
+# OPTIONS
+
+*--json*
+	Print everything, for programs. _report.schema.json_ in the manual describes
+	it.
+
+*--html* _file_
+	Write one page that opens offline, with a timeline, a flame graph and a
+	table of sites. A _file_ of - is standard output.
+
+*--at* _moment_
+	Show what was held at: peak (the default), refusal, end, or a time since the
+	start, such as 90, 1.5s, 20m or 2h.
+
+*--all*
+	Show every line that held memory, and not only the largest.
+
+*--stacks*
+	Show whole stacks, with library frames.
+
+# EXAMPLES
+
+```
+vramcap report
+vramcap report --at refusal --stacks vramcap-logs/slurm-4711
+vramcap report --html report.html
+```
+
+# SEE ALSO
+
+*vramcap*(1), *vramcap-diff*(1), *vramcap-export*(1)

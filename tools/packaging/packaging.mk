@@ -1,0 +1,41 @@
+# `make install` and `make dist`. docs/install.md says what they give.
+PREFIX ?= /usr/local
+DIST ?= $(BUILD)/dist
+
+# Only some shells expand the ~ of PREFIX=~/.local.
+TREE = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
+MANUALS = $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
+HAS_SCDOC = $(shell command -v scdoc)
+COMPLETIONS = tools/packaging/completions
+
+$(BUILD)/man/%: docs/man/%.scd
+	@mkdir -p $(@D)
+	scdoc <$< >$@.new && mv $@.new $@
+
+.PHONY: install manuals dist version
+manuals: $(MANUALS)
+
+version:
+	@echo $(RELEASE)
+RELEASE = $(shell sed -n 's/.*define VRAMCAP_VERSION "\(.*\)"/\1/p' tools/cli/commands.h)
+
+install: all $(if $(HAS_SCDOC),manuals)
+	install -D -m 755 $(COMMAND) "$(TREE)/bin/vramcap"
+	install -D -m 644 $(LIBRARY) "$(TREE)/lib/libvramcap.so"
+	install -D -m 644 include/vramcap/vramcap.h "$(TREE)/include/vramcap/vramcap.h"
+	install -d "$(TREE)/share/vramcap" "$(TREE)/share/doc/vramcap/docs" "$(TREE)/share/man/man1"
+	install -m 755 tools/schedulers/grid-engine-starter tools/schedulers/slurm-task-prolog \
+		"$(TREE)/share/vramcap"
+	install -m 644 tools/schedulers/vramcap.conf "$(TREE)/share/vramcap"
+	install -m 644 README.md LICENSE "$(TREE)/share/doc/vramcap"
+	install -m 644 $(wildcard docs/*.*) "$(TREE)/share/doc/vramcap/docs"
+	install -D -m 644 $(COMPLETIONS)/bash "$(TREE)/share/bash-completion/completions/vramcap"
+	install -D -m 644 $(COMPLETIONS)/zsh "$(TREE)/share/zsh/site-functions/_vramcap"
+	install -D -m 644 $(COMPLETIONS)/fish "$(TREE)/share/fish/vendor_completions.d/vramcap.fish"
+	install -D -m 644 tools/packaging/modulefile "$(TREE)/share/modulefiles/vramcap/$(RELEASE)"
+	$(if $(HAS_SCDOC),install -m 644 $(MANUALS) "$(TREE)/share/man/man1", \
+		@echo "The man pages were left out: install scdoc to have them." >&2)
+
+dist:
+	@tests/need build scdoc
+	python3 -B tools/packaging/portable.py $(BUILD)/portable $(DIST)
