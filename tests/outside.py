@@ -21,6 +21,9 @@ SPECS = {
     "headers-12": ["cuda-cudart-dev_linux-64=12.6.77", "cuda-crt-dev_linux-64=12.6"],
     "headers-13": ["cuda-cudart-dev_linux-64=13.2.75", "cuda-nvml-dev=13.2.51"],
     "bindings": ["python=3.12", "nvidia-ml-py=13.580.65"],
+    "glibc-2.17": ["sysroot_linux-64=2.17"],
+    "jupyter": ["python=3.12", "ipykernel=6"],
+    "apptainer": ["apptainer=1.4.5"],
     "ruff": ["ruff=0.15.9"],
     "python-3.8": ["python=3.8"],
     "python-3.14t": ["python-freethreading=3.14"],
@@ -50,13 +53,32 @@ def installed(name: str) -> Path:
 
 def unpacked(package: str) -> Path:
     """A Debian package's files. It is not installed, since that would start its daemon."""
-    folder = CACHE / f"debian-{package}"
+    download = f"apt-get download -qq {package}"
+    return unpack(f"debian-{package}", f"{download} || (apt-get update -qq && {download})")
+
+
+def unpacked_for(architecture: str, *packages: str) -> Path:
+    """The same for another architecture, with lists of its own, so that the machine's stay as
+    they are."""
+    settings = [
+        f"APT::Architecture={architecture}",
+        f"APT::Architectures={architecture}",
+        "Dir::State::Lists=$PWD/lists",
+        "Dir::Cache=$PWD",
+    ]
+    apt = "apt-get -qq" + "".join(f" -o {setting}" for setting in settings)
+    download = f"mkdir -p lists/partial && {apt} update && {apt} download {' '.join(packages)}"
+    return unpack(f"debian-{architecture}-{'-'.join(packages)}", download)
+
+
+def unpack(name: str, download: str) -> Path:
+    folder = CACHE / name
     if not folder.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            download = f"apt-get download -qq {package}"
-            line = f"({download} || (apt-get update -qq && {download})) && dpkg -x *.deb files"
-            subprocess.run(["sh", "-c", line], cwd=scratch, check=True)
+            subprocess.run(["sh", "-c", download], cwd=scratch, check=True)
+            for archive in Path(scratch).glob("*.deb"):
+                subprocess.run(["dpkg", "-x", archive, "files"], cwd=scratch, check=True)
             Path(scratch, "files").rename(folder)
     return folder
 

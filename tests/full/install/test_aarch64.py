@@ -1,0 +1,73 @@
+"""The library and the simulator, cross-built and run under qemu. This machine's command reads the
+logs."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import GIB, ROOT, line_with, lines_of
+from installing import build_job_parts, call, need, with_hooks
+from outside import unpacked_for
+
+COMPILER = "aarch64-linux-gnu-gcc"
+
+
+@pytest.fixture(scope="module")
+def unwinder():
+    return unpacked_for("arm64", "libunwind-dev", "libunwind8", "liblzma5")
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory, unwinder):
+    need("gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-user")
+    folder = tmp_path_factory.mktemp("aarch64")
+    headers = f"CPPFLAGS=-isystem {unwinder}/usr/include/aarch64-linux-gnu"
+    more = ["lib/libvramcap.so", "simulator/old/libcuda.so.1", "tests/awkward"]
+    build_job_parts(
+        folder, f"CC={COMPILER}", headers, "WERROR=1", *(folder / file for file in more)
+    )
+    source = Path(__file__).with_name("process_vm_readv.c")
+    call(COMPILER, "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", folder / "readv.so", source)
+    return folder
+
+
+@pytest.fixture
+def emulate(machine, build, unwinder):
+    def run(program, *arguments, wrapped=True, drivers="simulator", also=""):
+        folders = [build / drivers, build / "simulator", *unwinder.glob("**/lib/aarch64-linux-gnu")]
+        qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+        qemu += ["-E", f"LD_LIBRARY_PATH={':'.join(map(str, folders))}"]
+        if wrapped:
+            qemu += ["-E", f"LD_PRELOAD={build}/lib/libvramcap.so:{build}/readv.so{also}"]
+        env = {"VRAMCAP_JOB_LIMIT": "2G", "EARLY": 1 if also else None}
+        return machine.call(*qemu, build / "tests" / program, *arguments, env=env).stdout
+
+    return run
+
+
+@pytest.mark.parametrize("drivers", ["simulator", "simulator/old"])
+def test_lookups_in_every_scope_give_the_same_answers_with_hooks_swapped_in(
+    emulate, build, drivers
+):
+    job = ["lookups", "scopes", build / "tests/libplugin_a.so"]
+    assert emulate(*job, drivers=drivers) == with_hooks(
+        emulate(*job, drivers=drivers, wrapped=False)
+    )
+
+
+def test_another_librarys_constructor_may_use_dlsym_and_cuda_before_ours(emulate, build):
+    assert emulate("linked", also=f":{build}/tests/libearly.so").startswith(f"1111 {2 * GIB} 1\n")
+
+
+@pytest.mark.parametrize(
+    "case", ["keeps_errno", "keeps_dlerror", "calls_from_generated_code", "uses_a_coroutine"]
+)
+def test_an_awkward_program_sees_no_difference(emulate, case):
+    assert emulate("awkward", case) == emulate("awkward", case, wrapped=False) != ""
+
+
+def test_a_linked_job_is_capped_and_gets_its_source_lines(machine, emulate):
+    assert emulate("linked") == f"{2 * GIB} 2\n"
+    source = ROOT / "tests/e2e/programs/linked.c"
+    wanted = [line_with(source, "the held block"), line_with(source, "its caller")]
+    assert wanted in [lines_of(site, "linked.c") for site in machine.sites()]

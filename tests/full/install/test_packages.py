@@ -1,0 +1,210 @@
+"""Each way to install gives a tree that works away from where it was built."""
+
+import base64
+import csv
+import email
+import hashlib
+import re
+import shutil
+import signal
+import sys
+import tarfile
+import zipfile
+
+import pytest
+
+from harness import PROGRAMS
+from installing import JOBS, VERSION, call, check_main_job, need
+from outside import installed
+
+
+def new_environment(machine):
+    folder = machine.folder / "venv"
+    call(installed("python-3.11") / "bin/python", "-m", "venv", folder)
+    return folder
+
+
+def pip(environment, *arguments):
+    return call(
+        environment / "bin/pip", *arguments, env={"PIP_NO_INDEX": "1", "PIP_NO_CACHE_DIR": "1"}
+    )
+
+
+def binaries_of(tree):
+    return [tree / "bin/vramcap", tree / "lib/libvramcap.so", *(tree / "lib/vramcap").iterdir()]
+
+
+def test_make_install_works_from_a_fresh_clone_with_destdir(machine, repository):
+    clone, stage = machine.folder / "clone", machine.folder / "stage"
+    call("git", "clone", "-q", repository, clone)
+    call("make", JOBS, "install", f"DESTDIR={stage}", "PREFIX=/opt/vramcap", cwd=clone)
+    call("make", "install", "PREFIX=~/.local", cwd=clone, env={"HOME": str(machine.folder)})
+    assert call("git", "status", "--porcelain", cwd=clone) == ""
+    shutil.rmtree(clone)
+    assert machine.call(".local/bin/vramcap", "--version").stdout == f"vramcap {VERSION}\n"
+    check_main_job(machine, stage / "opt/vramcap/bin/vramcap")
+
+
+def test_the_tarball_works_when_moved_and_through_a_link(machine, release):
+    machine.call("tar", "-xzf", release.tarball)
+    moved = (machine.folder / f"vramcap-{VERSION}-linux-x86_64").rename(machine.folder / "moved")
+    (machine.folder / "link").symlink_to(moved / "bin/vramcap")
+    check_main_job(machine, "./link")
+    assert "The cap holds here" in machine.call("./link", "doctor").stdout
+
+
+def test_the_wheel_works_in_a_venv_and_leaves_nothing_when_removed(machine, release):
+    environment = new_environment(machine)
+    pip(environment, "install", release.wheel)
+    machine.env["PATH"] = f"{environment}/bin:{machine.env['PATH']}"
+    check_main_job(machine, "vramcap", python="python")
+
+    job = machine.start("vramcap", "run", "--quiet", "sh", "-c", "echo $PPID; exec sleep 600")
+    assert job.stdout.readline() == f"{job.pid}\n"
+    assert (environment / "bin/vramcap").read_bytes().startswith(b"\x7fELF")
+    job.terminate()
+    assert job.wait(60) == -signal.SIGTERM
+
+    pip(environment, "uninstall", "-y", "vramcap")
+    assert [path for path in environment.rglob("*vramcap*") if path.is_file()] == []
+
+
+def test_pip_installs_from_a_git_url(machine, repository):
+    environment, origin = new_environment(machine), machine.folder / "origin"
+    call("git", "clone", "-q", repository, origin)
+    pip(environment, "install", f"git+file://{origin}")
+    shutil.rmtree(origin)
+    assert f"Version: {VERSION}\n" in pip(environment, "show", "vramcap")
+    check_main_job(machine, environment / "bin/vramcap", python=environment / "bin/python")
+
+
+def test_the_source_archive_holds_the_repository(machine, repository):
+    code = f"import backend; print(backend.build_sdist('{machine.folder}'))"
+    name = call(sys.executable, "-B", "-c", code, cwd=repository / "tools/packaging").strip()
+    with tarfile.open(machine.folder / name) as archive:
+        held = {entry.name for entry in archive if entry.isfile()}
+    wanted = ["PKG-INFO", *call("git", "ls-files", cwd=repository).splitlines()]
+    assert held == {f"vramcap-{VERSION}/{file}" for file in wanted}
+
+
+def test_the_wheels_name_tags_and_record_agree(release):
+    platforms = ["manylinux2014_x86_64", "manylinux_2_17_x86_64"]
+    assert release.wheel.name == f"vramcap-{VERSION}-py3-none-{'.'.join(platforms)}.whl"
+    with zipfile.ZipFile(release.wheel) as wheel:
+        files = {name: wheel.read(name) for name in wheel.namelist()}
+    info = f"vramcap-{VERSION}.dist-info"
+    fields = email.message_from_bytes(files[f"{info}/WHEEL"])
+    assert sorted(fields.get_all("Tag")) == [f"py3-none-{platform}" for platform in platforms]
+    fields = email.message_from_bytes(files[f"{info}/METADATA"])
+    assert (fields["Name"], fields["Version"], fields["Requires-Dist"]) == (
+        "vramcap",
+        VERSION,
+        None,
+    )
+    wanted = [[f"{info}/RECORD", "", ""]]
+    record = csv.reader(files.pop(f"{info}/RECORD").decode().splitlines())
+    for name, content in files.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode()
+        wanted.append([name, f"sha256={digest.rstrip('=')}", str(len(content))])
+    assert sorted(record) == sorted(wanted)
+
+
+def test_unpacked_by_root_the_tarball_is_roots_and_everyone_can_read_it(release):
+    with tarfile.open(release.tarball) as archive:
+        kinds = {(entry.isdir(), entry.uid, entry.gid, entry.mode) for entry in archive}
+    assert kinds == {(True, 0, 0, 0o755), (False, 0, 0, 0o755), (False, 0, 0, 0o644)}
+
+
+def test_no_binary_needs_a_newer_glibc_or_names_the_build_tree(release, tree):
+    for binary in binaries_of(tree):
+        versions = re.findall(r"GLIBC_2\.(\d+)", call("readelf", "-V", binary))
+        assert max(map(int, versions)) <= 17, binary
+        assert bytes(release.clone) not in binary.read_bytes(), binary
+
+
+def test_the_library_needs_only_glibc_and_has_no_search_path(tree):
+    dynamic = call("readelf", "-d", tree / "lib/libvramcap.so")
+    assert set(re.findall(r"NEEDED.*\[lib(\w+)", dynamic)) == {"c", "dl", "pthread"}
+    assert "PATH" not in dynamic
+
+
+def test_everything_carried_has_its_licence_and_source(tree):
+    folder = tree / "share/doc/vramcap/licenses"
+    table = (folder / "README.md").read_text().partition("|---|\n")[2]
+    rows = [row.strip("| ").split(" | ") for row in table.splitlines()]
+    places = {place for row in rows for place in row[2].split(", ")}
+    assert places == {str(binary.relative_to(tree)) for binary in binaries_of(tree)}
+    for name, _, place, licence, source in rows:
+        texts = " ".join(file.read_text() for file in (folder / name).iterdir() if file.is_file())
+        assert source and "copyright" in texts.lower(), name
+        if "LGPL" in licence:
+            assert place.startswith("lib/vramcap/") and "GNU LESSER GENERAL PUBLIC" in texts
+
+
+def test_no_release_is_made_without_the_charts(machine, repository):
+    (machine.folder / "npm").symlink_to(shutil.which("false"))
+    variables = [f"BUILD={machine.folder}/build", f"DIST={machine.folder}/dist"]
+    env = {"PATH": f"{machine.folder}:{machine.env['PATH']}", "MAKEFLAGS": None}
+    failed = machine.call("make", "-C", repository, "dist", *variables, env=env, status=2)
+    assert "page/libraries/fetched" in failed.stderr and "No packages were made" in failed.stderr
+    assert not (machine.folder / "dist").exists()
+
+
+def test_the_jobs_library_path_does_not_reach_the_command(machine, tree):
+    for library in (tree / "lib/vramcap").iterdir():
+        (machine.folder / library.name).write_text("not a library")
+    job = ["run", "--quiet", "printenv", "LD_LIBRARY_PATH", "LD_PRELOAD"]
+    ran = machine.call(tree / "bin/vramcap", *job, env={"LD_LIBRARY_PATH": machine.folder})
+    assert ran.stdout == f"{machine.folder}\n{tree}/lib/libvramcap.so\n"
+
+
+@pytest.mark.parametrize("order", ["load(); start(); alloc(MIB)", "start(); alloc(MIB); load()"])
+def test_the_jobs_own_libunwind_and_ours_stay_apart(machine, tree, order):
+    code = f"""
+        def load(): ctypes.CDLL("libunwind.so.8", ctypes.RTLD_GLOBAL)
+        {order}
+        print(*{{row.split()[-1] for row in open("/proc/self/maps") if "libunwind.so" in row}})
+    """
+    env = {"LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": machine.folder / "bindings"}
+    ran = machine.call(tree / "bin/vramcap", "run", *machine.script(code), env=env)
+    ours = f"{tree}/lib/vramcap/libunwind.so.8"
+    (theirs,) = set(ran.stdout.split()) - {ours}
+    assert ours in ran.stdout and not theirs.startswith(str(tree))
+    bindings = "".join(file.read_text() for file in machine.folder.glob("bindings.*"))
+    pairs = set(re.findall(r"binding file (\S*/libunwind\S*) \S+ to (\S*/libunwind\S*)", bindings))
+    assert (ours, ours) in pairs and all(user == owner for user, owner in pairs)
+
+
+def test_a_bare_preload_through_a_link_finds_the_carried_libunwind(machine, tree):
+    link = machine.folder / "libvramcap.so"
+    link.symlink_to(tree / "lib/libvramcap.so")
+    code = "start(); alloc(MIB); print(open('/proc/self/maps').read())"
+    ran = machine.call(*machine.script(code), env={"LD_PRELOAD": link})
+    assert f"{tree}/lib/vramcap/libunwind.so.8" in ran.stdout
+
+
+def test_the_carried_demangler_and_unwinder_work_on_cpp(machine, tree):
+    ran = machine.call(tree / "bin/vramcap", "run", "--limit", "2G", PROGRAMS / "exceptions")
+    assert "caught out of memory" in ran.stdout
+    report = machine.call(tree / "bin/vramcap", "report", "--stacks").stdout
+    assert "model::Buffer<float>::Buffer(unsigned long)" in report
+
+
+@pytest.mark.parametrize("through_a_link", [False, True])
+@pytest.mark.parametrize(
+    ("package", "command"),
+    [("environment-modules", "/usr/bin/modulecmd"), ("lmod", "/usr/share/lmod/lmod/libexec/lmod")],
+)
+def test_the_modulefile_finds_its_tree(machine, tree, package, command, through_a_link):
+    need(package, "man-db")
+    modules = tree / "share/modulefiles"
+    if through_a_link:
+        (machine.folder / "site/vramcap").mkdir(parents=True)
+        (machine.folder / "site/vramcap" / VERSION).symlink_to(modules / "vramcap" / VERSION)
+        modules = machine.folder / "site"
+    line = f"""
+        eval "$({command} bash load vramcap/{VERSION})"; command -v vramcap; man -w vramcap-run
+        eval "$({command} bash unload vramcap)"; [[ $PATH != *{tree}* ]]
+    """
+    ran = machine.call("bash", "-c", line, env={"MODULEPATH": modules, "HOME": machine.folder})
+    assert ran.stdout == f"{tree}/bin/vramcap\n{tree}/share/man/man1/vramcap-run.1\n", ran.stderr
