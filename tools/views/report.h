@@ -2,7 +2,11 @@
 #ifndef VRAMCAP_REPORT_H
 #define VRAMCAP_REPORT_H
 
+#include <stdio.h>
+
 #include "analysis/job.h"
+
+struct history;
 
 struct report_options {
     enum moment at;
@@ -12,6 +16,10 @@ struct report_options {
 
 void report_text(const struct job *job, const struct report_options *options);
 void report_json(const struct job *job, const struct report_options *options);
+
+/* One page, of under 10 MB. It thins `history` as far as that takes. */
+void report_html(FILE *out, const struct job *job, struct history *history,
+                 const struct report_options *options);
 
 /* A few messages, for the end of `vramcap run`. */
 void report_summary(const struct job *job, const char *folder);

@@ -1,0 +1,237 @@
+#include "analysis/history.h"
+
+#include "analysis/replay.h"
+
+enum {
+    /* A job's series share this many stretches, within the two bounds. */
+    RESOLUTION_SHARED = 65536,
+    RESOLUTION_MIN = 256,
+    RESOLUTION_MAX = 4096,
+    RANKS = 12,
+    POINTS_MAX = 1 << 21,
+};
+
+struct card_history {
+    struct entry entry; /* the key is the hash of its UUID, which both replays share */
+    struct instants instants;
+    size_t next; /* the first instant that the replay has not passed */
+};
+
+struct site_history {
+    struct entry entry;
+    struct card_history *card;
+    struct points points;
+};
+
+static uint64_t card_key(const struct card *card)
+{
+    return hash_bytes(0, &card->uuid, sizeof card->uuid);
+}
+
+static struct card_history *card_for(struct history *history, const struct card *card)
+{
+    bool is_new;
+    return alloc_entry(&history->cards, card_key(card), sizeof(struct card_history), &is_new);
+}
+
+static void propose_track(struct instants *instants, const struct gpu_track *track,
+                          size_t resolution, unsigned rank)
+{
+    for (enum layer_id layer = 0; layer < LAYER_COUNT; layer++) {
+        struct points points = series_points(&track->layers[layer], resolution);
+        LIST_EACH(point, points.list)
+            LIST_ADD(instants->list, (struct instant){point->time, rank});
+        free(points.list.items);
+    }
+    struct bursts bursts = bursts_thinned(&track->refusals, resolution);
+    LIST_EACH(burst, bursts.list)
+        LIST_ADD(instants->list, (struct instant){burst->time, rank});
+    free(bursts.list.items);
+}
+
+static int by_time_then_rank(const void *left, const void *right)
+{
+    const struct instant *a = left;
+    const struct instant *b = right;
+    return a->time != b->time ? ORDER(a->time, b->time) : ORDER(b->rank, a->rank);
+}
+
+/* Leaves one instant for each time, of those that have at least this rank. */
+static void sift(struct instants *instants, unsigned rank)
+{
+    struct instant *items = instants->list.items;
+    size_t kept = 0;
+    LIST_EACH(instant, instants->list)
+        if (instant->rank >= rank && (!kept || items[kept - 1].time != instant->time))
+            items[kept++] = *instant;
+    instants->list.count = kept;
+}
+
+static void choose_instants(struct instants *instants, const struct timeline *timeline,
+                            const struct card *card)
+{
+    for (unsigned rank = 0; rank < RANKS; rank++) {
+        size_t resolution = timeline->resolution >> rank;
+        size_t share = resolution / card->usages.count;
+        propose_track(instants, timeline_of_card(timeline, card), resolution, rank);
+        for (size_t i = 0; share && i < card->usages.count; i++)
+            propose_track(instants, timeline_of_usage(timeline, card->usages.items[i]), share,
+                          rank);
+    }
+    LIST_SORT(instants->list, by_time_then_rank);
+    sift(instants, 0);
+}
+
+/* A later level for the same instant replaces the earlier. */
+static void put_point(struct points *points, struct point point)
+{
+    struct point *items = points->list.items;
+    if (points->list.count && items[points->list.count - 1].time == point.time)
+        points->list.count--;
+    if (point.bytes != (points->list.count ? items[points->list.count - 1].bytes : 0))
+        LIST_ADD(points->list, point);
+}
+
+static void on_site(struct observer *self, struct site *site, struct level before)
+{
+    (void)before;
+    struct history *history = (struct history *)self;
+    const struct process *process = site->usage->process;
+    uint64_t time = sub_u64(process->last, process->job->start);
+    /* A killed process leaves when a peer misses it, which is after all that has been seen. */
+    if (process->is_gone)
+        time = max_u64(time, history->now + 1);
+    else
+        history->now = time;
+
+    bool is_new;
+    struct site_history *own = alloc_entry(&history->sites, (uintptr_t)site, sizeof *own, &is_new);
+    if (is_new)
+        own->card = card_for(history, site->usage->card);
+    struct card_history *card = own->card;
+    const struct instant *instants = card->instants.list.items;
+    while (card->next < card->instants.list.count && instants[card->next].time < time)
+        card->next++;
+    if (card->next == card->instants.list.count)
+        return;
+    history->points -= own->points.list.count;
+    put_point(&own->points, (struct point){instants[card->next].time, site->now.bytes});
+    history->points += own->points.list.count;
+    if (history->points > POINTS_MAX + 4 * table_count(&history->sites))
+        history_thin(history);
+}
+
+static bool has_thinned_series(const struct timeline *timeline)
+{
+    TABLE_EACH(struct gpu_track, track, &timeline->gpus)
+        for (enum layer_id layer = 0; layer < LAYER_COUNT; layer++)
+            if (track->layers[layer].is_thinned)
+                return true;
+    return false;
+}
+
+bool history_replay(struct history *history, struct job *job, const struct paths *logs)
+{
+    static struct job first;
+    first = (struct job){.skips_names = true};
+    *history = (struct history){0};
+    size_t resolution = RESOLUTION_SHARED / max_u64(logs->list.count, 1);
+    resolution = max_u64(RESOLUTION_MIN, min_u64(resolution, RESOLUTION_MAX));
+    timeline_watch(&history->timeline, &first, resolution);
+    if (!replay_job(&first, logs))
+        return false;
+    LIST_EACH(card, first.cards)
+        choose_instants(&card_for(history, *card)->instants, &history->timeline, *card);
+    history->is_thinned = has_thinned_series(&history->timeline);
+    timeline_clear(&history->timeline);
+
+    timeline_watch(&history->timeline, job, resolution);
+    history->timeline.observer.site = on_site;
+    return replay_job(job, logs);
+}
+
+size_t instants_find(const struct instants *instants, uint64_t time)
+{
+    size_t low = 0;
+    for (size_t high = instants->list.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (instants->list.items[middle].time < time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void move_to_instants(struct site_history *site)
+{
+    const struct instants *instants = &site->card->instants;
+    struct points moved = {0};
+    LIST_EACH(point, site->points.list) {
+        size_t at = instants_find(instants, point->time);
+        if (at < instants->list.count)
+            put_point(&moved, (struct point){instants->list.items[at].time, point->bytes});
+    }
+    free(site->points.list.items);
+    site->points = moved;
+}
+
+bool history_thin(struct history *history)
+{
+    if (history->thinnings == RANKS)
+        return false;
+    history->thinnings++;
+    history->is_thinned = true;
+    TABLE_EACH(struct card_history, card, &history->cards) {
+        sift(&card->instants, history->thinnings);
+        card->next = instants_find(&card->instants, history->now);
+    }
+    history->points = 0;
+    TABLE_EACH(struct site_history, site, &history->sites) {
+        move_to_instants(site);
+        history->points += site->points.list.count;
+    }
+    return true;
+}
+
+const struct instants *history_instants(const struct history *history, const struct card *card)
+{
+    static const struct instants none;
+    const struct card_history *found = table_find(&history->cards, card_key(card));
+    return found ? &found->instants : &none;
+}
+
+const struct points *history_of_site(const struct history *history, const struct site *site)
+{
+    static const struct points none;
+    const struct site_history *found = table_find(&history->sites, (uintptr_t)site);
+    return found ? &found->points : &none;
+}
+
+static int by_time(const void *a, const void *b)
+{
+    return ORDER(((const struct point *)a)->time, ((const struct point *)b)->time);
+}
+
+struct points history_of_sites(const struct history *history, const struct site *const *sites,
+                               size_t count)
+{
+    struct points steps = {0}; /* a fall wraps round, and so does the sum */
+    for (size_t i = 0; i < count; i++) {
+        const struct points *points = history_of_site(history, sites[i]);
+        uint64_t before = 0;
+        LIST_EACH(point, points->list) {
+            LIST_ADD(steps.list, (struct point){point->time, point->bytes - before});
+            before = point->bytes;
+        }
+    }
+    LIST_SORT(steps.list, by_time);
+    struct points sums = {0};
+    uint64_t sum = 0;
+    LIST_EACH(step, steps.list) {
+        sum += step->bytes;
+        put_point(&sums, (struct point){step->time, sum});
+    }
+    free(steps.list.items);
+    return sums;
+}

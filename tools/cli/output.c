@@ -1,0 +1,31 @@
+#include "cli/output.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/message.h"
+#include "base/text.h"
+#include "vramcap/log_format.h"
+
+bool output_is_usable(const char *flag, const char *path)
+{
+    struct stat status;
+    const char *why = !*path                                                ? "empty"
+                      : text_ends(path, LOG_SUFFIX)                         ? "a log's name"
+                      : path[0] == '-' && path[1] == '-'                    ? "a flag"
+                      : stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? "a folder"
+                                                                            : NULL;
+    if (why)
+        message("%s needs the name of a file to write, and \"%s\" is %s", flag, path, why);
+    return !why;
+}
+
+bool output_open(const char *path)
+{
+    if (strcmp(path, "-") == 0 || freopen(path, "we", stdout))
+        return true;
+    message("cannot write %s: %s", path, strerror(errno));
+    return false;
+}

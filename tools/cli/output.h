@@ -1,0 +1,14 @@
+/* A flag's FILE, which takes the place of standard output; "-" is standard output itself. Each
+ * returns false after a message. */
+#ifndef VRAMCAP_OUTPUT_H
+#define VRAMCAP_OUTPUT_H
+
+#include <stdbool.h>
+
+/* A user who forgets FILE has named the job in its place, which must not be overwritten. */
+bool output_is_usable(const char *flag, const char *path);
+
+/* Call it once there is something to write. terminal_finish says whether all of that arrived. */
+bool output_open(const char *path);
+
+#endif

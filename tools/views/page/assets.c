@@ -1,0 +1,22 @@
+/* Paths are from the root of the tree, where make runs the compiler. */
+#include "views/page/parts.h"
+
+#define OWN(file) ".incbin \"tools/views/page/" file "\"\n"
+
+#ifdef PAGE_LIBRARIES
+#define FETCHED(file) ".incbin \"" PAGE_LIBRARIES "/" file "\"\n"
+#else
+#define FETCHED(file) ""
+#endif
+
+#define EMBED(name, files)                                                                         \
+    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n" files        \
+            ".byte 0\n.popsection")
+
+EMBED(page_style, OWN("page.css"));
+EMBED(page_explorer, OWN("explorer.html"));
+EMBED(page_script, OWN("format.js") OWN("model.js") OWN("chart.js") OWN("timeline.js")
+                       OWN("flame.js") OWN("table.js") OWN("main.js"));
+EMBED(page_libraries_style, FETCHED("libraries.css"));
+EMBED(page_libraries_script, FETCHED("libraries.js"));
+EMBED(page_libraries_licences, FETCHED("licences.txt"));

@@ -1,0 +1,274 @@
+// A step chart of sizes over time, with its legend. uPlot draws it, and is given no text of a log's.
+
+const CHART_FONT = "12px system-ui, sans-serif";
+const SIZE_STEPS = Array.from({ length: 64 }, (_, power) => 2 ** power);
+const TIME_STEPS = [
+  ...Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((lead) => lead * 10 ** power)).flat(),
+  ...[10, 15, 30, 60, 120, 300, 600, 900, 1800].map((seconds) => seconds * SECOND),
+  ...[1, 2, 3, 6, 12, 24, 48, 120, 240, 720, 2400, 24e3, 24e4, 24e5].map(
+    (hours) => hours * 3600 * SECOND,
+  ),
+];
+
+/**
+ * uPlot wants one list of times. Where a trace rose and fell at one time, that time stands twice.
+ * @param {Trace[]} traces
+ * @returns {import("uplot").AlignedData}
+ */
+function alignTraces(traces) {
+  const times = new Set([0, tracks.duration]);
+  for (const { points, end } of traces) {
+    for (let i = 0; i < points.length; i += 2) times.add(points[i]);
+    times.add(end);
+  }
+  /** @type {number[]} */
+  const xs = [];
+  /** @type {(number | null)[][]} */
+  const columns = traces.map(() => []);
+  for (const time of [...times].sort((a, b) => a - b)) {
+    const highs = traces.map(({ points }) => levelAt(points, time));
+    const lasts = traces.map(({ points }) => levelAfter(points, time));
+    for (const levels of highs.some((high, i) => high !== lasts[i]) ? [highs, lasts] : [lasts]) {
+      xs.push(time);
+      traces.forEach((trace, i) => columns[i].push(time <= trace.end ? levels[i] : null));
+    }
+  }
+  return [xs, ...columns];
+}
+
+/** The canvas, in CSS pixels and clipped to the plot and the band above it. */
+class Pen {
+  /** @param {Plot} plot */
+  constructor(plot) {
+    this.plot = plot;
+    this.context = plot.ctx;
+    this.width = plot.bbox.width / uPlot.pxRatio;
+    this.height = plot.bbox.height / uPlot.pxRatio;
+  }
+
+  /** @param {() => void} draw */
+  within(draw) {
+    const { context, plot } = this;
+    context.save();
+    context.translate(plot.bbox.left, plot.bbox.top);
+    context.scale(uPlot.pxRatio, uPlot.pxRatio);
+    context.beginPath();
+    context.rect(-6, -plot.bbox.top, this.width + 12, this.height + plot.bbox.top + 6);
+    context.clip();
+    context.font = CHART_FONT;
+    context.textAlign = "left";
+    context.textBaseline = "alphabetic";
+    draw();
+    context.restore();
+  }
+
+  /** @param {number} time */
+  x(time) {
+    return this.plot.valToPos(time, "x");
+  }
+
+  /** @param {number} bytes */
+  y(bytes) {
+    return Math.max(0, this.plot.valToPos(bytes, "y"));
+  }
+
+  /** @param {number} time */
+  shows(time) {
+    return this.x(time) >= -1 && this.x(time) <= this.width + 1;
+  }
+
+  /**
+   * @param {[number, number, number, number]} ends
+   * @param {string} colour
+   * @param {number} [width]
+   * @param {number[]} [dashes]
+   */
+  line([x0, y0, x1, y1], colour, width = 1, dashes = []) {
+    const { context } = this;
+    context.strokeStyle = colour;
+    context.lineWidth = width;
+    context.setLineDash(dashes);
+    context.beginPath();
+    context.moveTo(x0, y0);
+    context.lineTo(x1, y1);
+    context.stroke();
+  }
+
+  /**
+   * @param {string} text
+   * @param {number} x
+   * @param {number} y
+   * @param {string} colour
+   */
+  text(text, x, y, colour) {
+    this.context.fillStyle = colour;
+    this.context.fillText(text, x, y);
+  }
+}
+
+class Chart {
+  /**
+   * @param {HTMLElement} figure
+   * @param {number} height
+   * @param {{draw(pen: Pen): void, zoom(from: number, to: number): void}} owner
+   */
+  constructor(figure, height, owner) {
+    this.figure = figure;
+    this.area = find(".plot", figure);
+    this.height = height;
+    this.owner = owner;
+    /** @type {Plot | undefined} */
+    this.plot = undefined;
+    /** @type {Trace[]} */
+    this.traces = [];
+    /** @type {Rule[]} */
+    this.rules = [];
+    /** @type {Set<string>} */
+    this.hidden = new Set();
+  }
+
+  /** The traces that the reader has left on. */
+  get shown() {
+    return this.traces.filter((trace) => !this.hidden.has(trace.colour));
+  }
+
+  /**
+   * @param {Trace[]} traces
+   * @param {Rule[]} rules
+   * @param {string} excuse for having no traces
+   * @param {() => [number, number]} range
+   */
+  show(traces, rules, excuse, range) {
+    this.traces = traces.filter((trace) => trace.points.length);
+    this.rules = this.traces.length ? rules : [];
+    this.area.hidden = !this.traces.length;
+    find(".empty", this.figure).textContent = this.traces.length ? "" : excuse;
+    const caption = find("figcaption", this.figure);
+    caption.replaceChildren(
+      find("b", caption),
+      ...this.traces.map((trace) => this.makeKey(trace, () => this.build(range))),
+      ...this.rules.map((rule) =>
+        make("span", "key rule", make("i", ""), `${rule.label} `, makeSize(rule.bytes)),
+      ),
+    );
+    this.build(range);
+  }
+
+  /**
+   * @param {Trace} trace
+   * @param {() => void} redraw
+   */
+  makeKey(trace, redraw) {
+    const box = make("input", "");
+    box.type = "checkbox";
+    box.checked = !this.hidden.has(trace.colour);
+    box.style.accentColor = `var(--${trace.colour})`;
+    box.addEventListener("change", () => {
+      if (box.checked) this.hidden.delete(trace.colour);
+      else this.hidden.add(trace.colour);
+      redraw();
+    });
+    const peak = make("span", "faint", "peak ", makeSize(highestPoint(trace.points).bytes));
+    return make("label", `key ${trace.colour}`, box, `${trace.label} `, peak);
+  }
+
+  /** @param {() => [number, number]} range */
+  build(range) {
+    this.plot?.destroy();
+    this.plot = undefined;
+    if (!this.traces.length) return;
+    const highest = Math.max(1024, ...this.shown.map((trace) => highestPoint(trace.points).bytes));
+    const rules = this.rules.filter((rule) => rule.bytes <= rule.reach * highest);
+    const top = 1.1 * Math.max(highest, ...rules.map((rule) => rule.bytes));
+    const draw = (/** @type {Plot} */ plot) => {
+      const pen = new Pen(plot);
+      pen.within(() => {
+        this.drawRules(pen, rules);
+        this.owner.draw(pen);
+      });
+    };
+    this.plot = new uPlot(
+      {
+        width: this.area.clientWidth,
+        height: this.height,
+        padding: [20, 28, 0, 0],
+        legend: { show: false },
+        scales: { x: { time: false, range }, y: { range: [0, top] } },
+        axes: this.axes(),
+        series: [{}, ...this.shown.map((trace) => this.seriesOf(trace))],
+        cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 5 } },
+        hooks: { draw: [draw], setSelect: [(plot) => this.zoomToSelection(plot)] },
+      },
+      alignTraces(this.shown),
+      this.area,
+    );
+  }
+
+  /** @returns {import("uplot").Axis[]} */
+  axes() {
+    const grid = { stroke: colourOf("grid"), width: 1 };
+    const look = { stroke: colourOf("faint"), font: CHART_FONT, grid, ticks: { show: false } };
+    return [
+      {
+        ...look,
+        size: 28,
+        space: 96,
+        incrs: TIME_STEPS,
+        values: (_plot, times, _axis, _space, step) => times.map((time) => formatTime(time, step)),
+      },
+      { ...look, size: 66, incrs: SIZE_STEPS, values: (_plot, sizes) => sizes.map(formatSize) },
+    ];
+  }
+
+  /**
+   * @param {Trace} trace
+   * @returns {import("uplot").Series}
+   */
+  seriesOf(trace) {
+    const stroke = colourOf(trace.colour);
+    return {
+      stroke,
+      width: 1.5,
+      fill: trace.isFilled ? `${stroke}30` : undefined,
+      paths: uPlot.paths.stepped?.({ align: 1 }),
+      points: { show: false },
+    };
+  }
+
+  /**
+   * @param {Pen} pen
+   * @param {Rule[]} rules
+   */
+  drawRules(pen, rules) {
+    let lastY = -Infinity;
+    let x = 0;
+    for (const { label, bytes } of [...rules].sort((a, b) => b.bytes - a.bytes)) {
+      const y = pen.y(bytes);
+      const text = `${label} ${formatSize(bytes)}`;
+      x = y - lastY < 14 ? x : 6;
+      pen.line([0, y, pen.width, y], colourOf("text"), 1, [6, 4]);
+      pen.text(text, x, y - 4, colourOf("text"));
+      x += pen.context.measureText(text).width + 12;
+      lastY = y;
+    }
+  }
+
+  /** @param {Plot} plot */
+  zoomToSelection(plot) {
+    const { left, width } = plot.select;
+    if (!width) return;
+    plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+    this.owner.zoom(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+  }
+
+  /**
+   * The time under the pointer, and how much time a few pixels stand for. Null outside the plot.
+   * @param {MouseEvent} event
+   */
+  aim(event) {
+    if (!this.plot || event.target !== this.plot.over) return null;
+    const x = event.clientX - this.plot.over.getBoundingClientRect().left;
+    const time = this.plot.posToVal(x, "x");
+    return { time, slack: this.plot.posToVal(x + 4, "x") - time };
+  }
+}

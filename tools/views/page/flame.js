@@ -1,0 +1,154 @@
+// The flame graph of what was held. d3-flame-graph draws it, and sets labels as text.
+
+const LAYER_NAMES = [
+  "Taken from the driver",
+  "Tensors and other pooled blocks",
+  "Pinned host memory",
+];
+const FLAME_HINT = "Width is memory, and callers are above. Click a frame to zoom.";
+
+/** @param {Frame} frame */
+function frameName({ name, location, isUser, isPython }) {
+  if (!name || name === "<module>") return location;
+  return isUser || isPython ? `${location} in ${name}` : `${name} (${location})`;
+}
+
+/**
+ * The frames that stand for a site, outermost first.
+ * @param {Site} site
+ * @param {boolean} isFolded
+ * @returns {Pick<FlameNode, "name" | "tone" | "source">[]}
+ */
+function flamePath(site, isFolded) {
+  const title = titleOf(site);
+  /** @type {ReturnType<typeof flamePath>} */
+  const path = [];
+  if (site.isUncharged) path.push({ name: "Not charged", tone: "rest", source: "" });
+  if (title) path.push({ name: title, tone: "rest", source: "" });
+  if (title && isFolded) return path;
+  for (const frame of framesOf(site, isFolded)) {
+    const tone = frame.isUser ? "user" : frame.isPython ? "python" : "native";
+    path.push({ name: frameName(frame), tone, source: frame.source });
+  }
+  if (site.op) path.push({ name: `${site.op} ${site.shape}`.trim(), tone: "op", source: "" });
+  if (!path.length) path.push({ name: "Library code", tone: "native", source: "" });
+  return path;
+}
+
+/** @param {View} view */
+function flameTree(view) {
+  /** @type {FlameNode} */
+  const root = { name: LAYER_NAMES[view.layer], value: 0, children: [], tone: "root", source: "" };
+  /** @type {Map<FlameNode, Map<string, FlameNode>>} */
+  const callees = new Map();
+  for (const site of sitesIn(view)) {
+    const bytes = heldBy(site, view);
+    let node = root;
+    root.value += bytes;
+    for (const step of bytes ? flamePath(site, view.isFolded) : []) {
+      const known = callees.get(node) ?? new Map();
+      callees.set(node, known);
+      if (!known.has(step.name)) {
+        known.set(step.name, { ...step, value: 0, children: [] });
+        node.children.push(known.get(step.name));
+      }
+      node = known.get(step.name);
+      node.value += bytes;
+    }
+  }
+  for (const node of callees.keys()) node.children.sort((a, b) => b.value - a.value);
+  return root;
+}
+
+class Flame {
+  /** @param {View} view */
+  constructor(view) {
+    this.view = view;
+    this.area = find("#flame");
+    this.total = 0;
+    /** @type {FlameGraph | undefined} */
+    this.graph = undefined;
+    /** @type {FlameCell | undefined} */
+    this.cursor = undefined;
+    find("#flame-reset").addEventListener("click", () => {
+      this.graph?.resetZoom();
+      this.area.focus();
+    });
+    this.area.addEventListener("keydown", (event) => this.press(event));
+    this.area.addEventListener("focus", () => this.point(this.cursor));
+  }
+
+  show() {
+    const root = flameTree(this.view);
+    this.total = root.value;
+    this.area.replaceChildren();
+    this.graph = this.cursor = undefined;
+    find("#flame-part").hidden = !root.value;
+    find("#flame-reset").hidden = true;
+    find("#flame-detail").textContent = FLAME_HINT;
+    if (!root.value) return;
+    const tip = Object.assign(() => {}, {
+      show: (/** @type {MouseEvent} */ event, /** @type {FlameCell} */ cell) =>
+        showTip(event, this.describe(cell.data)),
+      hide: hideTip,
+    });
+    this.graph = flamegraph
+      .default()
+      .width(this.area.clientWidth)
+      .cellHeight(22)
+      .inverted(true)
+      .minFrameSize(1)
+      .transitionDuration(0)
+      .resetHeightOnZoom(true)
+      .tooltip(tip)
+      .setColorMapper((cell) => colourOf(`flame-${cell.data.tone}`))
+      .onClick((cell) => {
+        find("#flame-reset").hidden = !cell.parent;
+        this.point(cell);
+      });
+    this.graph(d3.select(this.area).datum(root));
+    this.cursor = d3.select(this.area).datum();
+  }
+
+  /** @param {FlameNode} node */
+  describe({ name, value, source }) {
+    return [
+      [make("b", "", makeSize(value)), ` (${((100 * value) / this.total).toFixed(1)}%) `, name],
+      ...(source ? [[" ", make("code", "", source)]] : []),
+    ];
+  }
+
+  /** The frames that are wide enough to be drawn. */
+  drawn() {
+    return new Map([...this.area.querySelectorAll("g")].map((g) => [d3.select(g).datum(), g]));
+  }
+
+  /** @param {FlameCell | undefined} cell */
+  point(cell) {
+    if (!cell) return;
+    this.cursor = cell;
+    for (const [each, element] of this.drawn())
+      element.toggleAttribute("data-cursor", each === cell);
+    find("#flame-detail").replaceChildren(...this.describe(cell.data).flat());
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    const { cursor, graph } = this;
+    if (!cursor || !graph || event.ctrlKey || event.metaKey || event.altKey) return;
+    const drawn = this.drawn();
+    const siblings = (cursor.parent?.children ?? []).filter((cell) => drawn.has(cell));
+    const move = (/** @type {FlameCell | undefined} */ cell) => {
+      this.point(cell);
+      if (cell) drawn.get(cell)?.scrollIntoView({ block: "nearest" });
+    };
+    if (event.key === "ArrowUp") move(cursor.parent ?? undefined);
+    else if (event.key === "ArrowDown") move(cursor.children?.find((cell) => drawn.has(cell)));
+    else if (event.key === "ArrowLeft") move(siblings[siblings.indexOf(cursor) - 1]);
+    else if (event.key === "ArrowRight") move(siblings[siblings.indexOf(cursor) + 1]);
+    else if (event.key === "Enter" || event.key === " ") graph.zoomTo(cursor);
+    else if (event.key === "Escape") graph.resetZoom();
+    else return;
+    event.preventDefault();
+  }
+}

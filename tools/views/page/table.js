@@ -1,0 +1,257 @@
+// The table of sites. With library frames folded, a row is a line, as in the text report.
+
+const ROWS_AT_FIRST = 25;
+
+/** @type {Record<string, string>} */
+const KIND_NAMES = {
+  managed: "managed",
+  array: "array",
+  pool: "pool reserve",
+  graph: "graph memory",
+};
+
+/**
+ * @typedef {object} Row
+ * @property {Site[]} sites
+ * @property {Site} lead the one that held the most at the chosen moment
+ * @property {string} name
+ * @property {string} op
+ * @property {Record<string, number>} figures by column
+ */
+
+/**
+ * The driver's block of a pool serves many operations, so it is not named for the first.
+ * @param {Site} site
+ * @param {boolean} isFolded
+ */
+function opOf(site, isFolded) {
+  return !isFolded || (!titleOf(site) && (site.layer === TENSOR || !site.place)) ? site.op : "";
+}
+
+/**
+ * @param {Site} site
+ * @param {boolean} isFolded
+ */
+function rowKey(site, isFolded) {
+  if (site.isRest) return "";
+  const where = isFolded ? [titleOf(site) || site.place?.location] : [site.node, site.shape];
+  return JSON.stringify([...where, opOf(site, isFolded), site.kind, site.isUncharged]);
+}
+
+/**
+ * @param {Site[]} sites
+ * @param {View} view
+ * @param {At[]} moments
+ * @returns {Row}
+ */
+function rowOf(sites, view, moments) {
+  const lead = sites.reduce((best, site) =>
+    heldBy(site, view) > heldBy(best, view) ? site : best,
+  );
+  const sum = (/** @type {(site: Site) => number} */ figure) =>
+    sites.reduce((total, site) => total + figure(site), 0);
+  const shape = sites.every((site) => site.shape === lead.shape) ? lead.shape : "";
+  const op = opOf(lead, view.isFolded);
+  return {
+    sites,
+    lead,
+    name: titleOf(lead) || (lead.place?.location ?? (op ? "" : "Library code")),
+    op: op && `${op} ${shape}`.trim(),
+    figures: {
+      ...Object.fromEntries(moments.map((at) => [at, sum((site) => heldBy(site, view, at))])),
+      allocations: sum((site) => site.allocations),
+      largest: sites.reduce((most, site) => Math.max(most, site.largest), 0),
+    },
+  };
+}
+
+/** @param {View} view */
+function rowsIn(view) {
+  /** @type {Map<string, Site[]>} */
+  const groups = new Map();
+  for (const site of sitesIn(view)) {
+    const key = rowKey(site, view.isFolded);
+    if (!groups.get(key)?.push(site)) groups.set(key, [site]);
+  }
+  const moments = [...momentsIn(view).keys()];
+  return [...groups.values()].map((sites) => rowOf(sites, view, moments));
+}
+
+/**
+ * Whether each word is in the row, or in a frame that the view shows of one of its stacks.
+ * @param {string} typed
+ * @param {boolean} isFolded
+ * @returns {(row: Row) => boolean}
+ */
+function searchFor(typed, isFolded) {
+  const words = typed.toLowerCase().split(/\s+/).filter(Boolean);
+  const texts = words.length
+    ? allFrames.map((frame) => `${frameName(frame)} ${frame.source}`.toLowerCase())
+    : [];
+  const hits = words.map((word) => texts.map((text) => text.includes(word)));
+  return (row) =>
+    words.every(
+      (word, i) =>
+        `${row.name} ${row.op} ${remarksOn(row)}`.toLowerCase().includes(word) ||
+        (!(isFolded && titleOf(row.lead)) &&
+          row.sites.some((site) => framesOf(site, isFolded).some((frame) => hits[i][frame.id]))),
+    );
+}
+
+/** @param {Row} row */
+function remarksOn({ sites, lead }) {
+  const processes = new Set(sites.map((site) => site.usage));
+  const count = sites.reduce((total, site) => total + site.count, 0);
+  return [
+    lead.isRest ? formatCount(count, "site") : KIND_NAMES[lead.kind],
+    processes.size > 1 && !processes.has(-1) && formatCount(processes.size, "process", "processes"),
+    lead.isUncharged && "not charged",
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+/**
+ * @param {Row} row
+ * @param {boolean} isFolded
+ */
+function makeStack({ sites, lead }, isFolded) {
+  const frames = framesOf(lead, isFolded).reverse();
+  const folded = framesOf(lead, false).length - frames.length;
+  const stacks = new Set(sites.map((site) => site.node)).size;
+  const remarks = [
+    stacks > 1
+      ? `The largest of ${formatCount(stacks, "stack")}, innermost frame first.`
+      : "Innermost frame first.",
+    folded ? `Folded: ${formatCount(folded, "library frame")}.` : "",
+  ];
+  const items = frames.map((frame) =>
+    make(
+      "li",
+      frame.isUser ? "" : "faint",
+      frameName(frame),
+      frame.source && make("code", "source", frame.source),
+    ),
+  );
+  return make("div", "stack", make("p", "faint", remarks.join(" ")), make("ol", "", ...items));
+}
+
+/**
+ * @param {Row} row
+ * @param {boolean} isFolded
+ */
+function makeSiteCell(row, isFolded) {
+  const { lead } = row;
+  const place = titleOf(lead) ? undefined : lead.place;
+  const remarks = remarksOn(row);
+  const parts = [
+    make("b", "name", row.name),
+    place?.name && place.name !== "<module>" ? ` in ${place.name} ` : " ",
+    row.op && make("span", "op", row.op),
+    remarks && make("span", "faint", ` (${remarks})`),
+    place?.source ? make("code", "source", place.source) : "",
+  ];
+  if (lead.node < 0) return make("td", "site bare", ...parts);
+  const details = make("details", "", make("summary", "", ...parts));
+  details.addEventListener("toggle", () => details.append(makeStack(row, isFolded)), {
+    once: true,
+  });
+  return make("td", "site", details);
+}
+
+class SiteTable {
+  /** @param {View} view */
+  constructor(view) {
+    this.view = view;
+    this.search = findAs("#search", HTMLInputElement);
+    /** @type {Row[]} */
+    this.rows = [];
+    this.column = "";
+    this.isRising = false;
+    this.most = ROWS_AT_FIRST;
+    this.search.addEventListener("input", () => this.fill());
+    find("#more").addEventListener("click", () => {
+      this.most *= 4;
+      this.fill();
+    });
+  }
+
+  /** @returns {[string, string][]} */
+  get columns() {
+    return [
+      ["name", "Site"],
+      ...momentsIn(this.view),
+      ["allocations", "Allocations"],
+      ["largest", "Largest"],
+    ];
+  }
+
+  /** A table sorted by what was held follows the moment. */
+  show() {
+    this.rows = rowsIn(this.view);
+    this.most = ROWS_AT_FIRST;
+    if (!["name", "allocations", "largest"].includes(this.column))
+      [this.column, this.isRising] = [this.view.at, false];
+    const heads = this.columns.map(([column, label]) => {
+      const button = make("button", "", label);
+      button.addEventListener("click", () => {
+        this.isRising = column === this.column ? !this.isRising : column === "name";
+        this.column = column;
+        this.fill();
+      });
+      const head = make("th", this.classOf(column), button);
+      head.scope = "col";
+      head.dataset.column = column;
+      return head;
+    });
+    find("#sites thead").replaceChildren(make("tr", "", ...heads));
+    this.fill();
+  }
+
+  /** @param {string} column */
+  classOf(column) {
+    return column === "name" ? "site" : column === this.view.at ? "figure chosen" : "figure";
+  }
+
+  fill() {
+    const { column, view } = this;
+    const collator = new Intl.Collator("en", { numeric: true });
+    /** @type {(a: Row, b: Row) => number} */
+    const order = (a, b) =>
+      column === "name"
+        ? collator.compare(`${a.name} ${a.op}`, `${b.name} ${b.op}`)
+        : a.figures[column] - b.figures[column] || a.figures.largest - b.figures.largest;
+    const rows = this.rows
+      .filter(searchFor(this.search.value, view.isFolded))
+      .sort((a, b) => (this.isRising ? order(a, b) : order(b, a)));
+    for (const head of document.querySelectorAll("th"))
+      head.ariaSort =
+        head.dataset.column !== column ? null : this.isRising ? "ascending" : "descending";
+    const widest = this.rows.reduce((most, row) => Math.max(most, row.figures[view.at]), 1);
+    const body = document.createDocumentFragment();
+    for (const row of rows.slice(0, this.most)) body.append(this.makeRow(row, widest));
+    find("#sites tbody").replaceChildren(body);
+    find("#more").hidden = rows.length <= this.most;
+    find("#more").textContent = `Show more (${formatCount(rows.length - this.most, "row")} left)`;
+    const all = formatCount(this.rows.length, view.isFolded ? "line" : "stack");
+    const held = rows.reduce((total, row) => total + row.figures[view.at], 0);
+    find("#row-count").textContent = this.search.value.trim()
+      ? `${rows.length.toLocaleString("en")} of ${all}, holding ${formatSize(held)}`
+      : all;
+  }
+
+  /**
+   * @param {Row} row
+   * @param {number} widest
+   */
+  makeRow(row, widest) {
+    const cells = this.columns.slice(1).map(([column]) => {
+      const figure = row.figures[column];
+      const content = column === "allocations" ? figure.toLocaleString("en") : makeSize(figure);
+      const cell = make("td", this.classOf(column), figure ? content : make("span", "faint", "–"));
+      if (column === this.view.at) cell.style.setProperty("--share", `${(100 * figure) / widest}%`);
+      return cell;
+    });
+    return make("tr", "", makeSiteCell(row, this.view.isFolded), ...cells);
+  }
+}

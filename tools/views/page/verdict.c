@@ -1,0 +1,201 @@
+#include <inttypes.h>
+
+#include "analysis/phrase.h"
+#include "base/size.h"
+#include "views/page/parts.h"
+#include "views/report_words.h"
+
+enum {
+    FINDINGS_SHOWN = 20,
+    CARDS_SHOWN = 32,
+    NOTES_SHOWN = 60,
+    NAME_SIZE = 200,
+    SENTENCE_SIZE = 700,
+    PARAGRAPH_SIZE = 1500,
+    TAGS_SIZE = 700,
+};
+
+enum {
+    FINDING_MAX = MARKUP_GROWTH * (2 * PARAGRAPH_SIZE + 4 * NAME_SIZE) + TAGS_SIZE,
+    CARD_MAX = MARKUP_GROWTH * (2 * SENTENCE_SIZE + NAME_SIZE) + TAGS_SIZE,
+    NOTE_MAX = MARKUP_GROWTH * SENTENCE_SIZE + TAGS_SIZE,
+    HEADER_MAX = MARKUP_GROWTH * (3 * SENTENCE_SIZE + 3 * NAME_SIZE) + 2 * TAGS_SIZE,
+};
+
+_Static_assert(HEADER_MAX + FINDINGS_SHOWN * FINDING_MAX + CARDS_SHOWN * CARD_MAX +
+                       NOTES_SHOWN * NOTE_MAX <
+                   PAGE_WORDS_MAX,
+               "the words fit");
+
+static void put_element(FILE *out, const char *tag, const char *class, const char *text,
+                        size_t most)
+{
+    fprintf(out, "<%s class=\"%s\">", tag, class);
+    markup_put(out, text, most);
+    fprintf(out, "</%s>", tag);
+}
+
+static bool is_fatal(const struct job *job, const struct finding *finding)
+{
+    if (finding->usage)
+        return finding->usage->has_failed;
+    return strcmp(finding->kind, "host-limit") == 0 && !(job->host.stop.flags & LOG_FLAG_OBSERVED);
+}
+
+static const struct finding *fatal_finding(const struct job *job)
+{
+    LIST_EACH(finding, job->findings)
+        if (is_fatal(job, *finding))
+            return *finding;
+    return NULL;
+}
+
+static const char *title_of(const struct job *job)
+{
+    const struct finding *fatal = fatal_finding(job);
+    if (fatal && !fatal->usage)
+        return "Stopped for its host memory";
+    if (fatal)
+        return job->processes.count > 1 ? "A process ran out of GPU memory"
+                                        : "Ran out of GPU memory";
+    switch (job->ending) {
+    case ENDING_RUNNING:
+        return "Still running";
+    case ENDING_SIGNALLED:
+        return "Killed";
+    case ENDING_EXITED:
+        return words_is_failure(job) ? "Failed" : "Finished";
+    default:
+        return "No recorded end";
+    }
+}
+
+static void put_header(FILE *out, const struct job *job)
+{
+    time_t start = (time_t)(job->start / SECOND);
+    struct tm parts;
+    char date[64] = "";
+    if (gmtime_r(&start, &parts))
+        strftime(date, sizeof date, "%Y-%m-%d %H:%M UTC", &parts);
+    fputs("<header>\n<p class=\"faint\"><b>vramcap</b> report on job ", out);
+    markup_put(out, job->name, NAME_SIZE);
+    fprintf(out, ", started %s</p>\n", date);
+    put_element(out, "h1", fatal_finding(job) || words_is_failure(job) ? "alarm" : "calm",
+                title_of(job), NAME_SIZE);
+    fputs("\n<p>", out);
+    put_element(out, "code", "command", phrase_command(job->lead), SENTENCE_SIZE);
+    fputc(' ', out);
+    put_element(out, "span", "ending", phrase_ending(job), SENTENCE_SIZE);
+    fputs(job->cards.count ? "</p>\n" : " Its logs show no use of a GPU.</p>\n", out);
+    if (job->request.bytes)
+        put_element(out, "p", "request", words_request(job), SENTENCE_SIZE);
+    fputs("</header>\n", out);
+}
+
+/* The script shows these buttons, and gives them their work. */
+static void put_show_button(FILE *out, int gpu, int process, const char *at)
+{
+    if (gpu >= 0)
+        fprintf(out,
+                "<button type=\"button\" class=\"show\" hidden data-gpu=\"%d\" data-process=\"%d\" "
+                "data-at=\"%s\">Show what was held</button>",
+                gpu, process, at);
+}
+
+static void put_finding(FILE *out, const struct job *job, const struct digest *digest,
+                        const struct finding *finding)
+{
+    const struct usage *usage = finding->usage;
+    fprintf(out, "<article class=\"finding%s\"><h2>", is_fatal(job, finding) ? " fatal" : "");
+    put_element(out, "span", "kind", finding->kind, NAME_SIZE);
+    put_element(out, "span", "faint", words_whose(job, finding), NAME_SIZE);
+    fputs("</h2>", out);
+    if (usage && digest_place(digest, usage) >= 0)
+        put_show_button(out, digest_place(digest, usage->card),
+                        digest_place(digest, usage->process),
+                        usage->has_failed                      ? "refusal"
+                        : strcmp(finding->kind, "growth") == 0 ? "end"
+                                                               : "peak");
+    put_element(out, "p", "text", finding->text, PARAGRAPH_SIZE);
+    const char *source = usage ? phrase_source(finding->stack->place, usage->process) : NULL;
+    if (source) {
+        fputs("<p class=\"excerpt\">", out);
+        put_element(out, "code", "faint", phrase_location(finding->stack->place, usage->process),
+                    NAME_SIZE);
+        put_element(out, "code", "source", source, NAME_SIZE);
+        fputs("</p>", out);
+    }
+    put_element(out, "p", "advice", finding->advice, PARAGRAPH_SIZE);
+    fputs("</article>\n", out);
+}
+
+static void put_left_out(FILE *out, size_t count, const char *one, const char *many)
+{
+    if (count)
+        fprintf(out,
+                "<p class=\"faint\">Left out here: %s. <code>vramcap report</code> has all.</p>\n",
+                phrase_count(count, one, many));
+}
+
+static void put_findings(FILE *out, const struct job *job, const struct digest *digest)
+{
+    size_t count = 0;
+    LIST_EACH(finding, job->findings)
+        if (!(*finding)->is_repeat && !words_is_routine(job, *finding) && ++count < FINDINGS_SHOWN)
+            put_finding(out, job, digest, *finding);
+    put_left_out(out, sub_u64(count, FINDINGS_SHOWN - 1), "more finding", "more findings");
+}
+
+/* What the sum over the card's processes could have reached. */
+static uint64_t capacity_of(const struct card *card)
+{
+    uint64_t capacity =
+        min_u64(card->total, mul_u64(card->limits[LOG_SCOPE_PROCESS], card->usages.count));
+    capacity =
+        min_u64(capacity, min_u64(card->limits[LOG_SCOPE_JOB], card->limits[LOG_SCOPE_USER]));
+    return max_u64(max_u64(capacity, card->layers[LAYER_DRIVER].bytes), 1);
+}
+
+static void put_card(FILE *out, const struct digest *digest, const struct card *card)
+{
+    fputs("<li><span class=\"meter\" aria-hidden=\"true\">", out);
+    for (enum layer_id layer = LAYER_DRIVER; layer <= LAYER_TENSOR; layer++)
+        fprintf(out, "<i style=\"width:%" PRIu64 "%%\"></i>",
+                min_u64(mul_u64(card->layers[layer].bytes, 100) / capacity_of(card), 100));
+    fputs("</span><span>", out);
+    put_element(out, "b", "headline", words_headline(card), SENTENCE_SIZE);
+    fputc(' ', out);
+    put_element(out, "span", "faint", card->name, NAME_SIZE);
+    if (card->last_refusal.time && !card->last_refusal.usage->has_failed)
+        put_element(out, "span", "refusal", words_refusal(&card->last_refusal), SENTENCE_SIZE);
+    fputs("</span>", out);
+    if (digest->cards.count > 1)
+        put_show_button(out, digest_place(digest, card), -1, "peak");
+    fputs("</li>\n", out);
+}
+
+void page_verdict(FILE *out, const struct job *job, const struct digest *digest)
+{
+    put_header(out, job);
+    put_findings(out, job, digest);
+    size_t shown = min_u64(digest->cards.count, CARDS_SHOWN);
+    fputs("<ul class=\"cards\">\n", out);
+    for (size_t i = 0; i < shown; i++)
+        put_card(out, digest, digest->cards.items[i]);
+    fputs("</ul>\n", out);
+    put_left_out(out, job->cards.count - shown, "more GPU", "more GPUs");
+    shown = min_u64(job->notes.count, NOTES_SHOWN);
+    for (size_t i = 0; i < shown; i++)
+        put_element(out, "p", "note", job->notes.items[i], SENTENCE_SIZE);
+    put_left_out(out, job->notes.count - shown, "more note", "more notes");
+}
+
+void page_remarks(FILE *out, const struct job *job, const struct digest *digest)
+{
+    LIST_EACH(finding, job->findings) {
+        if (words_is_routine(job, *finding)) {
+            put_finding(out, job, digest, *finding);
+            return;
+        }
+    }
+}
