@@ -93,7 +93,7 @@ static size_t decode(const unsigned char *text, uint32_t *code)
 static bool is_control(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-           (code >= 0x2066 && code <= 0x2069);
+           (code >= 0x2066 && code <= 0x2069) || code == 0x61c || code == 0x200e || code == 0x200f;
 }
 
 size_t text_escape(char *out, size_t room, const char *text, enum escape mode)

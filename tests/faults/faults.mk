@@ -13,7 +13,7 @@ $(P)/libsaboteur.so: tests/faults/programs/saboteur.c
 test-programs: $(FAULT_PROGRAMS)
 
 test-faults:
-	@$(NEED) build test util-linux
+	@$(NEED) build test util-linux valgrind libdebuginfod1
 	@$(MAKE) -s $(JOBS) test-programs
 	$(PYTEST) tests/faults
 

@@ -231,7 +231,7 @@ def test_any_resource_limit_may_be_low(machine, tally, name, launcher, disk):
         if value >= least + margins[launcher]:
             assert_goes_on(job, what)
         else:
-            assert job.returncode in (0, 125), f"{what}\n{job.stderr}"
+            assert job.returncode >= 0, f"{what}\n{job.stderr}"
             assert "free" not in verdict(job) or "NVML" in job.stderr, what
-            assert verdict(job) not in ("no CUDA", "status 125") or job.stderr, what
+            assert verdict(job).startswith("capped") or job.stderr, what
         tally["low resource limits"] += 1

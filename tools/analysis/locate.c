@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analysis/deputy.h"
 #include "analysis/reader.h"
+#include "analysis/watchdog.h"
 #include "base/message.h"
 #include "base/text.h"
 #include "schedulers/site.h"
@@ -20,14 +22,39 @@ static int is_other(const struct dirent *entry)
     return *entry->d_name != '.' && !is_log(entry);
 }
 
+/* A user's link could lead an admin to another user's log, or have a device opened. */
+static bool is_plain(const char *path)
+{
+    struct stat link;
+    struct stat target;
+    if (lstat(path, &link) != 0 || !S_ISLNK(link.st_mode))
+        return true;
+    return stat(path, &target) == 0 && (S_ISREG(target.st_mode) || S_ISDIR(target.st_mode)) &&
+           (link.st_uid == target.st_uid || link.st_uid == geteuid() || link.st_uid == 0);
+}
+
+static void pass_over(char *path, bool is_missed)
+{
+    static bool was_said;
+    if (is_missed && !was_said)
+        message("not following the link %s, or others like it: it leads to no log of its owner's",
+                path);
+    was_said |= is_missed;
+    free(path);
+}
+
 static struct paths list_folder(const char *folder, int (*wanted)(const struct dirent *))
 {
     struct paths paths = {0};
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, wanted, versionsort);
     for (int i = 0; i < count; i++) {
-        LIST_ADD(paths.list, alloc_text("%s%s%s", folder, text_ends(folder, "/") ? "" : "/",
-                                        entries[i]->d_name));
+        char *path =
+            alloc_text("%s%s%s", folder, text_ends(folder, "/") ? "" : "/", entries[i]->d_name);
+        if (is_plain(path))
+            LIST_ADD(paths.list, path);
+        else
+            pass_over(path, wanted == is_log);
         free(entries[i]);
     }
     free(entries);
@@ -88,7 +115,7 @@ static void add_once(struct paths *paths, char *path)
         free(path);
 }
 
-bool locate_logs(const char *path, struct paths *paths)
+static bool find_logs(const char *path, struct paths *paths)
 {
     DIR *folder = opendir(path);
     if (!folder && errno == ENOTDIR) {
@@ -109,6 +136,24 @@ bool locate_logs(const char *path, struct paths *paths)
         add_once(paths, *log);
     free(found.list.items);
     return found.list.count;
+}
+
+static void guard_against(const char *log)
+{
+    struct stat status = {0};
+    if (stat(log, &status) == 0)
+        deputy_act_for(status.st_uid);
+    /* Holes cost the log's owner nothing. */
+    watchdog_allow_for(min_u64((uint64_t)status.st_size, (uint64_t)status.st_blocks * 512));
+}
+
+bool locate_logs(const char *path, struct paths *paths)
+{
+    size_t known = paths->list.count;
+    bool is_found = find_logs(path, paths);
+    for (size_t i = known; i < paths->list.count; i++)
+        guard_against(paths->list.items[i]);
+    return is_found;
 }
 
 bool locate_jobs(const char *folder, struct paths *jobs)

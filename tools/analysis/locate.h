@@ -9,7 +9,8 @@ struct paths {
 };
 
 /* `path` is a log, a job's folder, or a folder of jobs, whose newest is taken and named.
- * False, after a message, if it is none of these. */
+ * False, after a message, if it is none of these. It also tells the deputy and the watchdog of
+ * each log, so that no command can read one unguarded. */
 bool locate_logs(const char *path, struct paths *paths);
 
 /* The job folders in `folder`. False, after a message, if it cannot be read. */

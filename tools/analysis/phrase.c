@@ -2,12 +2,9 @@
 
 #include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
+#include "analysis/source.h"
 #include "base/text.h"
-
-#define SOURCE_FILE_MAX (16 * MIB)
 
 const char *phrase_duration(uint64_t nanoseconds)
 {
@@ -81,25 +78,8 @@ const char *phrase_source(const struct frame *frame, const struct process *proce
         return NULL;
     char *path = *frame->file == '/' ? alloc_text("%s", frame->file)
                                      : alloc_text("%s/%s", process->folder, frame->file);
-    struct stat status;
-    FILE *file = NULL;
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-        (uint64_t)status.st_size <= SOURCE_FILE_MAX &&
-        (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec <=
-            process->job->start)
-        file = fopen(path, "re");
+    const char *source = source_line(path, frame->line, process->job->start);
     free(path);
-    if (!file)
-        return NULL;
-    char *line = NULL;
-    size_t room = 0;
-    uint32_t number = 0;
-    while (number < frame->line && getline(&line, &room, file) >= 0)
-        number++;
-    fclose(file);
-    struct span text = number == frame->line ? span_trim(span_of(line)) : span_of("");
-    const char *source = text.length ? alloc_span(text) : NULL;
-    free(line);
     return source;
 }
 

@@ -20,7 +20,7 @@ const char *phrase_location(const struct frame *frame, const struct process *pro
 const char *phrase_origin(const struct stack *stack, const struct process *process);
 const char *phrase_holder(const struct holder *holder);
 
-/* The text of the frame's line, or null if the file cannot be read or is newer than the job. */
+/* The text of the frame's line, or null if source_line withholds it. */
 const char *phrase_source(const struct frame *frame, const struct process *process);
 
 const char *phrase_command(const struct process *process);

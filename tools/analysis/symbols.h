@@ -1,4 +1,4 @@
-/* Names for addresses, from libdw. A file that is not the one the job ran is never used. */
+/* Names for addresses, through the deputy. A file that is not the one the job ran is never used. */
 #ifndef VRAMCAP_SYMBOLS_H
 #define VRAMCAP_SYMBOLS_H
 

@@ -1,20 +1,30 @@
 #include "analysis/findings/findings.h"
 
+struct speaker {
+    struct entry entry; /* the key is the hash of a job, a kind and a line */
+    struct finding *finding;
+};
+
+/* The ranks of one job mostly find the same, and the first can speak for the rest. */
+static void note_repeat(struct finding *finding)
+{
+    static struct table speakers;
+    uint64_t key = hash_word((uintptr_t)finding->usage->process->job, 0);
+    key = hash_text(hash_word(key, stack_place_key(finding->stack)), finding->kind);
+    bool is_new;
+    struct speaker *speaker = alloc_entry(&speakers, key, sizeof *speaker, &is_new);
+    if (is_new)
+        speaker->finding = finding;
+    speaker->finding->others += !is_new;
+    finding->is_repeat = !is_new;
+}
+
 struct finding *finding_add(struct usage *usage, const char *kind, const struct stack *stack)
 {
     struct finding *finding = alloc_zeroed(sizeof *finding);
     *finding = (struct finding){
         .kind = kind, .usage = usage, .pid = usage->process->reader.header.pid, .stack = stack};
-    /* The ranks of one job mostly find the same, and one of them can speak for the rest. */
-    LIST_EACH(each, usage->process->job->findings) {
-        struct finding *earlier = *each;
-        if (earlier->usage != usage && strcmp(earlier->kind, kind) == 0 &&
-            stack_place_key(earlier->stack) == stack_place_key(stack)) {
-            earlier->others++;
-            finding->is_repeat = true;
-            break;
-        }
-    }
+    note_repeat(finding);
     LIST_ADD(usage->process->job->findings, finding);
     return finding;
 }
