@@ -2,7 +2,7 @@
 
 #include <pwd.h>
 
-#include "base/text.h"
+#include "views/csv.h"
 #include "views/json.h"
 
 static json_t *row_json(const struct job_row *row)
@@ -30,39 +30,9 @@ void jobs_json(const struct job_rows *rows)
     json_print(json_pack("{so}", "jobs", list));
 }
 
-/* A leading apostrophe keeps a spreadsheet from taking the cell for a formula. */
-static void put_cell(const char *text)
-{
-    char safe[4 * sizeof((struct job_row *)0)->command + 1];
-    text_escape(safe, sizeof safe, text, ESCAPE_CONTROLS);
-    const char *first = safe + strspn(safe, " ");
-    printf("\"%s", *first && strchr("=+-@", *first) ? "'" : "");
-    for (const char *at = safe; *at; at++)
-        printf("%s%c", *at == '"' ? "\"" : "", *at);
-    putchar('"');
-}
-
-static void put_line(json_t *row, bool is_heading)
-{
-    const char *key;
-    json_t *value;
-    const char *comma = "";
-    json_object_foreach(row, key, value)
-    {
-        printf("%s%s", comma, is_heading ? key : "");
-        if (!is_heading && json_is_string(value))
-            put_cell(json_string_value(value));
-        else if (!is_heading && json_is_integer(value))
-            printf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
-        comma = ",";
-    }
-    putchar('\n');
-    json_decref(row);
-}
-
 void jobs_csv(const struct job_rows *rows)
 {
-    put_line(row_json(&(struct job_row){0}), true);
+    csv_heading(row_json(&(struct job_row){0}));
     LIST_EACH(row, rows->list)
-        put_line(row_json(row), false);
+        csv_row(row_json(row));
 }
