@@ -104,11 +104,11 @@ static struct paths newest_job(const char *folder)
 
 static void add_once(struct paths *paths, char *path)
 {
-    static struct table seen;
     struct stat status;
     bool is_new = true;
     if (stat(path, &status) == 0)
-        alloc_entry(&seen, hash_word(status.st_dev, status.st_ino), sizeof(struct entry), &is_new);
+        alloc_entry(&paths->seen, hash_word(status.st_dev, status.st_ino), sizeof(struct entry),
+                    &is_new);
     if (is_new)
         LIST_ADD(paths->list, path);
     else

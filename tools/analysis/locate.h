@@ -6,6 +6,7 @@
 
 struct paths {
     LIST(char *) list;
+    struct table seen; /* files, so that one named twice is read once */
 };
 
 /* `path` is a log, a job's folder, or a folder of jobs, whose newest is taken and named.
