@@ -16,6 +16,8 @@ enum {
 int command_run(int count, char **arguments);
 int command_env(int count, char **arguments);
 int command_report(int count, char **arguments);
+int command_diff(int count, char **arguments);
+int command_export(int count, char **arguments);
 int command_jobs(int count, char **arguments);
 int command_top(int count, char **arguments);
 int command_doctor(int count, char **arguments);

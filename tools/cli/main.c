@@ -12,6 +12,9 @@ static const struct {
     {"run", command_run, "run a job, capped and logged"},
     {"env", command_env, "print the same set-up as export lines"},
     {"report", command_report, "explain a finished, killed or running job"},
+    {"diff", command_diff, "show which lines gained or lost between two jobs"},
+    {"export", command_export,
+     "hand a log to Perfetto, a flame graph, PyTorch's viewer or a spreadsheet"},
     {"jobs", command_jobs, "list many jobs with their requests and peaks"},
     {"top", command_top, "show this node's jobs against their limits"},
     {"doctor", command_doctor, "check whether the cap holds on this machine"},
@@ -44,10 +47,24 @@ static void list_commands(FILE *out)
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].job);
-    fputs("\nEach command has a --help. To begin:\n"
+    fputs("\nFor a command's options, run vramcap help COMMAND. To begin:\n"
           "  vramcap run --limit 4G -- python train.py\n"
           "  vramcap report\n",
           out);
+}
+
+static int run_command(int count, char **arguments)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(arguments[0], commands[i].name) == 0)
+            return commands[i].run(count, arguments);
+    message("there is no command \"%s\"; see vramcap --help", arguments[0]);
+    return EXIT_USAGE;
+}
+
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
 }
 
 int main(int count, char **arguments)
@@ -56,16 +73,12 @@ int main(int count, char **arguments)
         list_commands(stderr);
         return EXIT_USAGE;
     }
-    const char *name = arguments[1];
-    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
-        list_commands(stdout);
-        return terminal_finish();
-    }
-    if (strcmp(name, "--version") == 0)
+    if (strcmp(arguments[1], "--version") == 0)
         return command_help("vramcap " VRAMCAP_VERSION "\n");
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(name, commands[i].name) == 0)
-            return commands[i].run(count - 1, arguments + 1);
-    message("there is no command \"%s\"; see vramcap --help", name);
-    return EXIT_USAGE;
+    if (!asks_for_help(arguments[1]))
+        return run_command(count - 1, arguments + 1);
+    if (count > 2 && !asks_for_help(arguments[2]))
+        return run_command(2, (char *[]){arguments[2], "--help", NULL});
+    list_commands(stdout);
+    return terminal_finish();
 }
