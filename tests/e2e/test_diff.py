@@ -222,6 +222,7 @@ def test_both_layers_are_compared_but_not_one_that_a_job_lacks(machine):
     compare(machine, "pooled(10)", "pass\npooled(50)")
     assert rows(machine, kind="pooled") == {(2, 3): (10, 50, "shifted")}
     assert rows(machine, kind="pool") == {(2, 3): (32, 64, "shifted")}
+    assert "B's peak of tensors is 40.0 MiB higher than A's" in text(machine)
     assert re.search("Tensors and other pooled blocks .* Taken from the driver", text(machine))
     run_job(machine, "b", "zeros(10)")
     assert rows(machine, kind="pooled") == {}

@@ -157,6 +157,20 @@ def test_diff_follows_pytorchs_lines_through_an_edit_and_a_larger_batch(pytorch)
     assert [row["op"] for row in rows if row["match"] in ("none", "guess")] == ["aten::randn_like"]
 
 
+@pytest.mark.parametrize(
+    ("flags", "allocator"), [("", "backend:cudaMallocAsync"), ("--record python,tensors", None)]
+)
+def test_diff_keeps_a_line_whole_under_another_allocator_or_with_no_operations(
+    pytorch, flags, allocator
+):
+    code = "import torch; held = torch.empty({} * MIB, dtype=torch.uint8, device='cuda')"
+    run_job(pytorch, "a", code.format(20), flags, env={"PYTORCH_CUDA_ALLOC_CONF": allocator})
+    run_job(pytorch, "b", code.format(60))
+    (gpu,) = json.loads(pytorch.vramcap("diff", "--json", "a", "b").stdout)["gpus"]
+    rows = [(row["match"], row["change"]) for row in gpu["lines"] if row["layer"] == "tensor"]
+    assert rows == [("same", 40 * MIB)]
+
+
 def test_flamegraph_pl_draws_every_byte_under_the_right_names(machine):
     run_job(machine, LOGS, AWKWARD_JOB, "--record python")
     script = unpacked("libdevel-nytprof-perl") / "usr/share/perl5/Devel/NYTProf/flamegraph.pl"

@@ -28,15 +28,37 @@ static const char *change_of(uint64_t a, uint64_t b)
                   : alloc_text("%s%s", a < b ? "+" : "-", SIZE_TEXT(a < b ? b - a : a - b));
 }
 
-static const char *verdict_of(const struct diff_gpu *gpu)
+static const char *verdict_of(const struct diff_gpu *gpu, enum layer_id layer)
 {
-    uint64_t a = gpu->cards[0]->layers[LAYER_DRIVER].bytes;
-    uint64_t b = gpu->cards[1]->layers[LAYER_DRIVER].bytes;
+    const char *peak = layer == LAYER_TENSOR ? "peak of tensors" : "peak";
+    uint64_t a = gpu->cards[0]->layers[layer].bytes;
+    uint64_t b = gpu->cards[1]->layers[layer].bytes;
     if (a == b)
-        return alloc_text("B's peak is the same as A's: %s.", SIZE_TEXT(a));
-    return alloc_text("B's peak is %s %s than A's: %s against %s.",
+        return alloc_text("B's %s is the same as A's: %s.", peak, SIZE_TEXT(a));
+    return alloc_text("B's %s is %s %s than A's: %s against %s.", peak,
                       SIZE_TEXT(a < b ? b - a : a - b), a < b ? "higher" : "lower", SIZE_TEXT(b),
                       SIZE_TEXT(a));
+}
+
+/* A pool that is taken up front hides any change from the driver's peak, so tensors are given too.
+ */
+static void put_verdict(const struct diff *diff)
+{
+    if (!diff->gpus.count) {
+        terminal_line(STYLE_STRONG, "Neither job's logs show any use of a GPU.");
+        return;
+    }
+    const struct diff_gpu *first = diff->gpus.items;
+    if (diff->gpus.count > 1)
+        terminal_put(STYLE_STRONG, "On %s, ", first->cards[0]->label);
+    terminal_line(STYLE_STRONG, "%s", verdict_of(first, LAYER_DRIVER));
+    if (first->layers[LAYER_TENSOR].is_compared)
+        terminal_line(STYLE_PLAIN, "%s", verdict_of(first, LAYER_TENSOR));
+    for (int side = 0; side < 2; side++)
+        if (diff->ran_out[side])
+            terminal_line(STYLE_ALARM,
+                          "%s ran out of memory, so its peak is not all that it needed.",
+                          letters[side]);
 }
 
 static void put_job(const struct diff *diff, int side)
@@ -225,7 +247,7 @@ static void put_gpu(struct printer *printer, const struct diff_gpu *gpu)
     bool shows_lines = is_first || gpu == diff->most_changed || printer->shows_all;
     if (diff->gpus.count > 1) {
         terminal_newline();
-        terminal_put(STYLE_STRONG, "%s: %s", gpu->cards[0]->label, verdict_of(gpu));
+        terminal_put(STYLE_STRONG, "%s: %s", gpu->cards[0]->label, verdict_of(gpu, LAYER_DRIVER));
         terminal_line(STYLE_FAINT, "%s", shows_lines ? "" : " For its lines, see --all.");
     }
     for (int side = 0; side < 2 && !is_first; side++)
@@ -243,18 +265,7 @@ static void put_gpu(struct printer *printer, const struct diff_gpu *gpu)
 void diff_text(const struct diff *diff, bool shows_all)
 {
     struct printer printer = {diff, shows_all, false};
-    const struct diff_gpu *first = diff->gpus.items;
-    if (!diff->gpus.count)
-        terminal_line(STYLE_STRONG, "Neither job's logs show any use of a GPU.");
-    else if (diff->gpus.count == 1)
-        terminal_line(STYLE_STRONG, "%s", verdict_of(first));
-    else
-        terminal_line(STYLE_STRONG, "On %s, %s", first->cards[0]->label, verdict_of(first));
-    for (int side = 0; side < 2; side++)
-        if (diff->ran_out[side])
-            terminal_line(STYLE_ALARM,
-                          "%s ran out of memory, so its peak is not all that it needed.",
-                          letters[side]);
+    put_verdict(diff);
     put_job(diff, 0);
     put_job(diff, 1);
     LIST_EACH(gpu, diff->gpus)

@@ -34,6 +34,14 @@ static void set_lines(struct diff_row *row, const struct source_line *line, int 
     }
 }
 
+/* A framework's choice of allocator changes the kind of its blocks, and not whose they are. */
+static enum log_kind plain_kind(enum log_kind kind)
+{
+    return kind == LOG_KIND_POOLED     ? LOG_KIND_TENSOR
+           : kind == LOG_KIND_PHYSICAL ? LOG_KIND_MEMORY
+                                       : kind;
+}
+
 /* As in a report, a tensor's operation makes a row of its own, and a driver block's does not. */
 static struct diff_row *row_for(struct table *rows, const struct outline *outline,
                                 const struct site *site, int side)
@@ -42,7 +50,7 @@ static struct diff_row *row_for(struct table *rows, const struct outline *outlin
     bool is_named = site->kind != LOG_KIND_OVERHEAD && !outline->ignores_ops &&
                     (site->layer == LAYER_TENSOR || !line);
     const char *op = is_named ? site->stack->op : NULL;
-    uint64_t key = hash_text(hash_word(site->kind, site->is_uncharged), op ? op : "");
+    uint64_t key = hash_text(hash_word(plain_kind(site->kind), site->is_uncharged), op ? op : "");
     if (line) {
         const struct source_line *in_b = side ? line : (const void *)line->part.partner;
         const struct frame *place = in_b ? in_b->frame : line->frame;
@@ -50,8 +58,8 @@ static struct diff_row *row_for(struct table *rows, const struct outline *outlin
     }
     bool is_new;
     struct diff_row *row = alloc_entry(rows, key, sizeof *row, &is_new);
+    row->site = site;
     if (is_new) {
-        row->site = site;
         row->op = op;
         row->match = MATCH_SAME;
         if (line)

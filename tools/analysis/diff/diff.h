@@ -22,7 +22,7 @@ struct diff_side {
 
 struct diff_row {
     struct entry entry;
-    const struct site *site; /* of either job, for its kind */
+    const struct site *site; /* for its kind; B's, if B held any */
     const char *op;
     enum match match;
     bool is_in_edited_file;
