@@ -122,10 +122,11 @@ static struct member member_of(const struct job *job, const struct process *proc
     struct member member = {process, task, process ? process->last : 0};
     if (process && process->ending == ENDING_RUNNING)
         member.end = job->end;
-    /* Its launcher saw a job's only process to the end. */
-    if (process && process->ending == ENDING_UNRECORDED && job->processes.count == 1 &&
-        table_count(&job->tasks) == 1)
-        member.end = job->end;
+    /* The first to be sampled is the one that the launcher started, and then waited for. */
+    if (job->launchers.count == 1 && task && task == job->tasks.anchor.hh.next &&
+        (!process || process->ending == ENDING_UNRECORDED))
+        member.end =
+            max_u64(member.end, job->lead->ending == ENDING_RUNNING ? job->end : job->lead->last);
     return member;
 }
 

@@ -106,11 +106,30 @@ class Pen {
   }
 }
 
+/**
+ * @typedef {object} ChartOwner
+ * @property {() => [number, number]} range
+ * @property {(from: number, to: number) => void} zoom
+ * @property {(pen: Pen) => void} draw
+ */
+
+/**
+ * Powers of two, few enough to label.
+ * @param {number} bottom
+ * @param {number} top
+ */
+function logTicks(bottom, top) {
+  const stride = Math.ceil(Math.log2(top / bottom) / 4);
+  return SIZE_STEPS.filter(
+    (size, power) => size >= bottom && size <= top && (power - 30) % stride === 0,
+  );
+}
+
 class Chart {
   /**
    * @param {HTMLElement} figure
    * @param {number} height
-   * @param {{draw(pen: Pen): void, zoom(from: number, to: number): void}} owner
+   * @param {ChartOwner} owner
    */
   constructor(figure, height, owner) {
     this.figure = figure;
@@ -125,6 +144,7 @@ class Chart {
     this.rules = [];
     /** @type {Set<string>} */
     this.hidden = new Set();
+    this.isLog = false;
   }
 
   /** The traces that the reader has left on. */
@@ -136,9 +156,9 @@ class Chart {
    * @param {Trace[]} traces
    * @param {Rule[]} rules
    * @param {string} excuse for having no traces
-   * @param {() => [number, number]} range
+   * @param {Node[]} extras for the legend
    */
-  show(traces, rules, excuse, range) {
+  show(traces, rules, excuse, extras) {
     this.traces = traces.filter((trace) => trace.points.length);
     this.rules = this.traces.length ? rules : [];
     this.area.hidden = !this.traces.length;
@@ -146,40 +166,58 @@ class Chart {
     const caption = find("figcaption", this.figure);
     caption.replaceChildren(
       find("b", caption),
-      ...this.traces.map((trace) => this.makeKey(trace, () => this.build(range))),
+      ...this.traces.map((trace) => this.makeKey(trace)),
       ...this.rules.map((rule) =>
-        make("span", "key rule", make("i", ""), `${rule.label} `, makeSize(rule.bytes)),
+        make(
+          "span",
+          "key rule",
+          rule.reach ? make("i", "") : "",
+          `${rule.label} `,
+          makeSize(rule.bytes),
+        ),
       ),
+      ...(this.traces.length ? extras : []),
     );
-    this.build(range);
+    this.build();
   }
 
   /**
-   * @param {Trace} trace
-   * @param {() => void} redraw
+   * @param {boolean} isOn
+   * @param {(isOn: boolean) => void} set
    */
-  makeKey(trace, redraw) {
-    const box = make("input", "");
-    box.type = "checkbox";
-    box.checked = !this.hidden.has(trace.colour);
-    box.style.accentColor = `var(--${trace.colour})`;
+  makeSwitch(isOn, set) {
+    const box = Object.assign(make("input", ""), { type: "checkbox", checked: isOn });
     box.addEventListener("change", () => {
-      if (box.checked) this.hidden.delete(trace.colour);
-      else this.hidden.add(trace.colour);
-      redraw();
+      set(box.checked);
+      this.build();
     });
+    return box;
+  }
+
+  makeLogKey() {
+    const box = this.makeSwitch(this.isLog, (isOn) => (this.isLog = isOn));
+    return make("label", "key log", box, "Log scale");
+  }
+
+  /** @param {Trace} trace */
+  makeKey(trace) {
+    const box = this.makeSwitch(!this.hidden.has(trace.colour), (isOn) =>
+      this.hidden[isOn ? "delete" : "add"](trace.colour),
+    );
+    box.style.accentColor = `var(--${trace.colour})`;
     const peak = make("span", "faint", "peak ", makeSize(highestPoint(trace.points).bytes));
     return make("label", `key ${trace.colour}`, box, `${trace.label} `, peak);
   }
 
-  /** @param {() => [number, number]} range */
-  build(range) {
+  build() {
     this.plot?.destroy();
     this.plot = undefined;
     if (!this.traces.length) return;
-    const highest = Math.max(1024, ...this.shown.map((trace) => highestPoint(trace.points).bytes));
+    const peaks = this.shown.map((trace) => highestPoint(trace.points).bytes);
+    const highest = Math.max(1024, ...peaks);
     const rules = this.rules.filter((rule) => rule.bytes <= rule.reach * highest);
-    const top = 1.1 * Math.max(highest, ...rules.map((rule) => rule.bytes));
+    const top = (this.isLog ? 2 : 1.12) * Math.max(highest, ...rules.map((rule) => rule.bytes));
+    const bottom = this.isLog ? Math.max(Math.min(highest, ...peaks) / 8, highest / 2 ** 16) : 0;
     const draw = (/** @type {Plot} */ plot) => {
       const pen = new Pen(plot);
       pen.within(() => {
@@ -193,8 +231,11 @@ class Chart {
         height: this.height,
         padding: [20, 28, 0, 0],
         legend: { show: false },
-        scales: { x: { time: false, range }, y: { range: [0, top] } },
-        axes: this.axes(),
+        scales: {
+          x: { time: false, range: this.owner.range },
+          y: { range: [bottom, top], distr: this.isLog ? 3 : 1 },
+        },
+        axes: this.axes(this.isLog ? logTicks(bottom, top) : undefined),
         series: [{}, ...this.shown.map((trace) => this.seriesOf(trace))],
         cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 5 } },
         hooks: { draw: [draw], setSelect: [(plot) => this.zoomToSelection(plot)] },
@@ -204,8 +245,11 @@ class Chart {
     );
   }
 
-  /** @returns {import("uplot").Axis[]} */
-  axes() {
+  /**
+   * @param {number[] | undefined} ticks of the sizes, if uPlot is not to choose
+   * @returns {import("uplot").Axis[]}
+   */
+  axes(ticks) {
     const grid = { stroke: colourOf("grid"), width: 1 };
     const look = { stroke: colourOf("faint"), font: CHART_FONT, grid, ticks: { show: false } };
     return [
@@ -216,7 +260,13 @@ class Chart {
         incrs: TIME_STEPS,
         values: (_plot, times, _axis, _space, step) => times.map((time) => formatTime(time, step)),
       },
-      { ...look, size: 66, incrs: SIZE_STEPS, values: (_plot, sizes) => sizes.map(formatSize) },
+      {
+        ...look,
+        size: 66,
+        incrs: SIZE_STEPS,
+        ...(ticks && { splits: ticks, filter: (_plot, sizes) => sizes }),
+        values: (_plot, sizes) => sizes.map(formatSize),
+      },
     ];
   }
 

@@ -14,31 +14,45 @@ function frameName({ name, location, isUser, isPython }) {
 }
 
 /**
+ * A frame has little room, and is cut at its end, where a path says most.
+ * @param {Frame} frame
+ */
+function shortName(frame) {
+  return frameName({
+    ...frame,
+    location: frame.location
+      .split("/")
+      .slice(frame.isUser ? -1 : -2)
+      .join("/"),
+  });
+}
+
+/**
  * The frames that stand for a site, outermost first.
  * @param {Site} site
  * @param {boolean} isFolded
- * @returns {Pick<FlameNode, "name" | "tone" | "source">[]}
+ * @returns {Pick<FlameNode, "name" | "tone" | "frame">[]}
  */
 function flamePath(site, isFolded) {
   const title = titleOf(site);
   /** @type {ReturnType<typeof flamePath>} */
   const path = [];
-  if (site.isUncharged) path.push({ name: "Not charged", tone: "rest", source: "" });
-  if (title) path.push({ name: title, tone: "rest", source: "" });
+  if (site.isUncharged) path.push({ name: "Not charged", tone: "rest" });
+  if (title) path.push({ name: title, tone: "rest" });
   if (title && isFolded) return path;
   for (const frame of framesOf(site, isFolded)) {
     const tone = frame.isUser ? "user" : frame.isPython ? "python" : "native";
-    path.push({ name: frameName(frame), tone, source: frame.source });
+    path.push({ name: shortName(frame), tone, frame });
   }
-  if (site.op) path.push({ name: `${site.op} ${site.shape}`.trim(), tone: "op", source: "" });
-  if (!path.length) path.push({ name: "Library code", tone: "native", source: "" });
+  if (site.op) path.push({ name: `${site.op} ${site.shape}`.trim(), tone: "op" });
+  if (!path.length) path.push({ name: "Library code", tone: "native" });
   return path;
 }
 
 /** @param {View} view */
 function flameTree(view) {
   /** @type {FlameNode} */
-  const root = { name: LAYER_NAMES[view.layer], value: 0, children: [], tone: "root", source: "" };
+  const root = { name: LAYER_NAMES[view.layer], value: 0, children: [], tone: "root" };
   /** @type {Map<FlameNode, Map<string, FlameNode>>} */
   const callees = new Map();
   for (const site of sitesIn(view)) {
@@ -48,11 +62,12 @@ function flameTree(view) {
     for (const step of bytes ? flamePath(site, view.isFolded) : []) {
       const known = callees.get(node) ?? new Map();
       callees.set(node, known);
-      if (!known.has(step.name)) {
-        known.set(step.name, { ...step, value: 0, children: [] });
-        node.children.push(known.get(step.name));
+      const key = step.frame ? frameName(step.frame) : step.name;
+      if (!known.has(key)) {
+        known.set(key, { ...step, value: 0, children: [] });
+        node.children.push(known.get(key));
       }
-      node = known.get(step.name);
+      node = known.get(key);
       node.value += bytes;
     }
   }
@@ -81,7 +96,8 @@ class Flame {
   show() {
     const root = flameTree(this.view);
     this.total = root.value;
-    this.area.replaceChildren();
+    const canvas = make("div", "");
+    this.area.replaceChildren(canvas);
     this.graph = this.cursor = undefined;
     find("#flame-part").hidden = !root.value;
     find("#flame-reset").hidden = true;
@@ -106,15 +122,19 @@ class Flame {
         find("#flame-reset").hidden = !cell.parent;
         this.point(cell);
       });
-    this.graph(d3.select(this.area).datum(root));
-    this.cursor = d3.select(this.area).datum();
+    this.graph(d3.select(canvas).datum(root));
+    this.cursor = d3.select(canvas).datum();
   }
 
   /** @param {FlameNode} node */
-  describe({ name, value, source }) {
+  describe({ name, value, frame }) {
     return [
-      [make("b", "", makeSize(value)), ` (${((100 * value) / this.total).toFixed(1)}%) `, name],
-      ...(source ? [[" ", make("code", "", source)]] : []),
+      [
+        make("b", "", makeSize(value)),
+        ` (${((100 * value) / this.total).toFixed(1)}%) `,
+        frame ? frameName(frame) : name,
+      ],
+      ...(frame?.source ? [[" ", make("code", "", frame.source)]] : []),
     ];
   }
 

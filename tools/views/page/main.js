@@ -11,9 +11,11 @@ function innerLayer(holder) {
 /** The GPU of the first finding, or else one with a refusal, or else the fullest. */
 function firstGpu() {
   const button = document.querySelector(".finding .show");
-  if (button instanceof HTMLElement) return Number(button.dataset.gpu);
+
   const peaks = tracks.gpus.map((gpu) => gpu.layers[DRIVER].peak);
   const refused = tracks.gpus.findIndex((gpu) => gpu.refusal);
+  if (button instanceof HTMLElement && (tracks.at !== "refusal" || refused < 0))
+    return Number(button.dataset.gpu);
   return refused >= 0 ? refused : peaks.indexOf(Math.max(...peaks));
 }
 
@@ -37,6 +39,7 @@ function fillPickers() {
     const facts = [
       hasHosts ? `${pid} on ${host}` : pid,
       ...(ending === "exec" ? ["before exec"] : []),
+      ...(ending === "unrecorded" && peaks.length ? ["no recorded end"] : []),
       ...(peaks.length ? [`peak ${formatSize(Math.max(...peaks))}`] : []),
     ];
     groups[peaks.length ? 0 : 1].append(

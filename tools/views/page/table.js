@@ -224,9 +224,11 @@ class SiteTable {
     const rows = this.rows
       .filter(searchFor(this.search.value, view.isFolded))
       .sort((a, b) => (this.isRising ? order(a, b) : order(b, a)));
-    for (const head of document.querySelectorAll("th"))
-      head.ariaSort =
-        head.dataset.column !== column ? null : this.isRising ? "ascending" : "descending";
+    document.querySelector("th[aria-sort]")?.removeAttribute("aria-sort");
+    find(`th[data-column=${column}]`).setAttribute(
+      "aria-sort",
+      this.isRising ? "ascending" : "descending",
+    );
     const widest = this.rows.reduce((most, row) => Math.max(most, row.figures[view.at]), 1);
     const body = document.createDocumentFragment();
     for (const row of rows.slice(0, this.most)) body.append(this.makeRow(row, widest));

@@ -41,17 +41,27 @@ class Timeline {
     this.marks = [];
     /** @type {[number, number]} */
     this.range = [0, Math.max(tracks.duration, NARROWEST)];
-    const zoom = this.zoom.bind(this);
-    this.gpu = new Chart(find("#gpu-chart"), 270, { zoom, draw: (pen) => this.drawOverGpu(pen) });
+    const owner = { range: () => this.range, zoom: this.zoom.bind(this) };
+    this.gpu = new Chart(find("#gpu-chart"), 270, {
+      ...owner,
+      draw: (pen) => this.drawOverGpu(pen),
+    });
     this.host = new Chart(find("#host-chart"), 150, {
-      zoom,
+      ...owner,
       draw: (pen) => this.drawChosen(pen, ""),
     });
+    // CUDA reserves so much address space that all else would lie flat beneath it.
+    this.host.isLog = tracks.processes.some(
+      (each) =>
+        highestPoint(each.virtual).bytes > 16 * highestPoint(each.resident).bytes &&
+        each.virtual.length,
+    );
     this.listen(this.gpu);
     this.listen(this.host);
     find("#zoom-in").addEventListener("click", () => this.zoomBy(0.5));
     find("#zoom-out").addEventListener("click", () => this.zoomBy(2));
     find("#zoom-all").addEventListener("click", () => this.zoom(0, Infinity));
+    addEventListener("scroll", hideTip);
     this.zoomToUse();
   }
 
@@ -74,14 +84,12 @@ class Timeline {
       : holder
         ? "Nothing was charged."
         : "This page has no GPU memory for this process.";
-    this.gpu.show(this.gpuTraces(), this.gpuRules(), excuse, () => this.range);
-    if (this.bursts.length)
-      find("figcaption", this.gpu.figure).append(
-        make("span", "key refused", make("i", ""), "Refused request"),
-      );
+    const label = this.bursts.every((burst) => burst.isObserved) ? "Would be refused" : "Refused";
+    const keys = this.bursts.length ? [make("span", "key refused", make("i", ""), label)] : [];
+    this.gpu.show(this.gpuTraces(), this.gpuRules(), excuse, keys);
     const { limit } = tracks.host;
     const rules = limit ? [{ label: "Job's host limit", bytes: limit, reach: 8 }] : [];
-    this.host.show(this.hostTraces(), rules, "No sample was taken.", () => this.range);
+    this.host.show(this.hostTraces(), rules, "No sample was taken.", [this.host.makeLogKey()]);
     find("#timeline-hint").textContent = holder
       ? "Drag to zoom. Click to see what was held."
       : "Drag to zoom.";
@@ -148,7 +156,8 @@ class Timeline {
     const peaks = processes.map((each) => highestPoint(each.resident).bytes);
     const isJob = this.view.process < 0;
     const process = processes[isJob ? peaks.indexOf(Math.max(...peaks)) : this.view.process];
-    const whose = isJob && processes.length > 1 ? ` (process ${process.pid})` : "";
+    const whose = isJob && processes.length > 1 ? `, largest process` : "";
+    const gpu = tracks.gpus.length > 1 ? ` for ${tracks.gpus[this.view.gpu].label}` : "";
     /** @type {(label: string, colour: string, points: Points, end: number) => Trace} */
     const trace = (label, colour, points, end) => {
       const isFilled = colour === "resident";
@@ -159,7 +168,7 @@ class Timeline {
       trace(`Virtual${whose}`, "virtual", process?.virtual ?? [], process?.end ?? 0),
       trace(`Resident${whose}`, "resident", process?.resident ?? [], process?.end ?? 0),
       trace(used, "used", isJob ? host.used : [], duration),
-      this.layerTrace(PINNED, "Pinned", "pinned"),
+      this.layerTrace(PINNED, `Pinned${gpu}`, "pinned"),
     ];
   }
 

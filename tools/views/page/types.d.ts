@@ -168,7 +168,7 @@ interface FlameNode {
   value: number;
   children: FlameNode[];
   tone: "root" | "user" | "python" | "native" | "op" | "rest";
-  source: string;
+  frame?: Frame;
 }
 
 interface FlameCell {

@@ -17,9 +17,9 @@ enum {
 
 enum {
     FINDING_MAX = MARKUP_GROWTH * (2 * PARAGRAPH_SIZE + 4 * NAME_SIZE) + TAGS_SIZE,
-    CARD_MAX = MARKUP_GROWTH * (2 * SENTENCE_SIZE + NAME_SIZE) + TAGS_SIZE,
+    CARD_MAX = MARKUP_GROWTH * (2 * SENTENCE_SIZE + 2 * NAME_SIZE) + TAGS_SIZE,
     NOTE_MAX = MARKUP_GROWTH * SENTENCE_SIZE + TAGS_SIZE,
-    HEADER_MAX = MARKUP_GROWTH * (3 * SENTENCE_SIZE + 3 * NAME_SIZE) + 2 * TAGS_SIZE,
+    HEADER_MAX = MARKUP_GROWTH * (3 * SENTENCE_SIZE + 4 * NAME_SIZE) + 2 * TAGS_SIZE,
 };
 
 _Static_assert(HEADER_MAX + FINDINGS_SHOWN * FINDING_MAX + CARDS_SHOWN * CARD_MAX +
@@ -33,6 +33,19 @@ static void put_element(FILE *out, const char *tag, const char *class, const cha
     fprintf(out, "<%s class=\"%s\">", tag, class);
     markup_put(out, text, most);
     fprintf(out, "</%s>", tag);
+}
+
+/* What comes before the first colon stands out. */
+static void put_lead(FILE *out, const char *tag, const char *class, const char *text)
+{
+    struct span rest = span_of(text);
+    char *lead = alloc_span(span_next(&rest, ":"));
+    fprintf(out, "<%s class=\"%s\"><b>", tag, class);
+    markup_put(out, lead, NAME_SIZE);
+    fputs("</b>", out);
+    markup_put(out, text + strlen(lead), SENTENCE_SIZE);
+    fprintf(out, "</%s>", tag);
+    free(lead);
 }
 
 static bool is_fatal(const struct job *job, const struct finding *finding)
@@ -88,7 +101,7 @@ static void put_header(FILE *out, const struct job *job)
     put_element(out, "span", "ending", phrase_ending(job), SENTENCE_SIZE);
     fputs(job->cards.count ? "</p>\n" : " Its logs show no use of a GPU.</p>\n", out);
     if (job->request.bytes)
-        put_element(out, "p", "request", words_request(job), SENTENCE_SIZE);
+        put_lead(out, "p", "request", words_request(job));
     fputs("</header>\n", out);
 }
 
@@ -158,12 +171,15 @@ static uint64_t capacity_of(const struct card *card)
 
 static void put_card(FILE *out, const struct digest *digest, const struct card *card)
 {
-    fputs("<li><span class=\"meter\" aria-hidden=\"true\">", out);
+    fprintf(out,
+            "<li><span class=\"meter\" title=\"The peaks of tensors (green) and of the charge "
+            "(blue), out of %s\">",
+            SIZE_TEXT(capacity_of(card)));
     for (enum layer_id layer = LAYER_DRIVER; layer <= LAYER_TENSOR; layer++)
         fprintf(out, "<i style=\"width:%" PRIu64 "%%\"></i>",
                 min_u64(mul_u64(card->layers[layer].bytes, 100) / capacity_of(card), 100));
     fputs("</span><span>", out);
-    put_element(out, "b", "headline", words_headline(card), SENTENCE_SIZE);
+    put_lead(out, "span", "headline", words_headline(card));
     fputc(' ', out);
     put_element(out, "span", "faint", card->name, NAME_SIZE);
     if (card->last_refusal.time && !card->last_refusal.usage->has_failed)

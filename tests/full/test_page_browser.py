@@ -1,0 +1,475 @@
+"""The HTML report in a real Chromium. Every test also fails on a console message or a request."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+from types import SimpleNamespace
+
+import page
+import pytest
+from page import write_page
+
+from harness import BUILD, CONTEXT, GIB, MIB, ROOT, Machine, line_with, wait_until
+
+pytestmark = pytest.mark.simulated
+
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--window-size=1200,1600",
+]
+# Selenium's own values, which cannot be imported until the fixture has installed it.
+LEFT, UP, RIGHT, DOWN, ENTER, ESCAPE, TAB = "\ue012\ue013\ue014\ue015\ue007\ue00c\ue004"
+HOSTILE = "</script><img src=x onerror=alert(1)><!--<script>\"'&lt;"
+
+RANKS = """
+    import ctypes, subprocess, time
+    def take(mib):
+        address = c_uint64()
+        ctypes.CDLL("libcuda.so.1").cuMemAlloc_v2(byref(address), c_uint64(mib * MIB))
+        return address.value
+    def work(rank):
+        start(rank // 2)
+        weights = take(100 + 100 * rank)
+        for step in range(3):
+            ctypes.CDLL(None).vramcap_mark(b"step %d" % step)
+            time.sleep(0.05)
+            free(take(200 * (1 + step)))  # batch
+        if rank == 1:
+            cache = take(50)
+            time.sleep(0.1)
+            take(4000)
+            time.sleep(0.1)
+    if sys.argv[1:]:
+        work(int(sys.argv[1]))
+    else:
+        for rank in "012":
+            subprocess.run([sys.executable, __file__, rank], check=True)
+"""
+
+
+class Browser:
+    def __init__(self, driver, actions):
+        self.driver, self.actions = driver, lambda: actions(driver, duration=0)
+
+    def open(self, path):
+        self.driver.get(path.as_uri())
+        return self
+
+    def all(self, selector):
+        return self.driver.find_elements("css selector", selector)
+
+    def one(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def texts(self, selector):
+        code = "return [...document.querySelectorAll(arguments[0])].map((each) => each.textContent)"
+        return self.driver.execute_script(code, selector)
+
+    def size(self, selector):
+        return int(self.one(f"{selector} data").get_attribute("value"))
+
+    def choose(self, name, value):
+        self.one(f"#{name} [value='{value}']").click()
+
+    def choose_process(self, pid):
+        (option,) = [
+            each for each in self.all("#process option") if each.text.startswith(f"{pid},")
+        ]
+        option.click()
+
+    def column(self, name):
+        """(site, figure) for each row."""
+        code = """
+            const at = document.querySelector(`th[data-column=${arguments[0]}]`).cellIndex;
+            return [...document.querySelectorAll("tbody tr")].map((row) => [
+                row.querySelector(".name").textContent,
+                Number(row.cells[at].querySelector("data")?.value ?? 0)])
+        """
+        return [tuple(row) for row in self.driver.execute_script(code, name)]
+
+    def frames(self):
+        """The flame graph's (name, bytes)."""
+        code = """return [...document.querySelectorAll("#flame g")].map((g) =>
+            [g.getAttribute("name"), g.__data__.data.value])"""
+        return [tuple(frame) for frame in self.driver.execute_script(code)]
+
+    def at(self, share):
+        """Actions that begin with the pointer so far across the GPU's chart."""
+        plot = self.one("#gpu-chart .u-over")
+        self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", plot)
+        self.settle()
+        return self.actions().move_to_element_with_offset(
+            plot, round((share - 0.5) * plot.size["width"]), 0
+        )
+
+    def time_at(self, share):
+        self.at(share).perform()
+        return float(self.one("#tip b").text.removesuffix(" s"))
+
+    def settle(self):
+        self.driver.execute_async_script(
+            "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
+        )
+
+    def pixels(self, colour):
+        """How many of the GPU's chart have this colour of the style sheet's."""
+        code = """
+            const canvas = document.querySelector("#gpu-chart canvas");
+            const wanted = parseInt(colourOf(arguments[0]).slice(1), 16);
+            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+            let count = 0;
+            for (let i = 0; i < data.length; i += 4)
+                count += data[i + 3] === 255 && (data[i] << 16 | data[i + 1] << 8 | data[i + 2]) === wanted;
+            return count;
+        """
+        self.settle()
+        return self.driver.execute_script(code, colour)
+
+    def complaints(self):
+        return [
+            entry["message"]
+            for entry in self.driver.get_log("browser")
+            if "willReadFrequently" not in entry["message"]
+        ]
+
+    def requests(self):
+        events = [
+            json.loads(entry["message"])["message"] for entry in self.driver.get_log("performance")
+        ]
+        return [
+            e["params"]["request"]["url"]
+            for e in events
+            if e["method"] == "Network.requestWillBeSent"
+        ]
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    subprocess.run(
+        [ROOT / "tests/need", "chromium", "chromium-driver", "python3-selenium"], check=True
+    )
+    from selenium import webdriver
+    from selenium.webdriver.chrome.service import Service
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in [*FLAGS, f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]:
+        options.add_argument(flag)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+    yield Browser(driver, webdriver.ActionChains)
+    driver.quit()
+
+
+@pytest.fixture
+def browser(chromium):
+    chromium.driver.get("about:blank")
+    chromium.complaints(), chromium.requests()
+    yield chromium
+    chromium.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    chromium.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": []})
+    assert chromium.complaints() == []
+    requests = [url for url in chromium.requests() if url != "data:,"]
+    assert requests and all(
+        url.startswith("file:") and url.endswith("/page.html") for url in requests
+    ), requests
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    """Three processes in turn, the first two on GPU 0. The second is refused once."""
+    machine = Machine(tmp_path_factory.mktemp("ranks"))
+    machine.run("--limit 2G", machine.script(RANKS, "ranks.py"))
+    report = machine.report()
+    yield SimpleNamespace(
+        machine=machine, page=write_page(machine), report=report, processes=report["processes"]
+    )
+    machine.close()
+
+
+def by_line(sites, field):
+    found = {}
+    for site in sites:
+        place = site["place"]
+        name = (
+            "CUDA's contexts, modules and buffers"
+            if site["kind"] == "overhead"
+            else f"{os.path.basename(place['file'])}:{place['line']}"
+        )
+        found[name] = found.get(name, 0) + site[field]
+    return found
+
+
+def frame_at(browser, ranks, text):
+    line = line_with(ranks.machine.folder / "ranks.py", text)
+    return dict(browser.frames()).get(f"ranks.py:{line} in work")
+
+
+def test_the_figures_of_the_job_and_of_each_process_equal_the_jsons(browser, ranks):
+    browser.open(ranks.page)
+    for index, gpu in enumerate(ranks.report["gpus"]):
+        browser.choose("gpu", index)
+        assert browser.size(".key.charged") == browser.size("#moment") == gpu["charged_peak"]
+        assert browser.size("#gpu-chart .rule") == gpu["limit"]
+        assert browser.frames()[0] == ("Taken from the driver", gpu["charged_peak"])
+    for process in ranks.processes:
+        browser.choose_process(process["pid"])
+        (device,) = process["devices"]
+        assert browser.one("#gpu").get_attribute("value") == str(device["index"])
+        assert browser.size(".key.charged") == device["charged_peak"]
+        assert browser.size(".key.virtual") == process["host_memory"]["virtual_peak"]
+        assert browser.size(".key.resident") == process["host_memory"]["resident_peak"]
+        assert dict(browser.column("peak")) == by_line(process["sites"], "bytes_at_peak")
+        assert dict(browser.column("end")) == by_line(process["sites"], "bytes_at_end")
+        assert browser.one("#at [value=refusal] + span").is_displayed() == bool(device["refusals"])
+
+
+def test_the_flame_graph_follows_the_moment(browser, ranks):
+    browser.open(ranks.page)
+    assert frame_at(browser, ranks, "# batch") == 600 * MIB
+    browser.choose("at", "refusal")
+    refused = ranks.machine.report("--at", "refusal")["processes"][1]
+    assert dict(browser.column("refusal")) == by_line(refused["sites"], "bytes_at")
+    assert (frame_at(browser, ranks, "# batch"), frame_at(browser, ranks, "cache =")) == (
+        None,
+        50 * MIB,
+    )
+    assert "3.9 GiB at ranks.py" in browser.one("#moment").text
+    browser.choose("at", "end")
+    assert frame_at(browser, ranks, "weights =") == (100 + 200) * MIB
+
+
+def test_a_click_picks_a_refusal_or_a_spike_and_a_drag_zooms(browser, ranks):
+    browser.open(ranks.page).one("#zoom-all").click()
+    duration = ranks.report["job"]["duration"]
+    refusal = ranks.processes[1]["devices"][0]["last_refusal"]["time"]
+    browser.at(refusal / duration).click().perform()
+    assert "Refused 3.9 GiB at ranks.py" in browser.one("#moment").text
+    assert "“step 2”" in browser.one("#moment").text
+    assert browser.size("#moment") == CONTEXT + 250 * MIB
+    browser.at(ranks.report["gpus"][0]["peak_time"] / duration).click().perform()
+    assert browser.size("#moment") == browser.frames()[0][1] == CONTEXT + 800 * MIB
+
+    width = browser.one("#gpu-chart .u-over").size["width"]
+    browser.at(0.5).click_and_hold().move_by_offset(width // 8, 0).move_by_offset(
+        width // 8, 0
+    ).release().perform()
+    assert browser.time_at(0.02) == pytest.approx(duration * 0.505, rel=0.02)
+    assert browser.time_at(0.98) == pytest.approx(duration * 0.745, rel=0.02)
+    assert browser.size("#moment") == CONTEXT + 800 * MIB
+
+
+def test_the_keyboard_alone_picks_moments_and_walks_the_flame_graph(browser, ranks):
+    browser.open(ranks.page)
+    stops = []
+    while not stops or stops[-1] != "search":
+        browser.actions().send_keys(TAB).perform()
+        code = (
+            "const at = document.activeElement; return at.id || at.name || at.closest('figure')?.id"
+        )
+        stops.append(browser.driver.execute_script(code))
+        assert len(stops) < 40, stops
+    assert {"process", "gpu", "zoom-in", "gpu-chart", "at", "layer", "fold", "flame"} <= set(stops)
+    for key, mib in [(RIGHT, 200), (RIGHT, 250), (LEFT, 200), (LEFT, 800)]:
+        browser.one("#gpu-chart .plot").send_keys(key)
+        assert browser.size("#moment") == CONTEXT + mib * MIB
+    browser.one("#flame").send_keys(DOWN, DOWN, RIGHT)
+    assert "weights = take" in browser.one("#flame-detail").text
+    browser.one("#flame").send_keys(ENTER)
+    assert (
+        frame_at(browser, ranks, "# batch") is None and browser.one("#flame-reset").is_displayed()
+    )
+    browser.one("#flame").send_keys(UP, ESCAPE)
+    assert frame_at(browser, ranks, "# batch") == 600 * MIB
+
+
+def test_the_table_sorts_searches_and_unfolds(browser, ranks):
+    browser.open(ranks.page)
+    assert len(browser.column("peak")) == 2
+    browser.one("#fold").click()
+    sizes = [size for _, size in browser.column("peak")]
+    assert sizes == [size * MIB for size in (600, 300, 200, 0)]
+    browser.one("th[data-column=peak] button").click()
+    assert [size for _, size in browser.column("peak")] == sizes[::-1]
+    browser.one("th[data-column=name] button").click()
+    assert browser.column("peak")[0][0].startswith("CUDA's")
+    browser.one("#search").send_keys("  WEIGHTS  = (1")
+    assert [size for _, size in browser.column("peak")] == [200 * MIB]
+    assert browser.one("#row-count").text == "1 of 4 stacks, holding 200 MiB"
+    browser.one("tbody summary").click()
+    wait_until(
+        lambda: "weights = take(100 + 100 * rank)" in browser.texts(".stack .source"), "its stack"
+    )
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1200), ("dark", 360)])
+def test_it_is_drawn_in_both_schemes_and_fits_a_phone(browser, ranks, scheme, width):
+    command = browser.open(ranks.page).driver.execute_cdp_cmd
+    command(
+        "Emulation.setEmulatedMedia",
+        {"features": [{"name": "prefers-color-scheme", "value": scheme}]},
+    )
+    command(
+        "Emulation.setDeviceMetricsOverride",
+        {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False},
+    )
+    wait_until(lambda: browser.one("#gpu-chart canvas").size["width"] < width, "a new layout")
+    wait_until(
+        lambda: browser.pixels("charged") > 100 and browser.pixels("alarm") > 10, "its colours"
+    )
+    paper = browser.one("body").value_of_css_property("background-color")
+    assert (paper == "rgba(255, 255, 255, 1)") == (scheme == "light")
+    assert browser.driver.execute_script("return document.documentElement.scrollWidth") <= width
+
+
+def test_markup_in_any_text_of_the_job_stays_text(browser, machine):
+    code = f"""
+        import ctypes, time
+        def work():
+            driver = ctypes.CDLL("libcuda.so.1")
+            for mib in (600, 4000):
+                time.sleep(0.2); driver.cuMemAlloc_v2(byref(c_uint64()), c_uint64(mib * MIB))  # {HOSTILE}
+        names = [name for name in ("co_name", "co_qualname") if hasattr(work.__code__, name)]
+        work.__code__ = work.__code__.replace(**dict.fromkeys(names, sys.argv[1]))
+        start()
+        ctypes.CDLL(None).vramcap_mark(sys.argv[1].encode())
+        work()
+        sys.exit(1)
+    """
+    machine.run(
+        "--limit 2G", [*machine.script(code, "<img src=x onerror=alert(2)>.py"), HOSTILE], status=1
+    )
+    browser.open(write_page(machine))
+    assert (
+        HOSTILE in browser.one(".finding .source").text and HOSTILE in browser.one("#moment").text
+    )
+    assert "<img src=x onerror=alert(2)>.py" in browser.one(".command").text
+    assert browser.one("tbody summary").text.count(HOSTILE) == 2
+    browser.one("tbody summary").click()
+    wait_until(lambda: any(HOSTILE in text for text in browser.texts(".stack li")), "its stack")
+    wait_until(lambda: any(HOSTILE in text for text in browser.texts("#flame g div")), "a label")
+    (frame,) = [each for each in browser.all("#flame g") if HOSTILE in each.get_attribute("name")]
+    browser.actions().move_to_element(frame).perform()
+    assert browser.one("#tip").text.count(HOSTILE) == 2
+    browser.at(0.98).perform()
+    assert HOSTILE in browser.one("#tip").text
+    assert browser.all("img") == [] and len(browser.all("script:not([type])")) == 2
+
+
+def test_the_policy_stops_what_escaping_might_miss(browser, ranks, tmp_path):
+    planted = "<script>document.title = 'ran'</script><img src=gone.png onerror=\"document.title = 'ran'\">"
+    path = tmp_path / "page.html"
+    path.write_text(ranks.page.read_text().replace("<main>", "<main>" + planted))
+    browser.open(path)
+    assert browser.driver.title.startswith("vramcap") and browser.frames()
+    assert len([text for text in browser.complaints() if "Content Security Policy" in text]) == 3
+    browser.requests()
+    browser.open(ranks.page)
+
+
+def test_sizes_read_as_in_the_text_report(browser, machine):
+    sizes = [1023, 1024, 1075, 1076, 102348, 102349, MIB - 513, MIB - 512, GIB + GIB // 4, 2**40]
+    with page.Log(machine.folder / "logs", 10) as log:
+        log.gpu()
+        for line, size in enumerate(sizes, 1):
+            log.alloc(size, log.frame(0, log.text("job.py"), 1, line))
+    browser.open(write_page(machine, "logs"))
+    text = machine.text("--all", "logs")
+    for (name, _), shown in zip(browser.column("peak"), browser.texts("td.chosen")):
+        assert f" {shown} {name} " in text
+    assert len(browser.column("peak")) == len(sizes)
+
+
+def test_a_job_with_no_gpu_shows_its_host_memory(browser, machine):
+    machine.run("", "import time; time.sleep(0.3)")
+    browser.open(write_page(machine))
+    assert (
+        "no use of a GPU" in browser.one("#gpu-chart").text
+        and not browser.one("#held").is_displayed()
+    )
+    assert (
+        browser.size(".key.resident")
+        == machine.whole_report()["processes"][0]["host_memory"]["resident_peak"]
+    )
+
+
+def test_a_job_with_no_stacks_while_it_runs_and_once_it_is_killed(browser, machine):
+    job = machine.launch("--record tensors", "start(); alloc(100 * MIB); pause()")
+    for title, end in [("Still running", "Latest"), ("No recorded end", "End")]:
+        browser.open(write_page(machine, "--at", "end"))
+        assert browser.one("h1").text == title and browser.one("#at :checked + span").text == end
+        assert ("No stack was recorded", 100 * MIB) in browser.frames()
+        assert dict(browser.column("end"))["No stack was recorded"] == 100 * MIB
+        if job.poll() is None:
+            os.killpg(job.pid, signal.SIGKILL)
+            job.wait()
+            wait_until(lambda: machine.report()["job"]["ending"] == "unrecorded", "its end")
+
+
+def test_the_largest_page_opens_and_says_what_it_left_out(browser, machine):
+    page.write_monster(machine.folder / "logs", random.Random(2))
+    path = write_page(machine, "--stacks", "logs")
+    assert path.stat().st_size < page.SIZE_MAX
+    left_out = browser.open(path).one("#left-out").text
+    for words in ["1,201 GPUs", "1,201 processes", "21,200 marks", "sites are summed", "thinned"]:
+        assert words in left_out
+    browser.choose("gpu", page.data_of(path)["tracks"]["usages"][0]["gpu"])
+    assert browser.size("#moment") == browser.size(".key.charged") == browser.frames()[0][1]
+
+
+def test_pytorchs_tensors_are_shown_first_and_its_frames_fold(browser, pytorch):
+    pytorch.run("--limit 4G", [pytorch.python, ROOT / "examples/marks.py"])
+    browser.open(write_page(pytorch))
+    device = pytorch.device()
+    assert browser.size(".key.tensor") == browser.size("#moment") == device["tensor_peak"]
+    assert [name.split(":")[0] for name, _ in browser.frames()[1:]] == ["marks.py", "aten"]
+    browser.one("#fold").click()
+    assert any("CUDACachingAllocator" in name for name, _ in browser.frames())
+    browser.choose("layer", page.DRIVER)
+    assert browser.size("#moment") == device["charged_peak"]
+
+
+def test_a_build_without_the_libraries_says_so_and_gains_them_when_they_appear(
+    browser, ranks, machine
+):
+    build = machine.folder / "build"
+    shutil.copytree(
+        BUILD / "obj", build / "obj", ignore=shutil.ignore_patterns("assets.*", "tests")
+    )
+    make = ["make", "-s", "-C", ROOT, f"BUILD={build}", build / "bin/vramcap"]
+    report = [
+        build / "bin/vramcap",
+        "report",
+        "--html",
+        "page.html",
+        ranks.machine.folder / "vramcap-logs",
+    ]
+    assert "uPlot and d3-flame-graph are missing" in machine.call(*make).stderr
+    assert "the page has no charts" in machine.call(*report).stderr
+    browser.open(machine.folder / "page.html")
+    assert browser.one("#no-charts").is_displayed() and not browser.one("#timeline").is_displayed()
+    browser.choose("at", "refusal")
+    assert sum(size for _, size in browser.column("refusal")) == CONTEXT + 250 * MIB
+
+    (build / "page/libraries").mkdir(parents=True)
+    for name in ("libraries.js", "libraries.css", "licences.txt"):
+        shutil.copy(BUILD / "page/libraries" / name, build / "page/libraries")
+    assert "missing" not in machine.call(*make).stderr and machine.call(*report).stderr == ""
+    browser.open(machine.folder / "page.html")
+    (licences,) = browser.texts("footer pre")
+    # What page.c sets aside for its own code and the libraries.
+    assert (machine.folder / "page.html").stat().st_size < 450_000
+    assert browser.frames() and all(
+        name in licences for name in ["Leon Sorokin", "Apache License", "Mike Bostock"]
+    )
