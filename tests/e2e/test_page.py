@@ -41,15 +41,14 @@ def write_churn(folder, seed, changes):
     for pid in (10, 11, 12):
         with Log(folder, pid) as log:
             log.gpu()
-            file = log.text(f"rank{pid}.py")
-            stacks = [log.frame(0, file, file, line) for line in range(1, 30)]
+            stacks = [log.line(b"rank%d.py" % pid, line) for line in range(1, 30)]
             held = []
             for _ in range(changes):
                 log.time += chance.randrange(20) * page.STEP
                 if held and chance.random() < 0.5:
-                    log.free(held.pop(chance.randrange(len(held))))
+                    log.free(*held.pop(chance.randrange(len(held))))
                 else:
-                    held.append(log.alloc(chance.randrange(1, GIB), chance.choice(stacks)))
+                    held.append(log.take(chance.randrange(1, GIB), chance.choice(stacks)))
 
 
 @pytest.mark.parametrize(("seed", "changes"), [(1, 40), (2, 700), (3, 20_000)])
@@ -79,13 +78,13 @@ def test_each_brief_spike_of_a_long_job_is_drawn_and_can_be_picked(machine):
     spikes = []
     with Log(machine.folder / "logs", 10) as log:
         log.gpu()
-        spiky = log.frame(0, log.text("job.py"), 1, 7)
+        spiky = log.line(b"job.py", 7)
         for step in range(60_000):
-            log.free(log.alloc(MIB + step % 97))
+            log.free(*log.take(MIB + step % 97))
             if step % 1500 == 700:
-                block = log.alloc(GIB + step, spiky)
+                block = log.take(GIB + step, spiky)
                 spikes.append((log.time, GIB + step))
-                log.free(block)
+                log.free(*block)
     data = data_of(write_page(machine, "logs"))
     drawn = pairs(data["tracks"]["usages"][0]["layers"][DRIVER]["points"])
     assert len(drawn) < 15_000 and [point for point in drawn if point[1] > GIB] == spikes
@@ -95,11 +94,11 @@ def test_each_brief_spike_of_a_long_job_is_drawn_and_can_be_picked(machine):
 
 def test_a_killed_process_is_held_at_the_peak_that_it_made_and_not_after(machine):
     with Log(machine.folder / "logs", 10) as killed, Log(machine.folder / "logs", 11) as peer:
-        killed.gpu(), peer.gpu(), peer.alloc(100)
+        killed.gpu(), peer.gpu(), peer.take(100)
         killed.time = peer.time
-        killed.alloc(900)
+        killed.take(900)
         peer.time = killed.time
-        peer.peers(), peer.alloc(20)
+        peer.peers([]).take(20)
     data = data_of(write_page(machine, "logs"))
     points = data["tracks"]["gpus"][0]["layers"][DRIVER]["points"]
     assert points[1::2] == [100, 1000, 100, 120]

@@ -105,11 +105,12 @@ class Browser:
     def at(self, share):
         """Actions that begin with the pointer so far across the GPU's chart."""
         plot = self.one("#gpu-chart .u-over")
-        self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", plot)
+        return self.over(plot, round((share - 0.5) * plot.size["width"]))
+
+    def over(self, element, right=0):
+        self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
         self.settle()
-        return self.actions().move_to_element_with_offset(
-            plot, round((share - 0.5) * plot.size["width"]), 0
-        )
+        return self.actions().move_to_element_with_offset(element, right, 0)
 
     def time_at(self, share):
         self.at(share).perform()
@@ -360,7 +361,7 @@ def test_markup_in_any_text_of_the_job_stays_text(browser, machine):
     wait_until(lambda: any(HOSTILE in text for text in browser.texts(".stack li")), "its stack")
     wait_until(lambda: any(HOSTILE in text for text in browser.texts("#flame g div")), "a label")
     (frame,) = [each for each in browser.all("#flame g") if HOSTILE in each.get_attribute("name")]
-    browser.actions().move_to_element(frame).perform()
+    browser.over(frame).perform()
     assert browser.one("#tip").text.count(HOSTILE) == 2
     browser.at(0.98).perform()
     assert HOSTILE in browser.one("#tip").text
@@ -383,7 +384,7 @@ def test_sizes_read_as_in_the_text_report(browser, machine):
     with page.Log(machine.folder / "logs", 10) as log:
         log.gpu()
         for line, size in enumerate(sizes, 1):
-            log.alloc(size, log.frame(0, log.text("job.py"), 1, line))
+            log.take(size, log.line(b"job.py", line))
     browser.open(write_page(machine, "logs"))
     text = machine.text("--all", "logs")
     for (name, _), shown in zip(browser.column("peak"), browser.texts("td.chosen")):
