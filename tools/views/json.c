@@ -51,10 +51,52 @@ json_t *json_moment(enum moment moment)
     return json_string(names[moment]);
 }
 
+enum {
+    PRINT_FLAGS = JSON_INDENT(1) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15) | JSON_ENCODE_ANY
+};
+
 void json_print(json_t *document)
 {
-    json_dumpf(must(document), stdout,
-               JSON_INDENT(1) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    json_dumpf(must(document), stdout, PRINT_FLAGS);
     putchar('\n');
     json_decref(document);
+}
+
+static void begin_item(struct json_stream *stream, const char *key)
+{
+    if (stream->depth)
+        printf("%s\n%*s", stream->has_items ? "," : "", stream->depth, "");
+    if (key)
+        printf("\"%s\": ", key);
+    stream->has_items = true;
+}
+
+void json_open(struct json_stream *stream, const char *key, char bracket)
+{
+    begin_item(stream, key);
+    putchar(bracket);
+    *stream = (struct json_stream){.depth = stream->depth + 1};
+}
+
+void json_put(struct json_stream *stream, const char *key, json_t *value)
+{
+    begin_item(stream, key);
+    char *text = must(json_dumps(must(value), PRINT_FLAGS));
+    for (struct span rest = span_of(text); rest.start;) {
+        struct span line = span_next(&rest, "\n");
+        fwrite(line.start, 1, line.length, stdout);
+        if (rest.start)
+            printf("\n%*s", stream->depth, "");
+    }
+    free(text);
+    json_decref(value);
+}
+
+void json_close(struct json_stream *stream, char bracket)
+{
+    stream->depth--;
+    if (stream->has_items)
+        printf("\n%*s", stream->depth, "");
+    printf("%c%s", bracket, stream->depth ? "" : "\n");
+    stream->has_items = true;
 }

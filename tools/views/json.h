@@ -27,4 +27,15 @@ json_t *json_job(const struct job *job);
 /* Prints it in ASCII, so that it cannot drive a terminal, and frees it. */
 void json_print(json_t *document);
 
+/* Prints the same piece by piece, for a document too large to hold. It starts zeroed. `key` is one
+ * of our own words, or null in an array and at the top. json_put frees its value. */
+struct json_stream {
+    int depth;
+    bool has_items;
+};
+
+void json_open(struct json_stream *stream, const char *key, char bracket);
+void json_put(struct json_stream *stream, const char *key, json_t *value);
+void json_close(struct json_stream *stream, char bracket);
+
 #endif

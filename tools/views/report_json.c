@@ -120,17 +120,17 @@ static int largest_at_peak_first(const void *left, const void *right)
     return order ? order : ORDER(a->stack_id, b->stack_id);
 }
 
-static json_t *sites_json(const struct process *process, enum moment at)
+static void put_sites(struct json_stream *out, const struct process *process, enum moment at)
 {
     LIST(const struct site *) sites = {0};
     TABLE_EACH(struct site, site, &process->sites)
         LIST_ADD(sites, site);
     LIST_SORT(sites, largest_at_peak_first);
-    json_t *out = json_array();
+    json_open(out, "sites", '[');
     LIST_EACH(site, sites)
-        json_array_append_new(out, site_json(*site, at));
+        json_put(out, NULL, site_json(*site, at));
+    json_close(out, ']');
     free(sites.items);
-    return out;
 }
 
 static json_t *command_json(const struct process *process)
@@ -176,27 +176,27 @@ static json_t *task_json(const struct job *job, const struct task *task)
                      host_memory_json(task, NULL));
 }
 
-static json_t *process_json(const struct process *process, enum moment at)
+static void put_process(struct json_stream *out, const struct process *process, enum moment at)
 {
     static const char *const states[] = {"whole", "whole", "cut", "damaged"};
     const struct log_header *header = &process->reader.header;
-    json_t *out = json_object();
-    SET(out, "pid", json_integer(header->pid));
-    SET(out, "parent_pid", json_integer(header->parent_pid));
-    SET(out, "host", json_text(header->host));
-    SET(out, "command", command_json(process));
-    SET(out, "start", seconds(process->start - process->job->start));
-    SET(out, "ending", json_ending(process->ending));
-    SET(out, "log", json_text(process->reader.path));
-    SET(out, "log_state", json_string(states[process->reader.state]));
+    json_open(out, NULL, '{');
+    json_put(out, "pid", json_integer(header->pid));
+    json_put(out, "parent_pid", json_integer(header->parent_pid));
+    json_put(out, "host", json_text(header->host));
+    json_put(out, "command", command_json(process));
+    json_put(out, "start", seconds(process->start - process->job->start));
+    json_put(out, "ending", json_ending(process->ending));
+    json_put(out, "log", json_text(process->reader.path));
+    json_put(out, "log_state", json_string(states[process->reader.state]));
     json_t *devices = json_array();
     for (int i = 0; i < LOG_GPU_MAX; i++)
         if (process->usages[i])
             json_array_append_new(devices, usage_json(process->usages[i]));
-    SET(out, "devices", devices);
-    SET(out, "sites", sites_json(process, at));
-    SET(out, "host_memory", host_memory_json(host_task_of(process), process));
-    return out;
+    json_put(out, "devices", devices);
+    put_sites(out, process, at);
+    json_put(out, "host_memory", host_memory_json(host_task_of(process), process));
+    json_close(out, '}');
 }
 
 json_t *json_card(const struct job *job, const struct card *card)
@@ -277,25 +277,26 @@ static json_t *request_json(const struct request *request)
 void report_json(const struct job *job, const struct report_options *options)
 {
     json_t *cards = json_array();
-    json_t *processes = json_array();
     json_t *notes = json_array();
     LIST_EACH(card, job->cards)
         json_array_append_new(cards, json_card(job, *card));
-    LIST_EACH(process, job->processes)
-        json_array_append_new(processes, process_json(*process, options->at));
-    TABLE_EACH(struct task, task, &job->tasks)
-        if (!task->has_log)
-            json_array_append_new(processes, task_json(job, task));
     LIST_EACH(note, job->notes)
         json_array_append_new(notes, json_text(*note));
-    json_t *out = json_object();
-    SET(out, "job", json_job(job));
-    SET(out, "at", json_moment(options->at));
-    SET(out, "gpus", cards);
-    SET(out, "findings", findings_json(job));
-    SET(out, "request", request_json(&job->request));
-    SET(out, "marks", marks_json(job));
-    SET(out, "notes", notes);
-    SET(out, "processes", processes);
-    json_print(out);
+    struct json_stream out = {0};
+    json_open(&out, NULL, '{');
+    json_put(&out, "job", json_job(job));
+    json_put(&out, "at", json_moment(options->at));
+    json_put(&out, "gpus", cards);
+    json_put(&out, "findings", findings_json(job));
+    json_put(&out, "request", request_json(&job->request));
+    json_put(&out, "marks", marks_json(job));
+    json_put(&out, "notes", notes);
+    json_open(&out, "processes", '[');
+    LIST_EACH(process, job->processes)
+        put_process(&out, *process, options->at);
+    TABLE_EACH(struct task, task, &job->tasks)
+        if (!task->has_log)
+            json_put(&out, NULL, task_json(job, task));
+    json_close(&out, ']');
+    json_close(&out, '}');
 }
