@@ -24,6 +24,8 @@ SPECS = {
     "glibc-2.17": ["sysroot_linux-64=2.17"],
     "jupyter": ["python=3.12", "ipykernel=6"],
     "apptainer": ["apptainer=1.4.5"],
+    "environment-modules": ["environment-modules=5.1.1"],
+    "lmod": ["lmod=8.7.25"],
     "ruff": ["ruff=0.15.9"],
     "python-3.8": ["python=3.8"],
     "python-3.14t": ["python-freethreading=3.14"],

@@ -24,7 +24,7 @@ whose newest is taken. The exit status is 0 whether or not anything changed.
 	the start, such as 90s.
 
 *--all*
-	Show every line that held memory, and not only the largest changes.
+	Show every line and GPU, and not only the largest changes.
 
 # EXAMPLES
 

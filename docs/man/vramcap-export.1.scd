@@ -35,6 +35,9 @@ Writes a job in another tool's format. A _log_ is as in *vramcap-report*(1).
 	Which process a pytorch snapshot shows. The default is the one with the
 	highest peak.
 
+*--stacks*
+	Give folded stacks the native frames of libraries too.
+
 # EXAMPLES
 
 ```

@@ -21,14 +21,15 @@ YEAR_2020 = 1577836800
 STAMP = max(int(os.environ.get("SOURCE_DATE_EPOCH", YEAR_2020)), YEAR_2020)
 
 
-def version() -> str:
-    command = ["make", "-s", "--no-print-directory", "version"]
-    return subprocess.check_output(command, cwd=ROOT, text=True).strip()
-
-
-def make(*arguments: str) -> None:
+def make(*arguments: str) -> str:
+    """On its own, with none of the options or variables of a make that started us."""
     jobs = f"-j{min(len(os.sched_getaffinity(0)), 8)}"
-    subprocess.run(["make", "-s", jobs, *arguments], cwd=ROOT, check=True)
+    env = {**os.environ, "MAKEFLAGS": ""}
+    return subprocess.check_output(["make", "-s", jobs, *arguments], cwd=ROOT, env=env, text=True)
+
+
+def version() -> str:
+    return make("version").strip()
 
 
 def metadata() -> str:
@@ -64,7 +65,8 @@ def write_tarball(files: dict[str, File], folder: Path, top: str) -> Path:
     """Folders are listed too, so that root's umask cannot hide the tree from users."""
     target = folder / f"{top}.tar.gz"
     folders = {str(parent) for name in files for parent in Path(top, name).parents} - {"."}
-    with gzip.GzipFile(target, "wb", mtime=0) as packed, tarfile.open(None, "w", packed) as tar:
+    plain = io.BytesIO()
+    with tarfile.open(fileobj=plain, mode="w") as tar:
         for name in sorted(folders):
             entry = tarfile.TarInfo(name)
             entry.type, entry.mode, entry.mtime = tarfile.DIRTYPE, 0o755, STAMP
@@ -73,6 +75,8 @@ def write_tarball(files: dict[str, File], folder: Path, top: str) -> Path:
             entry = tarfile.TarInfo(f"{top}/{name}")
             entry.size, entry.mode, entry.mtime = len(content), mode, STAMP
             tar.addfile(entry, io.BytesIO(content))
+    with gzip.GzipFile(target, "wb", mtime=0) as packed:
+        packed.write(plain.getvalue())
     return target
 
 

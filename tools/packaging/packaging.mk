@@ -36,6 +36,6 @@ install: all $(if $(HAS_SCDOC),manuals)
 	$(if $(HAS_SCDOC),install -m 644 $(MANUALS) "$(TREE)/share/man/man1", \
 		@echo "The man pages were left out: install scdoc to have them." >&2)
 
-dist:
+dist: page-npm
 	@tests/need build scdoc
 	python3 -B tools/packaging/portable.py $(BUILD)/portable $(DIST)

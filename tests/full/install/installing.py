@@ -74,3 +74,7 @@ def check_main_job(machine, *vramcap, python=None):
     (stack,) = [site["stack"] for site in sites if site["bytes_at_end"] == 640 * MIB]
     functions = [frame["function"] for frame in stack]
     assert functions.index("ffi_call") < functions.index("evaluate") < functions.index("main")
+
+    page = machine.call(*vramcap, "report", "--html", "report.html")
+    assert "built without" not in page.stderr
+    assert "Charts by uPlot" in (machine.folder / "report.html").read_text()

@@ -193,10 +193,11 @@ def test_the_carried_demangler_and_unwinder_work_on_cpp(machine, tree):
 @pytest.mark.parametrize("through_a_link", [False, True])
 @pytest.mark.parametrize(
     ("package", "command"),
-    [("environment-modules", "/usr/bin/modulecmd"), ("lmod", "/usr/share/lmod/lmod/libexec/lmod")],
+    [("environment-modules", "bin/modulecmd"), ("lmod", "lmod/lmod/libexec/lmod")],
 )
 def test_the_modulefile_finds_its_tree(machine, tree, package, command, through_a_link):
-    need(package, "man-db")
+    need("man-db")
+    command = installed(package) / command  # Debian's would change every login shell
     modules = tree / "share/modulefiles"
     if through_a_link:
         (machine.folder / "site/vramcap").mkdir(parents=True)
@@ -208,3 +209,19 @@ def test_the_modulefile_finds_its_tree(machine, tree, package, command, through_
     """
     ran = machine.call("bash", "-c", line, env={"MODULEPATH": modules, "HOME": machine.folder})
     assert ran.stdout == f"{tree}/bin/vramcap\n{tree}/share/man/man1/vramcap-run.1\n", ran.stderr
+
+
+@pytest.mark.parametrize("name", ["grid-engine-starter", "slurm-task-prolog"])
+def test_a_schedulers_wrapper_works_through_a_link_and_a_copy_says_that_it_does_not(
+    machine, tree, name
+):
+    (machine.folder / "link").symlink_to(tree / "share/vramcap" / name)
+    shutil.copy(tree / "share/vramcap" / name, machine.folder / "copy")
+    (machine.folder / "config").write_text("no_shell=1\n")
+    env = {"SGE_JOB_SPOOL_DIR": machine.folder, "PATH": "/nonexistent"}
+    linked, copied = (
+        machine.call(f"./{file}", "/usr/bin/env", env=env) for file in ("link", "copy")
+    )
+    assert f"LD_PRELOAD={tree}/lib/libvramcap.so\n" in linked.stdout
+    assert "not wrapped" not in linked.stdout + linked.stderr
+    assert "vramcap: this job is not wrapped" in copied.stdout + copied.stderr
