@@ -82,10 +82,9 @@ void json_put(struct json_stream *stream, const char *key, json_t *value)
 {
     begin_item(stream, key);
     char *text = must(json_dumps(must(value), PRINT_FLAGS));
-    for (struct span rest = span_of(text); rest.start;) {
-        struct span line = span_next(&rest, "\n");
-        fwrite(line.start, 1, line.length, stdout);
-        if (rest.start)
+    for (char *rest = text; rest;) {
+        fputs(strsep(&rest, "\n"), stdout);
+        if (rest)
             printf("\n%*s", stream->depth, "");
     }
     free(text);

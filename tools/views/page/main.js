@@ -78,7 +78,7 @@ function listLeftOut() {
     tracks.isThinned &&
       "The timeline is thinned to the lowest, highest and last level of each stretch. No peak is lost.",
     past.isThinned &&
-      "Not every moment can be picked, so a click takes one close by. Its figures are exact.",
+      "Not every moment can be picked, so a click takes the nearest tick under the timeline. Its figures are exact.",
   ].filter((sentence) => sentence !== false);
   if (sentences.length)
     sentences.push("vramcap report --json, with --at for any moment, has everything.");

@@ -3,7 +3,8 @@
 #include "base/message.h"
 #include "views/page/parts.h"
 
-/* Bytes. With the page's own code and the libraries, they come to under 10 MB. */
+/* Bytes. With the page's own code and the libraries, they come to under 10 MB. The history
+ * also gets what the sites leave. */
 enum {
     TRACKS_ROOM = 2400000,
     MARKS_ROOM = 300000,
@@ -70,8 +71,11 @@ void report_html(FILE *out, const struct job *job, struct history *history,
     fputs("</footer>\n", out);
     markup_put_data(out, "tracks-data", tracks);
     markup_put_data(out, "marks-data", page_marks(job, &digest, MARKS_ROOM));
-    markup_put_data(out, "sites-data", page_sites(&digest, history, &shares, SITES_ROOM));
-    markup_put_data(out, "history-data", page_history(&digest, history, &shares, HISTORY_ROOM));
+    json_t *sites = page_sites(&digest, history, &shares, SITES_ROOM);
+    size_t unused = sub_u64(SITES_ROOM, markup_size(sites));
+    markup_put_data(out, "sites-data", sites);
+    markup_put_data(out, "history-data",
+                    page_history(&digest, history, &shares, HISTORY_ROOM + unused));
     fprintf(
         out,
         "<script nonce=\"%s\">\n%s</script>\n<script nonce=\"%s\">\n\"use strict\";\n%s</script>\n"

@@ -90,9 +90,11 @@ class Timeline {
     const { limit } = tracks.host;
     const rules = limit ? [{ label: "Job's host limit", bytes: limit, reach: 8 }] : [];
     this.host.show(this.hostTraces(), rules, "No sample was taken.", [this.host.makeLogKey()]);
-    find("#timeline-hint").textContent = holder
-      ? "Drag to zoom. Click to see what was held."
-      : "Drag to zoom.";
+    find("#timeline-hint").textContent = [
+      "Drag to zoom.",
+      holder ? "Click to see what was held." : "",
+      tracks.isThinned ? "Thinned, with no peak lost." : "",
+    ].join(" ");
     find("#coarse").hidden = !holder?.coarseUntil;
     find("#coarse").textContent =
       `The shaded stretch, up to ${formatTime(holder?.coarseUntil ?? 0, SECOND / 100)}, is coarse: the log ` +
@@ -180,9 +182,22 @@ class Timeline {
       context.fillStyle = `${colourOf("faint")}22`;
       context.fillRect(0, 0, Math.max(0, Math.min(pen.x(coarseUntil), pen.width)), pen.height);
     }
+    if (past.isThinned) this.drawInstants(pen);
     this.drawMarks(pen);
     this.drawBursts(pen);
     this.drawChosen(pen, momentsIn(this.view).get(this.view.at) ?? "");
+  }
+
+  /**
+   * Ticks for the moments that can be picked, once they are far enough apart to matter.
+   * @param {Pen} pen
+   */
+  drawInstants(pen) {
+    const shown = past.instants[this.view.gpu].filter((time) => pen.shows(time));
+    const colour = colourOf("text");
+    if (shown.length < pen.width / 4)
+      for (const time of shown)
+        pen.line([pen.x(time), pen.height, pen.x(time), pen.height + 5], colour);
   }
 
   /** @param {Pen} pen */
@@ -335,13 +350,21 @@ class Timeline {
     const time = this.meantTime(chart, aim);
     const mark = markBefore(this.marks, time + aim.slack);
     const bursts = this.bursts.filter((burst) => Math.abs(burst.time - aim.time) <= aim.slack);
+    const isCoarse = chart === this.gpu && time < (holderIn(this.view)?.coarseUntil ?? 0);
+    /** @type {(points: Points) => string} */
+    const hedge = (points) =>
+      highestPoint(points, time, time).bytes < 0 && tracks.isThinned
+        ? "about "
+        : isCoarse
+          ? "at least "
+          : "";
     showTip(event, [
       [make("b", "", formatTime(time, aim.slack / 4)), mark ? `, after the mark “${mark[2]}”` : ""],
       ...chart.shown
         .filter((trace) => time <= trace.end)
         .map((trace) => [
           makeDot(trace.colour),
-          `${trace.label} `,
+          `${trace.label} ${hedge(trace.points)}`,
           makeSize(levelAt(trace.points, time)),
         ]),
       ...(chart === this.gpu ? bursts.slice(-3) : []).map((burst) => [

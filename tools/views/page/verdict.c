@@ -106,13 +106,13 @@ static void put_header(FILE *out, const struct job *job)
 }
 
 /* The script shows these buttons, and gives them their work. */
-static void put_show_button(FILE *out, int gpu, int process, const char *at)
+static void put_show_button(FILE *out, int gpu, int process, const char *at, const char *label)
 {
     if (gpu >= 0)
         fprintf(out,
                 "<button type=\"button\" class=\"show\" hidden data-gpu=\"%d\" data-process=\"%d\" "
-                "data-at=\"%s\">Show what was held</button>",
-                gpu, process, at);
+                "data-at=\"%s\">%s</button>",
+                gpu, process, at, label);
 }
 
 static void put_finding(FILE *out, const struct job *job, const struct digest *digest,
@@ -128,7 +128,8 @@ static void put_finding(FILE *out, const struct job *job, const struct digest *d
                         digest_place(digest, usage->process),
                         usage->has_failed                      ? "refusal"
                         : strcmp(finding->kind, "growth") == 0 ? "end"
-                                                               : "peak");
+                                                               : "peak",
+                        "Show what was held");
     put_element(out, "p", "text", finding->text, PARAGRAPH_SIZE);
     const char *source = usage ? phrase_source(finding->stack->place, usage->process) : NULL;
     if (source) {
@@ -186,7 +187,7 @@ static void put_card(FILE *out, const struct digest *digest, const struct card *
         put_element(out, "span", "refusal", words_refusal(&card->last_refusal), SENTENCE_SIZE);
     fputs("</span>", out);
     if (digest->cards.count > 1)
-        put_show_button(out, digest_place(digest, card), -1, "peak");
+        put_show_button(out, digest_place(digest, card), -1, "peak", "Show");
     fputs("</li>\n", out);
 }
 
