@@ -47,7 +47,7 @@ $(BUILD)/tests/unit_%: $(BUILD)/obj/tests/unit/%.c.o $(BASE)
 
 include tests/e2e/programs/programs.mk
 
-.PHONY: simulator test-programs demo test test-full test-gpu gpu-kit bench lint format
+.PHONY: simulator test-programs demo test test-full test-gpu gpu-kit lint format
 .SECONDARY:
 simulator: $(SIMULATOR)
 test-programs: all simulator $(BUILD)/tests/conformance $(PROGRAMS)
@@ -79,16 +79,6 @@ gpu-kit:
 	@$(NEED) build test
 	@$(MAKE) -s $(JOBS) test-programs
 	BUILD=$(BUILD) $(PYTHON) tests/make_gpu_kit.py
-
-bench:
-	@$(NEED) build
-	@$(MAKE) -s $(JOBS) all $(BUILD)/bench/pairs
-	BUILD=$(BUILD) $(PYTHON) tests/bench/bench.py
-
-$(BUILD)/bench/libcuda.so.1: tests/bench/null_driver.c
-	$(SHARED) $<
-$(BUILD)/bench/pairs: tests/bench/pairs.c $(BUILD)/bench/libcuda.so.1
-	$(COMPILE) -MF /dev/null -o $@ $^ -Wl,-rpath,'$$ORIGIN' -lpthread
 
 lint format:
 	@$(NEED) build test lint

@@ -1,28 +1,205 @@
-"""What the library adds to an allocation and its free, in null pairs: the same two calls, unwrapped,
-on a driver that only takes a mutex."""
+"""The figures of docs/performance.md. Each is measured beside its baseline, in turns.
+
+bench.py [NAME...]    only the named groups. $PEER is another preloaded library to time.
+"""
 
 import os
+import shutil
 import subprocess
+import sys
 import tempfile
+from collections import namedtuple
 from pathlib import Path
 
-BUILD = Path(os.environ.get("BUILD", "build")).resolve()
-CASES = [
-    ("--job-limit --no-log", ["--no-log"], 0, 0),
-    ("the same, with 100,000 live blocks", ["--no-log"], 100_000, 0),
-    ("logged, with 30 native frames", [], 0, 25),
-]
+from harness import BUILD, LIBRARY, MIB, SIMULATOR, VRAMCAP, Machine
+from outside import installed
+
+PAIRS = BUILD / "bench/pairs"
+PAIRS_A_ROUND = 50_000
+PEER = os.environ.get("PEER") and Path(os.environ["PEER"]).resolve()
+TURNS = 5
+
+Result = namedtuple("Result", "best mean resident")
 
 
-def nanoseconds(wrapper, live, depth):
-    with tempfile.TemporaryDirectory() as folder:
-        command = [*wrapper, BUILD / "bench/pairs", str(live), str(depth)]
-        return float(subprocess.check_output(command, cwd=folder))
+def capped(*flags):
+    return [VRAMCAP, "run", "--quiet", "--job-limit=1T", *flags, "--"]
 
 
-null = min(nanoseconds([], 0, 0) for _ in range(3))
-print(f"{'null pair':40}{null:7.0f} ns")
-for name, flags, live, depth in CASES:
-    wrapper = [BUILD / "bin/vramcap", "run", "--quiet", "--job-limit=1T", "--state-dir=.", *flags]
-    added = min(nanoseconds(wrapper, live, depth) for _ in range(3)) - null
-    print(f"{name:40}{added:+7.0f} ns{added / null:+7.1f} null pairs")
+def show(name, figure, target=None, is_met=None):
+    verdict = f"{'met' if is_met else 'MISSED'}: {target}" if target else ""
+    print(f"{name:52}{figure:40}{verdict}".rstrip(), flush=True)
+
+
+def parse(output):
+    (line,) = [line for line in output.splitlines() if line.startswith("pairs ")]
+    return Result(*map(float, line.split()[1:]))
+
+
+def forget_logs(machine):
+    shutil.rmtree(machine.folder / "vramcap-logs", ignore_errors=True)
+
+
+def pairs(machine, wrapper, what="large", live=0, depth=0, rounds=10):
+    forget_logs(machine)
+    return parse(machine.call(*wrapper, PAIRS, what, live, depth, rounds).stdout)
+
+
+def in_turns(**measures):
+    """The least that each gives. Taking turns spreads the machine's moods over all of them."""
+    turns = [{name: measure() for name, measure in measures.items()} for _ in range(TURNS)]
+    return {name: min(turn[name] for turn in turns) for name in measures}
+
+
+def added(taken, null):
+    return f"adds {taken - null:.0f} ns, {(taken - null) / null:.1f} null pairs"
+
+
+def bench_pairs(machine):
+    for name, what, live in [
+        ("Pair under --job-limit --no-log", "large", 0),
+        ("  with 100,000 live blocks", "large", 100_000),
+        ("  of 4 KiB, with 100,000 live blocks", "small", 100_000),
+    ]:
+        wrappers = {"null": [], "ours": capped("--no-log")}
+        if PEER:
+            wrappers["peer"] = ["env", f"LD_PRELOAD={PEER}"]
+        took = in_turns(
+            **{
+                who: lambda w=wrapper, what=what, live=live: pairs(machine, w, what, live).best
+                for who, wrapper in wrappers.items()
+            }
+        )
+        if not live:
+            show("Null pair", f"{took['null']:.0f} ns")
+        is_met = took["ours"] <= 3.5 * took["null"]
+        show(name, added(took["ours"], took["null"]), "at most 2.5", is_met)
+        if PEER:
+            show(f"    {PEER.name}", added(took["peer"], took["null"]))
+
+
+def heaptrack(machine):
+    return ["heaptrack", "-o", machine.folder / "heap"]
+
+
+def bench_logged(machine):
+    took = in_turns(
+        null=lambda: pairs(machine, []).best,
+        ours=lambda: pairs(machine, capped(), depth=30).best,
+        bounded=lambda: pairs(machine, capped("--log-max=32M"), depth=30, rounds=40).mean,
+        malloc=lambda: pairs(machine, [], "malloc").best,
+        heaptrack=lambda: pairs(machine, heaptrack(machine), "malloc", depth=30).best,
+    )
+    null, theirs = took["null"], took["heaptrack"] - took["malloc"]
+    is_met = took["ours"] - null <= theirs
+    show("Pair, logged with 30 native frames", added(took["ours"], null), "<= heaptrack", is_met)
+    show("  heaptrack, on malloc and free", added(null + theirs, null))
+    show("  past --log-max, with compaction (mean)", added(took["bounded"], null))
+
+
+def bench_pytorch(machine):
+    loop = [installed("pytorch") / "bin/python", Path(__file__).resolve().with_name("tiny_tensors.py")]
+    stand_ins = {"LD_PRELOAD": f"{SIMULATOR}/libcudart.so.12:{SIMULATOR}/libcublas.so.11"}
+    stand_ins["LD_LIBRARY_PATH"] = SIMULATOR
+
+    def timed(*command):
+        forget_logs(machine)
+        return float(machine.call(*command, env=stand_ins).stdout)
+
+    took = in_turns(
+        plain=lambda: timed(*loop),
+        history=lambda: timed(*loop, "history"),
+        ours=lambda: timed(*capped(), *loop),
+    )
+    ours, theirs = took["ours"] - took["plain"], took["history"] - took["plain"]
+    figure = f"adds {ours:.0f} ns to {took['plain']:.0f}: {ours / theirs:.2f} of history"
+    show("PyTorch, tiny tensors, 15 Python frames", figure, "at most 0.5", ours <= theirs / 2)
+    show("  _record_memory_history", f"adds {theirs:.0f} ns")
+
+
+def bench_start(machine):
+    libraries = [BUILD / "bench/libempty.so", LIBRARY, *([PEER] if PEER else [])]
+    for program in ["true", "bash"]:
+        timer = ["env", "-u", "LD_PRELOAD", BUILD / "bench/starts", shutil.which(program)]
+        line = 'eval "$("$0" env --job-limit=1T)" && unset LD_PRELOAD && exec "$@" </dev/null'
+        output = machine.call("sh", "-c", line, VRAMCAP, *timer, *libraries).stdout
+        empty, ours, *peer = map(int, output.split())
+        figure = f"{ours / empty - 1:+.1%} on {empty / 1000:.0f} us with an empty library"
+        show(f"Start of {program}, which never uses CUDA", figure, "5%", ours <= 1.05 * empty)
+        if PEER:
+            show(f"    {PEER.name}", f"{peer[0] / empty - 1:+.1%}")
+
+
+def crowd(machine, count):
+    """The mean cost of a pair, to each of `count` processes that all allocate on one quota."""
+    quota = {"LD_PRELOAD": LIBRARY, "VRAMCAP_JOB_LIMIT": "1T", "VRAMCAP_JOB": "crowd"}
+    quota["VRAMCAP_NO_LOG"] = 1
+    jobs = [machine.start(PAIRS, "large", 1, 0, 4, env=quota) for _ in range(count)]
+    for job in jobs:
+        assert job.stdout.readline() == "ready\n"
+    for job in jobs:
+        job.stdin.close()
+    return sum(parse(job.stdout.read()).mean for job in jobs) / count
+
+
+def bench_crowd(machine):
+    took = in_turns(**{str(n): lambda n=n: crowd(machine, n) for n in (1, 8, 64)})
+    growth = took["64"] / took["1"]
+    figure = f"{took['1']:.0f}, {took['8']:.0f}, {took['64']:.0f} ns: {growth:.1f} times"
+    show("Pair with 1, 8 and 64 processes on one quota", figure, "at most 64", growth <= 64)
+
+
+def cost_of(machine, *command):
+    """CPU seconds at best, and resident bytes."""
+    runs = []
+    for _ in range(3):
+        timer = ["/usr/bin/time", "-f", "%U %S %M", "-o", "cost"]
+        machine.call(*timer, *command, stdout=subprocess.DEVNULL)
+        user, system, resident = map(float, (machine.folder / "cost").read_text().split())
+        runs.append((user + system, resident * 1024))
+    return min(runs)
+
+
+def bench_report(machine):
+    costs = {}
+    for events in (1_000_000, 10_000_000):
+        rounds = events // 2 // PAIRS_A_ROUND
+        pairs(machine, capped("--log-max=2G"), live=1000, depth=30, rounds=rounds)
+        costs[events] = cost_of(machine, VRAMCAP, "report")
+    pairs(machine, heaptrack(machine), "malloc", depth=30, rounds=rounds)
+    theirs, _ = cost_of(machine, "heaptrack_print", *machine.folder.glob("heap.*"))
+    (few, few_bytes), (many, many_bytes) = costs.values()
+    figure = f"{10 / many:.1f} million a second: {theirs / many:.1f} times"
+    show("Report on 10 million events", figure, "heaptrack_print's", many <= theirs)
+    figure = f"{many / few:.1f} times; {many_bytes / MIB:.1f} and {few_bytes / MIB:.1f} MiB"
+    is_met = many <= 10.5 * few and many_bytes <= 1.05 * few_bytes
+    show("  time and memory, against 1 million", figure, "10 times, the same", is_met)
+
+
+def bench_memory(machine):
+    def own(**work):
+        wrapped = pairs(machine, capped(), depth=30, **work)
+        return wrapped.resident - pairs(machine, [], depth=30, **work).resident
+
+    few, many = own(rounds=10), own(rounds=200)
+    figure = f"{few / MIB:.1f} and {many / MIB:.1f} MiB"
+    show("Own memory after 1 and 20 million events", figure, "8 MiB", max(few, many) < 8 * MIB)
+    for what in ("large", "small"):
+        each = (own(what=what, live=400_000, rounds=10) - few) / 400_000
+        show(f"  for each {what} live block", f"{each:.0f} bytes", "128", each <= 128)
+
+
+GROUPS = {name[6:]: group for name, group in globals().items() if name.startswith("bench_")}
+
+if unknown := set(sys.argv[1:]) - set(GROUPS):
+    sys.exit(f"there is no benchmark {min(unknown)}; choose from {', '.join(GROUPS)}")
+if PEER and not PEER.is_file():
+    sys.exit(f"PEER: there is no file {PEER}")
+for wanted in sys.argv[1:] or GROUPS:
+    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+        place = Machine(Path(folder))
+        place.env["LD_LIBRARY_PATH"] = str(BUILD / "bench")
+        try:
+            GROUPS[wanted](place)
+        finally:
+            place.close()

@@ -9,7 +9,8 @@ static CUdeviceptr next = 4 * GIB;
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
 {
     pthread_mutex_lock(&lock);
-    *address = next += bytes;
+    *address = next;
+    next += bytes;
     pthread_mutex_unlock(&lock);
     return CUDA_SUCCESS;
 }

@@ -1,0 +1,17 @@
+# make bench [ONLY='pairs start'] [PEER=some.so]
+BENCH = $(BUILD)/bench
+
+.PHONY: bench
+bench:
+	@$(NEED) build heaptrack time
+	@$(MAKE) -s $(JOBS) all simulator $(addprefix $(BENCH)/,pairs starts libempty.so)
+	@BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/bench.py $(ONLY)
+
+$(BENCH)/libcuda.so.1: tests/bench/null_driver.c
+	$(SHARED) $<
+$(BENCH)/libempty.so:
+	$(SHARED) -x c /dev/null
+$(BENCH)/pairs: tests/bench/pairs.c $(BENCH)/libcuda.so.1
+	$(COMPILE) -MF /dev/null -o $@ $^ -Wl,-rpath,'$$ORIGIN' -lpthread
+$(BENCH)/starts: tests/bench/starts.c $(BENCH)/libempty.so
+	$(COMPILE) -MF /dev/null -o $@ $<
