@@ -1,7 +1,7 @@
 # `make` needs no CUDA toolkit and installs nothing. tools/packaging/packaging.mk has `install` and
 # `dist`, and tests/tests.mk the other targets.
 BUILD ?= build
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O2 -g -flto=auto
 
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wmissing-prototypes -Wformat=2 \
 	-Wno-format-nonliteral $(if $(WERROR),-Werror)
@@ -20,6 +20,10 @@ COMMAND = $(BUILD)/bin/vramcap
 
 .PHONY: all clean
 all: $(LIBRARY) $(COMMAND)
+
+# The link-time optimiser does not see names that .symver gives.
+$(call objects,preload/hooks/entry.c preload/frameworks/pytorch.c preload/frameworks/tensorflow.c): \
+	COMPILE += -fno-lto
 
 $(BUILD)/obj/preload/%.o: preload/% Makefile
 	@mkdir -p $(@D)

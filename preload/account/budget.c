@@ -1,22 +1,11 @@
 #include "account/budget.h"
 
-#include <pthread.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/util.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-void account_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-void account_unlock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
+struct lock account_mutex;
 
 void budget_init(struct gpu *gpu, const struct limit_gpu *card)
 {
@@ -44,6 +33,17 @@ uint64_t budget_limit(const struct gpu *gpu, enum log_scope scope, bool *observe
             smallest[bound->observe] = min_u64(smallest[bound->observe], bound->bytes);
     *observe = smallest[false] == SIZE_NONE && smallest[true] != SIZE_NONE;
     return smallest[*observe];
+}
+
+uint32_t budget_limits(const struct gpu *gpu, uint64_t limits[LAYER_SCOPES])
+{
+    uint32_t observed = 0;
+    for (unsigned scope = 0; scope < LAYER_SCOPES; scope++) {
+        bool observe;
+        limits[scope] = budget_limit(gpu, scope, &observe);
+        observed |= (unsigned)observe << scope;
+    }
+    return observed;
 }
 
 uint64_t budget_total(const struct gpu *gpu, uint64_t card)
@@ -80,11 +80,7 @@ const char *budget_join(struct gpu *gpu)
     for (int i = 0; i < settings->layers.count; i++)
         if (settings->layers.items[i].limits[LOG_SCOPE_JOB])
             model.groups[groups++] = quota_job_key(settings->layers.items[i].job);
-    for (unsigned scope = 0; scope < LAYER_SCOPES; scope++) {
-        bool observe;
-        model.limits[scope] = budget_limit(gpu, scope, &observe);
-        model.observed |= (unsigned)observe << scope;
-    }
+    model.observed = budget_limits(gpu, model.limits);
     strncpy(model.job_name, settings->job, sizeof model.job_name - 1);
     prctl(PR_GET_NAME, model.command);
 
@@ -97,7 +93,8 @@ void budget_change(struct gpu *gpu, int64_t held, int64_t pending)
 {
     gpu->held += (uint64_t)held;
     gpu->pending += (uint64_t)pending;
-    gpu->peak = max_u64(gpu->peak, gpu->held);
+    if (held > 0)
+        gpu->peak = max_u64(gpu->peak, gpu->held);
     gpu->version++;
     if (gpu->slot) {
         atomic_store_explicit(&gpu->slot->claimed, gpu->held + gpu->pending, memory_order_release);
@@ -145,14 +142,36 @@ static enum verdict judge_all(const struct gpu *gpu, struct quota_sum own, enum 
     return worst;
 }
 
+/* Announce first and sum second: of two racing processes, at least one sees the other. */
+static void announce(struct gpu *gpu, uint64_t bytes)
+{
+    budget_change(gpu, 0, (int64_t)bytes);
+    atomic_thread_fence(memory_order_seq_cst);
+}
+
+bool budget_try_reserve(struct gpu *gpu, uint64_t bytes)
+{
+    if (!bytes)
+        return true;
+    announce(gpu, bytes);
+    for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++) {
+        uint64_t claimed = gpu->held + gpu->pending;
+        if (bound->scope != LOG_SCOPE_PROCESS && gpu->slot)
+            claimed = add_u64(claimed, quota_others(&gpu->card.uuid, bound->group).claimed);
+        if (claimed > bound->bytes) {
+            budget_change(gpu, 0, -(int64_t)bytes);
+            return false;
+        }
+    }
+    return true;
+}
+
 enum verdict budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,
                             struct shortfall *shortfall)
 {
     if (!bytes)
         return VERDICT_FITS;
-    /* Announce first and sum second: of two racing processes, at least one sees the other. */
-    budget_change(gpu, 0, (int64_t)bytes);
-    atomic_thread_fence(memory_order_seq_cst);
+    announce(gpu, bytes);
     struct quota_sum own = {.held = gpu->held + bytes, .claimed = gpu->held + gpu->pending};
     enum verdict verdict = judge_all(gpu, own, bounds, shortfall);
     if (verdict != VERDICT_FITS)

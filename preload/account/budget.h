@@ -10,6 +10,7 @@
 
 #include "account/quota.h"
 #include "base/limit.h"
+#include "base/lock.h"
 #include "vramcap/log_format.h"
 
 struct bound {
@@ -52,13 +53,25 @@ enum bounds {
     BOUNDS_ALL, /* also those that only observe */
 };
 
-void account_lock(void);
-void account_unlock(void);
+extern struct lock account_mutex;
+
+static inline void account_lock(void)
+{
+    lock_take(&account_mutex);
+}
+
+static inline void account_unlock(void)
+{
+    lock_give(&account_mutex);
+}
 
 void budget_init(struct gpu *gpu, const struct limit_gpu *card);
 
 /* The smallest limit of a scope, or SIZE_NONE. An enforced one is preferred. */
 uint64_t budget_limit(const struct gpu *gpu, enum log_scope scope, bool *observe);
+
+/* That of each scope. Returns a bit for each scope whose limit only observes. */
+uint32_t budget_limits(const struct gpu *gpu, uint64_t limits[LAYER_SCOPES]);
 
 /* The card's size as the job should see it. Needs no lock. */
 uint64_t budget_total(const struct gpu *gpu, uint64_t card);
@@ -68,6 +81,9 @@ uint64_t budget_room(const struct gpu *gpu);
 
 /* Enters the quota file. Returns null, or why it failed. */
 const char *budget_join(struct gpu *gpu);
+
+/* True, with the bytes pending, if they plainly fit under every bound. */
+bool budget_try_reserve(struct gpu *gpu, uint64_t bytes);
 
 /* On VERDICT_FITS the bytes are pending. Zero bytes always fit. */
 enum verdict budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,

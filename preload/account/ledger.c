@@ -20,6 +20,26 @@ static struct table blocks[LEDGER_SPACES];
 static struct table pages;
 static uint64_t serial;
 
+/* Memory mostly comes and goes in turns, and these save the calls to malloc and free. */
+static struct block *spare_block;
+static struct page *spare_page;
+
+struct block *ledger_copy(const struct block *model)
+{
+    struct block *block = spare_block ? spare_block : malloc(sizeof *block);
+    spare_block = NULL;
+    if (block)
+        memcpy(&block->entry + 1, &model->entry + 1, sizeof *block - sizeof block->entry);
+    return block;
+}
+
+void ledger_discard(struct block *block)
+{
+    if (spare_block)
+        free(spare_block);
+    spare_block = block;
+}
+
 enum ledger_space ledger_space_of(enum log_kind kind)
 {
     switch (kind) {
@@ -75,6 +95,17 @@ static void mark_units(struct page *page, const struct block *block, bool taken)
     }
 }
 
+static struct page *open_page(const struct block *block)
+{
+    struct page *page = spare_page ? spare_page : calloc(1, sizeof *page);
+    spare_page = page;
+    if (!page || !table_add(&pages, &page->entry, page_of(block)))
+        return NULL;
+    spare_page = NULL;
+    page->class = (struct page_class){block->owner, block->gpu, block->kind};
+    return page;
+}
+
 bool ledger_add(struct block *block, uint64_t id, uint64_t *charge)
 {
     bool shares = ledger_shares_pages(block);
@@ -88,9 +119,7 @@ bool ledger_add(struct block *block, uint64_t id, uint64_t *charge)
     struct page *page = table_find(&pages, page_of(block));
     if (page) {
         *charge = 0;
-    } else if ((page = table_create(&pages, page_of(block), sizeof *page))) {
-        page->class = (struct page_class){block->owner, block->gpu, block->kind};
-    } else {
+    } else if (!(page = open_page(block))) {
         table_remove(table, &block->entry);
         return false;
     }
@@ -108,7 +137,8 @@ uint64_t ledger_remove(struct block *block)
     if (page->units_taken)
         return 0;
     table_remove(&pages, &page->entry);
-    free(page);
+    free(spare_page);
+    spare_page = page;
     return LEDGER_PAGE;
 }
 

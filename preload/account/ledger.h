@@ -43,6 +43,10 @@ uint64_t ledger_footprint(uint64_t requested);
 
 bool ledger_shares_pages(const struct block *block);
 
+/* A block like `model` that is in no table yet, or null; and its end. */
+struct block *ledger_copy(const struct block *model);
+void ledger_discard(struct block *block);
+
 /* Sets `charge` to what the block adds. False if memory ran out: it is then not in the ledger. */
 bool ledger_add(struct block *block, uint64_t id, uint64_t *charge);
 

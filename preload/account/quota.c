@@ -202,7 +202,7 @@ static void clear_dead(const struct uuid *uuid, uint64_t group)
     close(descriptor);
 }
 
-struct quota_sum quota_living_others(const struct uuid *uuid, uint64_t group)
+COLD struct quota_sum quota_living_others(const struct uuid *uuid, uint64_t group)
 {
     if (own_count && !quota_others(uuid, group).claimed)
         return (struct quota_sum){0};
@@ -217,43 +217,78 @@ struct quota_sum quota_living_others(const struct uuid *uuid, uint64_t group)
     return sum;
 }
 
-static uint64_t tokens[QUOTA_PEERS_MAX];
-
-/* Returns what the job holds on the slot's GPU, after taking over any higher peak of a peer. */
-static uint64_t survey_job(struct quota_slot *slot, unsigned *count)
+static bool is_peer(const struct quota_slot *other, const struct quota_slot *slot)
 {
-    uint64_t held = slot->held;
-    *count = 0;
-    for (unsigned i = 0, used = quota_file_used(&file); i < used; i++) {
-        const struct quota_slot *peer = &file.map->slots[i];
-        if (peer->job != slot->job || !is_other_on(peer, &slot->uuid))
-            continue;
-        held = add_u64(held, peer->held);
-        if (peer->job_peak > slot->job_peak)
-            slot->job_peak = peer->job_peak;
-        if (*count < QUOTA_PEERS_MAX)
-            tokens[*count] = peer->token;
-        ++*count;
-    }
-    return held;
+    return other != slot && other->job == slot->job && is_other_on(other, &slot->uuid);
 }
 
-bool quota_note_peak(struct quota_slot *slot, uint64_t *company, const uint64_t **peers,
-                     unsigned *count)
+struct company {
+    uint64_t held;
+    uint64_t hash; /* of the peers' tokens; 0 with none */
+};
+
+/* It also takes over any higher peak of a peer. */
+static struct company survey_job(struct quota_slot *slot)
 {
-    uint64_t held = survey_job(slot, count);
-    if (held > slot->job_peak && *count) {
-        quota_living_others(&slot->uuid, slot->job);
-        held = survey_job(slot, count);
+    struct company company = {.held = slot->held};
+    for (unsigned i = 0, used = quota_file_used(&file); i < used; i++) {
+        const struct quota_slot *peer = &file.map->slots[i];
+        if (!is_peer(peer, slot))
+            continue;
+        company.held = add_u64(company.held, peer->held);
+        company.hash += peer->token;
+        if (peer->job_peak > slot->job_peak) {
+            slot->job_peak = peer->job_peak;
+            slot->job_peak_time = peer->job_peak_time;
+        }
     }
-    if (held > slot->job_peak)
-        slot->job_peak = held;
-    if (*count > QUOTA_PEERS_MAX)
-        return false;
-    uint64_t before = *company;
-    *company = hash_bytes(0, tokens, *count * sizeof *tokens);
-    *peers = tokens;
-    return *company != before;
+    return company;
+}
+
+COLD static struct company survey_living(struct quota_slot *slot)
+{
+    quota_living_others(&slot->uuid, slot->job);
+    return survey_job(slot);
+}
+
+uint64_t quota_note_peak(struct quota_slot *slot, uint64_t time)
+{
+    struct company company = survey_job(slot);
+    if (company.held > slot->job_peak && company.hash)
+        company = survey_living(slot);
+    if (company.held > slot->job_peak) {
+        atomic_store_explicit(&slot->job_peak_time, time, memory_order_relaxed);
+        atomic_store_explicit(&slot->job_peak, company.held, memory_order_release);
+    }
+    return company.hash;
+}
+
+unsigned quota_peers(const struct quota_slot *slot, uint64_t tokens[QUOTA_PEERS_MAX])
+{
+    unsigned count = 0;
+    for (unsigned i = 0, used = quota_file_used(&file); i < used; i++)
+        if (is_peer(&file.map->slots[i], slot) && count++ < QUOTA_PEERS_MAX)
+            tokens[count - 1] = file.map->slots[i].token;
+    return count;
+}
+
+void quota_job_times(struct quota_slot *slot, uint64_t *peak, uint64_t *refusal)
+{
+    uint64_t highest = 0;
+    *peak = *refusal = 0;
+    for (unsigned i = 0, used = quota_file_used(&file); i < used; i++) {
+        const struct quota_slot *any = &file.map->slots[i];
+        if (any->job != slot->job || memcmp(&any->uuid, &slot->uuid, sizeof slot->uuid) != 0)
+            continue;
+        *refusal = max_u64(*refusal, any->job_refusal_time);
+        if (any->job_peak > highest) {
+            highest = any->job_peak;
+            *peak = any->job_peak_time;
+        }
+    }
+    slot->job_peak_time = *peak;
+    slot->job_peak = highest;
+    slot->job_refusal_time = *refusal;
 }
 
 void quota_leave(void)

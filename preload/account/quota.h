@@ -34,10 +34,16 @@ enum {
     QUOTA_PEERS_MAX = 1024
 };
 
-/* Raises the slot's figure for the job's simultaneous peak, and gives the tokens of the job's other
- * processes on this GPU. True if they are not those of last time, whose hash is in `company`. */
-bool quota_note_peak(struct quota_slot *slot, uint64_t *company, const uint64_t **peers,
-                     unsigned *count);
+/* Raises the slot's figure for the job's simultaneous peak, if it has one at `time`. Returns a hash
+ * of the job's other processes on this GPU, which is 0 for none. */
+uint64_t quota_note_peak(struct quota_slot *slot, uint64_t time);
+
+/* Their tokens. Returns their number, which may be more than there is room for. */
+unsigned quota_peers(const struct quota_slot *slot, uint64_t tokens[QUOTA_PEERS_MAX]);
+
+/* When the job had its peak and its last refusal on this GPU, or 0. Processes that have ended count
+ * as long as their slots are not used again. */
+void quota_job_times(struct quota_slot *slot, uint64_t *peak, uint64_t *refusal);
 
 /* At exit: removes the file if no other process uses it. */
 void quota_leave(void);

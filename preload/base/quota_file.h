@@ -27,10 +27,12 @@ struct quota_slot {
     atomic_uint_least64_t claimed;            /* held, and what calls in flight may take */
     atomic_uint_least64_t held;
     atomic_uint_least64_t job_peak;
-    atomic_uint_least64_t refusals;
     uint64_t job; /* the key of the innermost job */
     struct uuid uuid;
     uint64_t groups[LAYER_MAX]; /* the keys of the jobs whose job limits bind it */
+    atomic_uint_least64_t refusals;
+    atomic_uint_least64_t job_peak_time; /* these two tell each log what compaction must keep */
+    atomic_uint_least64_t job_refusal_time;
     uint64_t limits[LAYER_SCOPES];
     uint32_t observed;
     uint32_t pid;

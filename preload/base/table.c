@@ -2,35 +2,53 @@
 
 #include "base/util.h"
 
-/* uthash lets chains reach ten, and in a large table each link is a cache miss. */
-#undef HASH_BKT_CAPACITY_THRESH
-#define HASH_BKT_CAPACITY_THRESH 6U
-
-static unsigned bucket_hash(uint64_t key)
+/* Keys are often GPU addresses, in steps of 512 bytes within a page or of whole pages. Neighbours
+ * get neighbouring buckets, which the cache rewards. The table's own address is the seed, so that no
+ * log can be written to make its keys collide. */
+static unsigned bucket_hash(const struct table *table, uint64_t key)
 {
-    return (unsigned)(hash_word(0, key) >> 32);
+    unsigned shift = key % (2 * MIB) ? 9 : 21;
+    uint64_t near = key >> shift & 4095;
+    uint64_t far = hash_word((uintptr_t)table, key - (near << shift));
+    return (unsigned)(((far * 0x9e3779b97f4a7c15U) >> 32) + near);
 }
 
 void *table_find(const struct table *table, uint64_t key)
 {
     struct entry *found;
-    unsigned hash = bucket_hash(key);
+    unsigned hash = bucket_hash(table, key);
     HASH_FIND_BYHASHVALUE(hh, table->head, &key, sizeof key, hash, found);
     return found;
 }
 
 static bool insert(struct table *table, struct entry *entry, unsigned key_size)
 {
-    unsigned hash = bucket_hash(entry->key);
+    unsigned hash = bucket_hash(table, entry->key);
     HASH_ADD_BYHASHVALUE(hh, table->head, key, key_size, hash, entry);
     return entry->hh.tbl != NULL;
 }
 
+/* uthash waits for a chain of ten, and in a large table each link is a cache miss. */
+COLD static void expand(UT_hash_table *buckets)
+{
+    int has_failed = 0;
+    HASH_EXPAND_BUCKETS(hh, buckets, has_failed);
+    (void)has_failed;
+}
+
+/* Its one-byte key equals no real one. */
+COLD static bool add_anchor(struct table *table)
+{
+    return insert(table, &table->anchor, 1);
+}
+
 bool table_add(struct table *table, struct entry *entry, uint64_t key)
 {
-    /* The anchor's one-byte key equals no real one. */
-    if (!table->head && !insert(table, &table->anchor, 1))
+    if (!table->head && !add_anchor(table))
         return false;
+    UT_hash_table *buckets = table->anchor.hh.tbl;
+    if (buckets->num_items > 2 * buckets->num_buckets)
+        expand(buckets);
     entry->key = key;
     return insert(table, entry, sizeof key);
 }

@@ -9,7 +9,11 @@
 #include <time.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define INTERNAL __attribute__((visibility("hidden")))
 #define EXPORTED __attribute__((visibility("default")))
+/* With link-time optimisation, a HOT function takes in all that it calls, up to COLD ones. */
+#define HOT __attribute__((flatten))
+#define COLD __attribute__((cold, noinline))
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 

@@ -11,29 +11,51 @@ static int64_t on_device(const struct block *block)
     return block->kind == LOG_KIND_PINNED ? 0 : (int64_t)block->size;
 }
 
+/* The clock is much of a hook's cost, and only the log needs it. */
+static uint64_t log_time(void)
+{
+    return log_is_on() ? clock_now() : 0;
+}
+
+COLD static void log_peers(const struct device *device, uint64_t time)
+{
+    static uint64_t tokens[QUOTA_PEERS_MAX];
+    struct log_peers body = {.time = time, .count = quota_peers(device->gpu.slot, tokens)};
+    if (body.count <= QUOTA_PEERS_MAX)
+        log_write(LOG_PEERS, device->gpu.index, &body, sizeof body, tokens,
+                  body.count * sizeof *tokens);
+}
+
 static void change(struct device *device, int64_t held, int64_t pending, bool is_managed)
 {
     budget_change(&device->gpu, held, pending);
     if (is_managed)
         device->managed += (uint64_t)held;
-    const uint64_t *peers;
-    struct log_peers body = {0};
-    if (held > 0 && device->gpu.slot &&
-        quota_note_peak(device->gpu.slot, &device->company, &peers, &body.count)) {
-        body.time = clock_now();
-        log_write(LOG_PEERS, device->gpu.index, &body, sizeof body, peers,
-                  body.count * sizeof *peers);
-    }
+}
+
+/* After the charge has grown, and before that is logged. */
+static void note_growth(struct device *device, uint64_t time)
+{
+    if (!device->gpu.slot)
+        return;
+    uint64_t company = quota_note_peak(device->gpu.slot, time) + 1;
+    if (company != device->company)
+        log_peers(device, time);
+    device->company = company;
 }
 
 static void charge_block(const struct block *block, uint64_t id, uint64_t charge, uint16_t flags)
 {
-    change(device_at(block->gpu), (int64_t)charge, 0, block->kind == LOG_KIND_MANAGED);
+    struct device *device = device_at(block->gpu);
+    uint64_t time = log_time();
+    change(device, (int64_t)charge, 0, block->kind == LOG_KIND_MANAGED);
+    if (charge)
+        note_growth(device, time);
     books_trail.bytes += on_device(block);
-    if (!log_is_on())
+    if (!time)
         return;
     struct log_alloc body = {
-        .time = clock_now(),
+        .time = time,
         .id = id,
         .requested = block->requested,
         .size = block->size,
@@ -45,7 +67,7 @@ static void charge_block(const struct block *block, uint64_t id, uint64_t charge
     LOG_RECORD(LOG_ALLOC, block->gpu, body);
 }
 
-void books_enter_untracked(const struct block *block, uint64_t id)
+COLD void books_enter_untracked(const struct block *block, uint64_t id)
 {
     static atomic_flag was_said;
     if (!atomic_flag_test_and_set(&was_said))
@@ -63,7 +85,7 @@ uint64_t books_enter(struct block *block, uint64_t id, uint16_t flags)
     uint64_t charge;
     if (!ledger_add(block, id, &charge)) {
         books_enter_untracked(block, id);
-        free(block);
+        ledger_discard(block);
         return charge;
     }
     if (block->kind == LOG_KIND_POOLED)
@@ -88,10 +110,10 @@ uint64_t books_remove(struct block *block)
     return credit;
 }
 
-void books_forget(struct block *block)
+__attribute__((noinline)) void books_forget(struct block *block)
 {
     budget_change(&device_at(block->gpu)->gpu, 0, -(int64_t)books_remove(block));
-    free(block);
+    ledger_discard(block);
 }
 
 uint64_t books_ticket(struct gauge *gauge)
@@ -112,12 +134,14 @@ uint64_t books_set_gauge(struct device *device, struct gauge *gauge, uint64_t ti
     bool is_charged = !(gauge->flags & LOG_FLAG_UNCHARGED);
     if (is_charged)
         change(device, (int64_t)(size - before), 0, gauge->is_managed);
-    struct log_gauge body = {clock_now(), gauge->id, size, stack, gauge->kind, gauge->flags};
+    struct log_gauge body = {log_time(), gauge->id, size, stack, gauge->kind, gauge->flags};
+    if (is_charged && size > before)
+        note_growth(device, body.time);
     LOG_RECORD(LOG_GAUGE, device->gpu.index, body);
     return is_charged ? sub_u64(size, before) : 0;
 }
 
-bool books_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+COLD bool books_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
                            uint32_t stack)
 {
     static struct message_rate rate;

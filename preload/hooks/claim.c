@@ -26,28 +26,35 @@ static uint64_t least_for_small(const struct claim *claim)
     return ledger_has_gap(&claim->block) ? 0 : LEDGER_PAGE;
 }
 
+/* Member by member: clearing the whole, with the table's links, would cost a tenth of the hook. */
 struct claim claim_for(struct place place, enum log_kind kind, uint64_t bytes)
 {
-    struct claim claim = {.device = bytes ? place.device : NULL};
-    if (!claim.device)
-        return claim;
-    bool is_free =
-        kind == LOG_KIND_PINNED || (kind == LOG_KIND_MANAGED && !settings_get()->charge_managed);
-    claim.block = (struct block){
-        .requested = bytes,
-        .size = kind == LOG_KIND_PINNED ? bytes : ledger_footprint(bytes),
-        .owner = context_owner(place.context),
-        .gpu = place.device->gpu.index,
-        .kind = kind,
-        .is_charged = !is_free,
-    };
-    claim.most = is_free ? 0 : claim.block.size;
-    if (ledger_shares_pages(&claim.block)) {
-        claim.most = LEDGER_PAGE;
-        claim.least = least_for_small;
-    }
+    struct claim claim;
+    struct block *block = &claim.block;
+    claim.device = bytes ? place.device : NULL;
+    block->requested = bytes;
+    block->size = kind == LOG_KIND_PINNED ? bytes : ledger_footprint(bytes);
+    block->serial = block->stack = 0;
+    block->owner = claim.device ? context_owner(place.context) : 0;
+    block->gpu = claim.device ? claim.device->gpu.index : 0;
+    block->kind = kind;
+    block->is_charged = claim.device && kind != LOG_KIND_PINNED &&
+                        (kind != LOG_KIND_MANAGED || settings_get()->charge_managed);
+    bool is_small = ledger_shares_pages(block);
+    claim.most = is_small ? LEDGER_PAGE : block->is_charged ? block->size : 0;
+    claim.least = is_small ? least_for_small : NULL;
+    claim.asked = NULL;
+    claim.reserved = 0;
+    claim.is_overhead = claim.is_gamble = claim.has_stack = false;
     return claim;
 }
+
+struct attempt {
+    enum verdict verdict;
+    struct shortfall shortfall;
+    uint64_t needed;
+    bool would_refuse; /* it fits, but only because a limit merely observes */
+};
 
 /* Sets claim->reserved to what was asked for, whatever the verdict. */
 static enum verdict reserve(struct claim *claim, enum bounds bounds, struct shortfall *shortfall)
@@ -69,12 +76,25 @@ static enum verdict reserve(struct claim *claim, enum bounds bounds, struct shor
     return budget_reserve(&device->gpu, least, bounds, shortfall);
 }
 
-struct attempt {
-    enum verdict verdict;
-    struct shortfall shortfall;
-    uint64_t needed;
-    bool would_refuse; /* it fits, but only because a limit merely observes */
-};
+static void take_off(struct claim *claim)
+{
+    claim->device->in_flight++;
+    if (claim->asked)
+        *claim->asked += claim->block.size;
+}
+
+/* Nearly every claim ends here. */
+static bool fits_at_once(struct claim *claim)
+{
+    account_lock();
+    bool fits = !claim->device->readers && budget_try_reserve(&claim->device->gpu, claim->most);
+    if (fits) {
+        claim->reserved = claim->most;
+        take_off(claim);
+    }
+    account_unlock();
+    return fits;
+}
 
 static struct attempt try_once(struct claim *claim, bool is_patient)
 {
@@ -95,9 +115,7 @@ static struct attempt try_once(struct claim *claim, bool is_patient)
     if (attempt.verdict == VERDICT_FITS) {
         claim->is_gamble = claim->least == least_for_small && !claim->reserved;
         device->is_gambling |= claim->is_gamble;
-        device->in_flight++;
-        if (claim->asked)
-            *claim->asked += claim->block.size;
+        take_off(claim);
     }
     account_unlock();
     return attempt;
@@ -117,16 +135,8 @@ static void make_room(const struct claim *claim, const struct attempt *attempt, 
         overhead_measure(claim->device);
 }
 
-bool claim_begin(struct claim *claim)
+COLD static bool contend(struct claim *claim)
 {
-    if (!claim->device)
-        return true;
-    if (claim->device->is_barred)
-        return false;
-    if (claim->block.kind != LOG_KIND_PINNED && !claim->is_overhead)
-        books_trail.device = claim->device;
-    if (!claim->is_overhead)
-        overhead_measure_if_due(claim->device);
     struct attempt attempt = try_once(claim, true);
     uint64_t deadline = attempt.verdict == VERDICT_FITS ? 0 : clock_now() + PATIENCE;
     bool is_patient = true;
@@ -145,6 +155,19 @@ bool claim_begin(struct claim *claim)
         refusal_by_limit(&refusal, &attempt.shortfall);
     }
     return attempt.verdict == VERDICT_FITS;
+}
+
+bool claim_begin(struct claim *claim)
+{
+    if (!claim->device)
+        return true;
+    if (claim->device->is_barred)
+        return false;
+    if (claim->block.kind != LOG_KIND_PINNED && !claim->is_overhead)
+        books_trail.device = claim->device;
+    if (!claim->is_overhead)
+        overhead_measure_if_due(claim->device);
+    return fits_at_once(claim) || contend(claim);
 }
 
 uint32_t claim_stack(struct claim *claim)
@@ -188,22 +211,20 @@ CUresult claim_keep(struct claim *claim, uint64_t id)
     if (!claim->device)
         return CUDA_SUCCESS;
     claim_stack(claim);
-    struct block *block = malloc(sizeof *block);
     uint64_t charge = 0;
     account_lock();
-    if (block) {
-        *block = claim->block;
+    struct block *block = ledger_copy(&claim->block);
+    if (block)
         charge = books_enter(block, id, 0);
-    } else {
+    else
         books_enter_untracked(&claim->block, id);
-    }
     settle(claim, charge);
     account_unlock();
     log_flush();
     return CUDA_SUCCESS;
 }
 
-CUresult claim_drop(struct claim *claim, CUresult result)
+COLD CUresult claim_drop(struct claim *claim, CUresult result)
 {
     if (!claim->device)
         return result;
@@ -234,6 +255,11 @@ struct release release_begin(enum ledger_space space, uint64_t id)
     return release;
 }
 
+COLD static void restore(struct block *block)
+{
+    books_enter(block, block->entry.key, LOG_FLAG_RESTORED);
+}
+
 CUresult release_end(struct release release, CUresult result)
 {
     struct block *block = release.block;
@@ -242,13 +268,13 @@ CUresult release_end(struct release release, CUresult result)
     struct device *device = device_at(block->gpu);
     bool is_small = ledger_shares_pages(block);
     account_lock();
-    if (result != CUDA_SUCCESS)
-        books_enter(block, block->entry.key, LOG_FLAG_RESTORED);
+    if (result == CUDA_SUCCESS)
+        ledger_discard(block);
+    else
+        restore(block);
     device->small_frees -= is_small;
     unreserve(device, release.credit, is_small);
     account_unlock();
-    if (result == CUDA_SUCCESS)
-        free(block);
     log_flush();
     return result;
 }

@@ -61,15 +61,11 @@ static void log_device(const struct device *device, const char *name)
     struct log_gpu body = {
         .time = clock_now(), .total = device->gpu.card.total, .ordinal = (uint32_t)device->ordinal};
     memcpy(body.uuid, device->gpu.card.uuid.bytes, sizeof body.uuid);
-    for (unsigned scope = 0; scope < LAYER_SCOPES; scope++) {
-        bool observe;
-        body.limits[scope] = budget_limit(&device->gpu, scope, &observe);
-        body.observed |= (unsigned)observe << scope;
-    }
+    body.observed = budget_limits(&device->gpu, body.limits);
     LOG_RECORD_TEXT(LOG_GPU, device->gpu.index, body, name);
 }
 
-struct device *device_use(CUdevice ordinal)
+COLD static struct device *begin_use(CUdevice ordinal)
 {
     struct device *device = device_know(ordinal);
     if (!device || device->is_used)
@@ -89,6 +85,12 @@ struct device *device_use(CUdevice ordinal)
     }
     account_unlock();
     return device;
+}
+
+struct device *device_use(CUdevice ordinal)
+{
+    return (unsigned)ordinal < LOG_GPU_MAX && devices[ordinal].is_used ? &devices[ordinal]
+                                                                       : begin_use(ordinal);
 }
 
 struct place device_current(void)

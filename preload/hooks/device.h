@@ -15,7 +15,7 @@ struct device {
     bool is_gambling;     /* a small block is in flight with no page reserved */
 
     uint64_t managed;     /* held bytes that NVML's figure leaves out */
-    uint64_t company;     /* see quota_note_peak */
+    uint64_t company;     /* stands for the peers that were last logged */
     uint64_t kept_back;   /* pending until the gamble and the small frees are done */
     unsigned in_flight;   /* claims and releases */
     unsigned readers;     /* threads that want those to drain, to read NVML's figure */

@@ -6,8 +6,7 @@
 #include "hooks/lookup.h"
 
 struct driver driver;
-
-static void *_Atomic handles[2];
+void *_Atomic driver_handles[2];
 
 static void bind(enum library library, void *handle)
 {
@@ -24,18 +23,15 @@ static void bind(enum library library, void *handle)
 #include "hooks/table.def"
 }
 
-void *driver_attach(enum library library, enum attach attach)
+COLD void *driver_open(enum library library, enum attach attach)
 {
-    void *handle = handles[library];
-    if (handle)
-        return handle;
     /* By name, never by RTLD_NEXT: TensorFlow exports stubs with the driver's names. */
     int saved = errno;
-    handle = dlopen(library == LIBRARY_CUDA ? "libcuda.so.1" : "libnvidia-ml.so.1",
+    void *handle = dlopen(library == LIBRARY_CUDA ? "libcuda.so.1" : "libnvidia-ml.so.1",
                     RTLD_LAZY | RTLD_LOCAL | (attach == ATTACH_IF_LOADED ? RTLD_NOLOAD : 0));
     if (handle) {
         bind(library, handle);
-        handles[library] = handle;
+        driver_handles[library] = handle;
     }
     dlerror();
     errno = saved;

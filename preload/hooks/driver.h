@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 
+#include "base/util.h"
 #include "vramcap/cuda_abi.h"
 #include "vramcap/nvml_abi.h"
 
@@ -23,7 +24,8 @@ struct driver {
 #include "hooks/table.def"
 };
 
-extern struct driver driver;
+extern INTERNAL struct driver driver;
+extern INTERNAL void *_Atomic driver_handles[2];
 
 enum library {
     LIBRARY_CUDA,
@@ -35,9 +37,15 @@ enum attach {
     ATTACH_OR_LOAD,
 };
 
+void *driver_open(enum library library, enum attach attach);
+
 /* Fills in `driver`, and returns the library's handle or null. It takes no lock of ours, because
  * the caller may be a constructor that holds the loader's. */
-void *driver_attach(enum library library, enum attach attach);
+static inline void *driver_attach(enum library library, enum attach attach)
+{
+    void *handle = driver_handles[library];
+    return handle ? handle : driver_open(library, attach);
+}
 
 /* Between these two, our own queries cannot invalidate a stream capture on any thread. */
 CUstreamCaptureMode driver_relax(void);

@@ -126,9 +126,8 @@ static void log_steps(const struct launch *launch, struct pool_claim *claim)
     for (const struct graph_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         struct block *block;
         if (!step->outlives || step->ordinal != claim->pool->device->ordinal ||
-            !(block = malloc(sizeof *block)))
+            !(block = ledger_copy(&claim->claim.block)))
             continue;
-        *block = claim->claim.block;
         block->requested = step->bytes;
         block->size = round_up(step->bytes, LEDGER_SMALL_STEP);
         passing = sub_u64(passing, block->size);

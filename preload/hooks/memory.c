@@ -18,7 +18,7 @@ CUresult hook_cuMemAlloc(CUdeviceptr_v1 *address, unsigned bytes)
                                              : claim_drop(&claim, result);
 }
 
-CUresult hook_cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
+HOT CUresult hook_cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
 {
     struct claim claim = claim_here(address, LOG_KIND_MEMORY, bytes);
     if (!claim_begin(&claim))
@@ -95,7 +95,7 @@ CUresult hook_cuMemFree(CUdeviceptr_v1 address)
     return end_free(release, driver.cuMemFree(address));
 }
 
-CUresult hook_cuMemFree_v2(CUdeviceptr address)
+HOT CUresult hook_cuMemFree_v2(CUdeviceptr address)
 {
     struct release release = release_begin(LEDGER_ADDRESSES, address);
     return end_free(release, driver.cuMemFree_v2(address));

@@ -215,7 +215,7 @@ static bool measure(struct device *device, const struct watch *watch)
     return true;
 }
 
-void overhead_measure(struct device *device)
+COLD void overhead_measure(struct device *device)
 {
     if (device->is_used && !device->is_barred)
         measure(device, NULL);

@@ -155,7 +155,7 @@ static void visit_pool(struct pool *pool, const struct device *device, enum visi
     log_flush();
 }
 
-void pool_refresh(struct pool *pool)
+__attribute__((noinline)) void pool_refresh(struct pool *pool)
 {
     visit_pool(pool, NULL, VISIT_READ, 0);
 }

@@ -26,8 +26,10 @@ static void record(const struct refusal *refusal, const struct shortfall *shortf
     account_lock();
     body.time = clock_now();
     LOG_RECORD(LOG_REFUSAL, gpu->index, body);
-    if (gpu->slot && shortfall->scope != LOG_SCOPE_CARD)
-        gpu->slot->refusals++;
+    if (gpu->slot) {
+        gpu->slot->refusals += shortfall->scope != LOG_SCOPE_CARD;
+        gpu->slot->job_refusal_time = body.time;
+    }
     account_unlock();
     log_flush();
 }
@@ -46,7 +48,7 @@ static void say_where_the_log_is(void)
     message("for the full account, run: vramcap report %s", quoted);
 }
 
-void refusal_by_limit(const struct refusal *refusal, const struct shortfall *shortfall)
+COLD void refusal_by_limit(const struct refusal *refusal, const struct shortfall *shortfall)
 {
     static const char scopes[][8] = {"", "job ", "user "};
     static struct message_rate rate;
@@ -87,7 +89,7 @@ uint64_t refusal_card_used(const struct device *device)
     return is_known ? sub_u64(total, free_bytes) : LOG_UNKNOWN;
 }
 
-void refusal_by_card(const struct refusal *refusal)
+COLD void refusal_by_card(const struct refusal *refusal)
 {
     if (log_is_on())
         record(refusal, &(struct shortfall){.scope = LOG_SCOPE_CARD,
