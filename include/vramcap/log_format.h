@@ -15,6 +15,7 @@ enum {
     LOG_GPU_MAX = 64,
     LOG_GPU_NONE = 0xffff,
     LOG_STACK_MAX = 320,
+    LOG_TEXT_MAX = 4096,
 };
 
 #define LOG_UNKNOWN UINT64_MAX

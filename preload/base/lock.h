@@ -1,6 +1,6 @@
 /* A mutex that costs one atomic instruction where pthread's costs two, which is much of what a hook
- * adds. Giving it back is a plain store, so a sleeper could miss its wake-up; it therefore also wakes
- * by itself. A zeroed lock is free. It is no cancellation point, and keeps errno. */
+ * adds. Giving it back is a plain store, so a sleeper could miss its wake-up; it therefore also
+ * wakes by itself. A zeroed lock is free. It is no cancellation point, and keeps errno. */
 #ifndef VRAMCAP_LOCK_H
 #define VRAMCAP_LOCK_H
 

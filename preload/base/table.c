@@ -3,14 +3,15 @@
 #include "base/util.h"
 
 /* Keys are often GPU addresses, in steps of 512 bytes within a page or of whole pages. Neighbours
- * get neighbouring buckets, which the cache rewards. The table's own address is the seed, so that no
- * log can be written to make its keys collide. */
+ * get neighbouring buckets, which the cache rewards. The table's own address is the seed, so that
+ * no log can be written to make its keys collide. */
 static unsigned bucket_hash(const struct table *table, uint64_t key)
 {
     unsigned shift = key % (2 * MIB) ? 9 : 21;
     uint64_t near = key >> shift & 4095;
     uint64_t far = hash_word((uintptr_t)table, key - (near << shift));
-    return (unsigned)(((far * 0x9e3779b97f4a7c15U) >> 32) + near);
+    /* The last two terms spread out steps that are powers of two. */
+    return (unsigned)(((far * 0x9e3779b97f4a7c15U) >> 32) + near + (near >> 5) + (near >> 10));
 }
 
 void *table_find(const struct table *table, uint64_t key)

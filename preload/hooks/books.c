@@ -142,7 +142,7 @@ uint64_t books_set_gauge(struct device *device, struct gauge *gauge, uint64_t ti
 }
 
 COLD bool books_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
-                           uint32_t stack)
+                                uint32_t stack)
 {
     static struct message_rate rate;
     struct shortfall over;

@@ -19,7 +19,8 @@ static struct table green;
 static atomic_bool has_created;
 static THREAD_LOCAL uint64_t size_before_creation;
 
-__attribute__((noinline)) static struct device *device_in(const struct table *table, const void *handle)
+__attribute__((noinline)) static struct device *device_in(const struct table *table,
+                                                          const void *handle)
 {
     account_lock();
     const struct context *context = table_find(table, (uintptr_t)handle);

@@ -28,7 +28,7 @@ COLD void *driver_open(enum library library, enum attach attach)
     /* By name, never by RTLD_NEXT: TensorFlow exports stubs with the driver's names. */
     int saved = errno;
     void *handle = dlopen(library == LIBRARY_CUDA ? "libcuda.so.1" : "libnvidia-ml.so.1",
-                    RTLD_LAZY | RTLD_LOCAL | (attach == ATTACH_IF_LOADED ? RTLD_NOLOAD : 0));
+                          RTLD_LAZY | RTLD_LOCAL | (attach == ATTACH_IF_LOADED ? RTLD_NOLOAD : 0));
     if (handle) {
         bind(library, handle);
         driver_handles[library] = handle;

@@ -46,6 +46,18 @@ bool process_is_limited(void)
     return *settings_get()->error || layers_enforce(&settings_get()->layers);
 }
 
+static void before_fork(void)
+{
+    stack_before_fork();
+    account_lock();
+}
+
+static void after_fork_in_parent(void)
+{
+    account_unlock();
+    stack_after_fork(false);
+}
+
 static void after_fork_in_child(void)
 {
     is_forked = is_started;
@@ -54,11 +66,12 @@ static void after_fork_in_child(void)
     quota_forget();
     device_forget_all();
     account_unlock();
+    stack_after_fork(true);
 }
 
 static void register_fork_handlers(void)
 {
-    pthread_atfork(account_lock, account_unlock, after_fork_in_child);
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 void process_guard_fork(void)

@@ -30,6 +30,9 @@ static struct table known_modules;
 static uint32_t last_id;
 static atomic_ullong unloads_checked;
 static atomic_uint_least64_t generation;
+static atomic_uint_least64_t closes_begun;
+static atomic_uint_least64_t closes_ended;
+static atomic_uint_least64_t closes_checked;
 
 static void read_build_id(const char *notes, size_t size, size_t step, struct log_module *record)
 {
@@ -170,8 +173,9 @@ static bool check_one(unsigned long long unloads)
     return true;
 }
 
-uint64_t module_generation(void)
+uint64_t module_check_generation(void)
 {
+    uint64_t closed = closes_ended;
     unsigned long long unloads = 0;
     dl_iterate_phdr(count_unloads, &unloads);
     if (unloads > unloads_checked) {
@@ -179,5 +183,17 @@ uint64_t module_generation(void)
             continue;
         unloads_checked = unloads;
     }
+    if (closes_checked != closed)
+        closes_checked = closed;
     return generation;
+}
+
+uint64_t module_generation(void)
+{
+    return closes_checked == closes_begun ? generation : MODULE_UNCHECKED;
+}
+
+void module_note_close(bool has_ended)
+{
+    ++*(has_ended ? &closes_ended : &closes_begun);
 }

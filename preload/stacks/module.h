@@ -21,6 +21,16 @@ struct module module_of(uintptr_t address);
 
 /* How often a file that a stack passed through has been unloaded. Other code may then have come
  * to lie at its addresses. */
+uint64_t module_check_generation(void);
+
+/* These two do not call the loader. */
+
+#define MODULE_UNCHECKED UINT64_MAX
+
+/* The same as at the last check, or MODULE_UNCHECKED if the job has called dlclose since. */
 uint64_t module_generation(void);
+
+/* Before and after each dlclose. */
+void module_note_close(bool has_ended);
 
 #endif

@@ -11,6 +11,7 @@
 
 #include "base/shield.h"
 #include "record/log.h"
+#include "stacks/unwinder.h"
 
 #define STACK_HEADROOM (40 * KIB)
 #define QUOTED(name) #name
@@ -31,26 +32,37 @@ static THREAD_LOCAL struct {
     bool was_asked;
 } own_stack;
 
+COLD static void ask_for_stack(void)
+{
+    own_stack.was_asked = true;
+    struct shield shield;
+    shield_begin(&shield);
+    pthread_attr_t attributes;
+    void *bottom;
+    size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        if (pthread_attr_getstack(&attributes, &bottom, &size) == 0) {
+            own_stack.bottom = (uintptr_t)bottom;
+            own_stack.top = own_stack.bottom + size;
+        }
+        pthread_attr_destroy(&attributes);
+    }
+    shield_end(&shield);
+}
+
 bool native_has_headroom(void)
 {
-    if (!own_stack.was_asked) {
-        own_stack.was_asked = true;
-        struct shield shield;
-        shield_begin(&shield);
-        pthread_attr_t attributes;
-        void *bottom;
-        size_t size;
-        if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
-            if (pthread_attr_getstack(&attributes, &bottom, &size) == 0) {
-                own_stack.bottom = (uintptr_t)bottom;
-                own_stack.top = own_stack.bottom + size;
-            }
-            pthread_attr_destroy(&attributes);
-        }
-        shield_end(&shield);
-    }
+    if (!own_stack.was_asked)
+        ask_for_stack();
     /* On a coroutine's stack the room cannot be known, and this wraps round to "enough". */
     return (uintptr_t)__builtin_frame_address(0) - own_stack.bottom > STACK_HEADROOM;
+}
+
+const uintptr_t *native_stack_top(void)
+{
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    return here >= own_stack.bottom && here < own_stack.top ? (const uintptr_t *)own_stack.top
+                                                            : NULL;
 }
 
 /* libunwind's own check writes to a pipe, through descriptor numbers that the job may since have
@@ -76,14 +88,14 @@ access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int
     return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof *value ? 0 : -UNW_EINVAL;
 }
 
-void native_attach(void)
+bool native_attach(void)
 {
     if (is_loaded)
-        return;
-    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+        return true;
+    void *library = unwinder_open((void *)native_attach);
     if (!library) {
         log_note(LOG_NOTE_NO_NATIVE_STACKS, "No native stacks: %s.", dlerror());
-        return;
+        return false;
     }
     struct unwinder found = {FIND(library, unw_backtrace), FIND(library, unw_init_local),
                              FIND(library, unw_step), FIND(library, unw_get_reg)};
@@ -92,16 +104,17 @@ void native_attach(void)
     if (!found.backtrace || !found.init_local || !found.step || !found.get_reg || !get_accessors ||
         !local_space) {
         log_note(LOG_NOTE_NO_NATIVE_STACKS, "No native stacks: libunwind.so.8 lacks a function.");
-        return;
+        return false;
     }
     static atomic_flag is_taken;
     if (atomic_flag_test_and_set(&is_taken))
-        return;
+        return true;
     get_accessors(*local_space)->access_mem = access_memory;
     unwinder = found;
     /* The cache is freed so late in a thread's exit that ThreadSanitizer crashes on its lock. */
     avoids_cache = dlsym(RTLD_DEFAULT, "__tsan_init") != NULL;
     is_loaded = true;
+    return true;
 }
 
 __attribute__((noinline)) static int step_through(void **addresses, int room)

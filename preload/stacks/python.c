@@ -133,6 +133,7 @@ bool python_next(struct python_frame *frame)
 }
 
 struct str {
+    const char *object; /* null if it cannot be read */
     const char *data;
     size_t length;
     unsigned width;
@@ -144,30 +145,65 @@ static struct str str_at(const char *code, int offset)
     const struct interpreter *known = python;
     const char *object = pointer_at(code, offset);
     if (!object || pointer_at(object, PYTHON_OBJECT_TYPE) != known->str_type)
-        return (struct str){"?", 1, 1};
+        return (struct str){NULL, "?", 1, 1};
     unsigned state = (unsigned)int_at(object, PYTHON_STR_STATE);
     bool is_compact = state >> 5 & 1;
     bool is_ascii = state >> 6 & 1;
     if (!is_compact)
-        return (struct str){"?", 1, 1};
-    return (struct str){object +
-                            (is_ascii ? known->layout->ascii_data : known->layout->unicode_data),
-                        length_of(object), state >> 2 & 7};
+        return (struct str){NULL, "?", 1, 1};
+    return (struct str){
+        object, object + (is_ascii ? known->layout->ascii_data : known->layout->unicode_data),
+        length_of(object), state >> 2 & 7};
+}
+
+/* Python's own hash where it has one already, as it has for most names. */
+static uint64_t hash_of(const char *object, const char *data, size_t size)
+{
+    uint64_t words[2];
+    memcpy(words, object + PYTHON_OBJECT_HASH, sizeof *words);
+    if (words[0] != UINT64_MAX)
+        return words[0];
+    if (size < sizeof words)
+        return hash_bytes(0, data, size);
+    /* The products do not wait for each other, as the steps of hash_bytes do. */
+    uint64_t sum = size;
+    uint64_t key = 0;
+    for (size_t at = 0; at < size; at += sizeof words) {
+        memcpy(words, data + min_u64(at, size - sizeof words), sizeof words);
+        key += 0x9e3779b97f4a7c15U;
+        __uint128_t product = (__uint128_t)(words[0] ^ key) * (words[1] ^ ~key << 1);
+        sum += (uint64_t)product ^ (uint64_t)(product >> 64);
+    }
+    return sum;
+}
+
+static uint64_t hash_of_str(const char *code, int offset)
+{
+    struct str text = str_at(code, offset);
+    return text.object ? hash_of(text.object, text.data, text.length * text.width) : 0;
 }
 
 uint64_t python_fingerprint(const struct python_frame *frame)
 {
     const struct python_layout *layout = python->layout;
-    struct str file = str_at(frame->code, layout->code_file);
-    struct str name = str_at(frame->code, layout->code_name);
     const char *lines = pointer_at(frame->code, layout->code_line_table);
-    uint64_t hash = hash_word((uint64_t)int_at(frame->code, layout->code_first_line) << 32 |
-                                  (uint32_t)frame->offset,
-                              length_of(lines));
-    hash = hash_bytes(hash, file.data, file.length * file.width);
-    hash = hash_bytes(hash, name.data, name.length * name.width);
-    return hash_bytes(hash, lines + PYTHON_BYTES_DATA,
-                      min_u64(length_of(lines), LINE_TABLE_HASHED));
+    size_t length = length_of(lines);
+    uint64_t place =
+        (uint64_t)int_at(frame->code, layout->code_first_line) << 32 | (uint32_t)frame->offset;
+    uint64_t source =
+        hash_of_str(frame->code, layout->code_file) +
+        3 * hash_of_str(frame->code, layout->code_name) +
+        5 * hash_of(lines, lines + PYTHON_BYTES_DATA, min_u64(length, LINE_TABLE_HASHED));
+    return hash_word(source + length, place);
+}
+
+uint64_t python_hash(int most)
+{
+    uint64_t hash = 0;
+    struct python_frame frame;
+    for (bool more = python_first(&frame); more && most--; more = python_next(&frame))
+        hash = hash_word(hash, python_fingerprint(&frame)) | 1;
+    return hash;
 }
 
 int python_line(const struct python_frame *frame)

@@ -27,6 +27,9 @@ bool python_next(struct python_frame *frame);
  * do, since a freed one's is used again. */
 uint64_t python_fingerprint(const struct python_frame *frame);
 
+/* Of the `most` innermost frames. It is 0 only if there are none. */
+uint64_t python_hash(int most);
+
 int python_line(const struct python_frame *frame);
 void python_file(const struct python_frame *frame, char *out, size_t room);
 void python_function(const struct python_frame *frame, char *out, size_t room);

@@ -7,6 +7,7 @@ enum {
     PYTHON_ABSENT = -1,
     PYTHON_OBJECT_TYPE = 8,
     PYTHON_OBJECT_LENGTH = 16, /* of a str, and of bytes */
+    PYTHON_OBJECT_HASH = 24,   /* of the same; all ones until it is needed */
     PYTHON_STR_STATE = 32,
     PYTHON_BYTES_DATA = 32,
     PYTHON_FIRST_HIDDEN_OWNER = 3, /* frames of the interpreter's own, from 3.12 */

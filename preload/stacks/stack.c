@@ -1,49 +1,39 @@
 #include "stacks/stack.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
-#include <stdatomic.h>
 
-#include "base/table.h"
+#include "base/lock.h"
+#include "base/shield.h"
 #include "record/log.h"
-#include "stacks/module.h"
+#include "stacks/intern.h"
 #include "stacks/native.h"
-#include "stacks/python.h"
+#include "stacks/trace.h"
 
 enum {
     NATIVE_MAX = 127,
     PYTHON_MAX = 192,
-    /* Past this the memory of what was logged is dropped, and frames are logged again. */
-    REMEMBERED_MAX = 32768,
 };
 
 _Static_assert(NATIVE_MAX + PYTHON_MAX < LOG_STACK_MAX, "the reader must be able to hold a stack");
 
-struct remembered {
-    struct entry entry; /* the key is a 64-bit hash of a whole stack, a frame or a text */
-    uint32_t id;
+/* Where a capture began, and what is known so far. */
+struct origin {
+    struct trace_place place;
+    void *caller;
+    unsigned wanted;
+    uint64_t python; /* the hash of the Python frames; 0 with none */
 };
 
-struct capture {
-    void *native[NATIVE_MAX];
-    int native_start;
-    int native_end;
-    struct python_frame python[PYTHON_MAX];
-    int python_count;
+struct unwound {
+    void *returns[NATIVE_MAX];
+    int count;
+    int end; /* of those that are logged */
+    uint64_t hash;
 };
 
-enum salt {
-    SALT_STACK = 1,
-    SALT_NATIVE,
-    SALT_PYTHON,
-    SALT_TEXT,
-    SALT_OP,
-};
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct table remembered;
-static uint32_t last_frame;
-static uint32_t last_text;
+static struct lock lock;
+static atomic_int unwinding; /* threads that may hold a lock of the loader's */
+static atomic_int forks;
 
 static atomic_uint record;
 static struct extent {
@@ -72,153 +62,158 @@ void stack_attach(void)
     }
     if ((wanted & RECORD_NATIVE) && log_is_on()) {
         find_extent(&own_code, (uintptr_t)stack_attach);
-        native_attach();
+        if (!native_attach())
+            wanted &= ~(unsigned)RECORD_NATIVE;
     }
     dlerror();
     record = wanted;
 }
 
-static uint32_t recall(uint64_t key)
+/* A child that inherited the loader's lock from a thread in here would hang in its first dlopen. */
+void stack_before_fork(void)
 {
-    const struct remembered *found = table_find(&remembered, key);
-    return found ? found->id : 0;
+    forks++;
+    for (uint64_t deadline = clock_now() + SECOND; unwinding && clock_now() < deadline;)
+        shield_pause(MILLISECOND / 10);
 }
 
-static uint32_t remember(uint64_t key, uint32_t id)
+void stack_after_fork(bool is_child)
 {
-    if (table_count(&remembered) >= REMEMBERED_MAX)
-        table_clear(&remembered);
-    struct remembered *made = table_create(&remembered, key, sizeof *made);
-    if (made)
-        made->id = id;
-    return id;
+    forks--;
+    if (is_child)
+        forks = unwinding = 0;
 }
 
-static uint32_t intern_text(const char *text)
+/* The wait is bounded, since another fork handler may want a lock that our caller holds. */
+static void enter_loader(void)
 {
-    uint64_t key = hash_text(SALT_TEXT, text);
-    uint32_t id = recall(key);
-    if (id)
-        return id;
-    struct log_text body = {.id = ++last_text};
-    LOG_RECORD_TEXT(LOG_TEXT, LOG_GPU_NONE, body, text);
-    return remember(key, body.id);
-}
-
-static uint32_t intern_python(uint32_t parent, const struct python_frame *frame)
-{
-    static char text[4096];
-    uint64_t key = hash_word(hash_word(SALT_PYTHON, parent), python_fingerprint(frame));
-    pthread_mutex_lock(&lock);
-    uint32_t id = recall(key);
-    if (!id) {
-        struct log_python_frame body = {.parent = parent, .line = (uint32_t)python_line(frame)};
-        python_file(frame, text, sizeof text);
-        body.file = intern_text(text);
-        python_function(frame, text, sizeof text);
-        body.function = intern_text(text);
-        body.id = ++last_frame;
-        LOG_RECORD(LOG_PYTHON_FRAME, LOG_GPU_NONE, body);
-        id = remember(key, body.id);
+    unwinding++;
+    for (int pauses = 0; forks && pauses < 2000; pauses++) {
+        unwinding--;
+        shield_pause(MILLISECOND);
+        unwinding++;
     }
-    pthread_mutex_unlock(&lock);
-    return id;
 }
 
-static uint32_t intern_native(uint32_t parent, uintptr_t address)
-{
-    struct module module = module_of(address - 1);
-    struct log_native_frame body = {
-        .parent = parent, .module = module.id, .address = address - module.bias};
-    uint64_t key = hash_bytes(SALT_NATIVE, &body, sizeof body);
-    pthread_mutex_lock(&lock);
-    uint32_t id = recall(key);
-    if (!id) {
-        body.id = ++last_frame;
-        LOG_RECORD(LOG_NATIVE_FRAME, LOG_GPU_NONE, body);
-        id = remember(key, body.id);
-    }
-    pthread_mutex_unlock(&lock);
-    return id;
-}
-
-static uint64_t capture_python(struct capture *capture, uint64_t hash)
-{
-    struct python_frame frame;
-    for (bool more = python_first(&frame); more && capture->python_count < PYTHON_MAX;
-         more = python_next(&frame)) {
-        capture->python[capture->python_count++] = frame;
-        hash = hash_word(hash, python_fingerprint(&frame));
-    }
-    return hash;
-}
-
-/* Our own frames are left out, and so is the interpreter where Python frames stand for it. */
-static uint64_t capture_native(struct capture *capture, uint64_t hash)
+/* The interpreter is left out where Python frames stand for it. */
+static void unwind(struct unwound *unwound, struct origin *origin)
 {
     /* libunwind's cache never forgets an unloaded file, and would misread the next one there. */
-    uint64_t generation = module_generation();
-    int count = native_capture(capture->native, NATIVE_MAX, generation != 0);
-    int at = 0;
-    while (at < count && is_within(&own_code, capture->native[at]))
-        at++;
-    capture->native_start = at;
-    for (; at < count; at++) {
-        if (capture->python_count && is_within(&interpreter_code, capture->native[at]))
+    uint64_t generation = module_check_generation();
+    unwound->count = native_capture(unwound->returns, NATIVE_MAX, generation != 0);
+    unwound->hash = origin->place.salt = generation << 1 | (origin->python != 0);
+    for (; unwound->end < unwound->count; unwound->end++) {
+        const void *address = unwound->returns[unwound->end];
+        if (origin->python && is_within(&interpreter_code, address))
             break;
-        hash = hash_word(hash, (uintptr_t)capture->native[at]);
+        if (!is_within(&own_code, address))
+            unwound->hash = hash_word(unwound->hash, (uintptr_t)address);
     }
-    capture->native_end = at;
-    return hash_word(hash, generation);
+    unwound->hash |= !unwound->hash;
 }
 
-__attribute__((noinline)) static uint32_t capture_and_intern(unsigned wanted)
+static void learn(const struct unwound *unwound, const struct origin *origin)
 {
-    struct capture capture;
-    capture.native_start = capture.native_end = capture.python_count = 0;
-    uint64_t key = SALT_STACK;
-    if (wanted & RECORD_PYTHON)
-        key = capture_python(&capture, key);
-    if (wanted & RECORD_NATIVE)
-        key = capture_native(&capture, key);
-    pthread_mutex_lock(&lock);
-    uint32_t id = recall(key);
-    pthread_mutex_unlock(&lock);
-    if (id)
-        return id;
+    int start = 0;
+    while (start < unwound->end && unwound->returns[start] != origin->caller)
+        start++;
+    /* The frame that ended the stack must stand too. */
+    int end = unwound->end + (unwound->end < unwound->count);
+    if (start < unwound->end)
+        trace_learn(&origin->place, unwound->returns + start, end - start, unwound->hash);
+}
 
-    for (int i = capture.python_count; i--;)
-        id = intern_python(id, &capture.python[i]);
-    for (int i = capture.native_end; i-- > capture.native_start;)
-        if (!is_within(&own_code, capture.native[i]))
-            id = intern_native(id, (uintptr_t)capture.native[i]);
-    pthread_mutex_lock(&lock);
-    if (id && !recall(key))
-        remember(key, id);
-    pthread_mutex_unlock(&lock);
+__attribute__((noinline)) static uint32_t intern_python_frames(void)
+{
+    struct python_frame frames[PYTHON_MAX];
+    struct python_frame frame;
+    int count = 0;
+    for (bool more = python_first(&frame); more && count < PYTHON_MAX; more = python_next(&frame))
+        frames[count++] = frame;
+    uint32_t id = 0;
+    lock_take(&lock);
+    while (count--)
+        id = intern_python(id, &frames[count]);
+    lock_give(&lock);
     return id;
+}
+
+static uint32_t intern_all(const struct unwound *unwound, const struct origin *origin, uint64_t key)
+{
+    uint32_t id = origin->python ? intern_python_frames() : 0;
+    for (int i = unwound->end; i--;) {
+        if (is_within(&own_code, unwound->returns[i]))
+            continue;
+        uintptr_t address = (uintptr_t)unwound->returns[i];
+        struct module module = module_of(address - 1);
+        lock_take(&lock);
+        id = intern_native(id, &module, address);
+        lock_give(&lock);
+    }
+    lock_take(&lock);
+    if (id)
+        intern_remember(key, id);
+    lock_give(&lock);
+    return id;
+}
+
+__attribute__((noinline)) static uint32_t capture_slowly(struct origin *origin)
+{
+    struct unwound unwound;
+    unwound.hash = 0;
+    unwound.count = unwound.end = 0;
+    enter_loader();
+    if (origin->wanted & RECORD_NATIVE)
+        unwind(&unwound, origin);
+    uint64_t key = hash_word(origin->python, unwound.hash);
+    lock_take(&lock);
+    if (!trace_recall(&origin->place))
+        learn(&unwound, origin);
+    uint32_t id = intern_recall(key);
+    lock_give(&lock);
+    id = id ? id : intern_all(&unwound, origin, key);
+    unwinding--;
+    return id;
+}
+
+HOT __attribute__((noinline)) static uint32_t capture(unsigned wanted)
+{
+    struct origin origin = {.place = {__builtin_frame_address(0), native_stack_top(), 0},
+                            .caller = __builtin_return_address(0),
+                            .wanted = wanted,
+                            .python = wanted & RECORD_PYTHON ? python_hash(PYTHON_MAX) : 0};
+    uint64_t generation = module_generation();
+    if (generation == MODULE_UNCHECKED && wanted & RECORD_NATIVE)
+        return capture_slowly(&origin);
+    origin.place.salt = generation << 1 | (origin.python != 0);
+    lock_take(&lock);
+    uint64_t native = wanted & RECORD_NATIVE ? trace_recall(&origin.place) : 0;
+    uint32_t id =
+        native || !(wanted & RECORD_NATIVE) ? intern_recall(hash_word(origin.python, native)) : 0;
+    lock_give(&lock);
+    return id ? id : capture_slowly(&origin);
 }
 
 uint32_t stack_capture(void)
 {
-    unsigned wanted = record & (RECORD_NATIVE | RECORD_PYTHON);
-    return wanted && log_is_on() && native_has_headroom() ? capture_and_intern(wanted) : 0;
+    unsigned wanted = log_is_on() ? record & (RECORD_NATIVE | RECORD_PYTHON) : 0;
+    return wanted && native_has_headroom() ? capture(wanted) : 0;
 }
 
 uint32_t stack_under_op(uint32_t stack, const char *op, const char *shape)
 {
     if (!op || !*op)
         return stack;
-    uint64_t key = hash_text(hash_text(hash_word(SALT_OP, stack), op), shape ? shape : "");
-    pthread_mutex_lock(&lock);
-    uint32_t id = recall(key);
-    if (!id) {
-        struct log_op_frame body = {.parent = stack, .name = intern_text(op)};
-        body.shape = shape ? intern_text(shape) : 0;
-        body.id = ++last_frame;
-        LOG_RECORD(LOG_OP_FRAME, LOG_GPU_NONE, body);
-        id = remember(key, body.id);
-    }
-    pthread_mutex_unlock(&lock);
+    lock_take(&lock);
+    uint32_t id = intern_op(stack, op, shape);
+    lock_give(&lock);
     return id;
+}
+
+bool stack_keep(struct keep *keep, bool forgets)
+{
+    lock_take(&lock);
+    bool is_done = intern_keep(keep, forgets);
+    lock_give(&lock);
+    return is_done;
 }

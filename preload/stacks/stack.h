@@ -1,9 +1,10 @@
 /* Turns the calling thread's stack into a number, logging the frames that are new. A stack that
- * was seen before costs one unwind and one look-up. Hold no lock when calling. */
+ * was seen before costs a look at its frames and one look-up, and does not call the loader.
+ * Hold no lock when calling. */
 #ifndef VRAMCAP_STACK_H
 #define VRAMCAP_STACK_H
 
-#include <stdint.h>
+#include "record/keep.h"
 
 /* Loads what --record asks for. It may be called again, for an interpreter that came late. */
 void stack_attach(void);
@@ -13,5 +14,11 @@ uint32_t stack_capture(void);
 
 /* `stack`, with the framework's name for an operation inside it. Either text may be null. */
 uint32_t stack_under_op(uint32_t stack, const char *op, const char *shape);
+
+/* For compaction: marks the numbers that may yet be used, or forgets them. */
+bool stack_keep(struct keep *keep, bool forgets);
+
+void stack_before_fork(void);
+void stack_after_fork(bool is_child);
 
 #endif

@@ -1,7 +1,8 @@
 /* pairs WHAT LIVE DEPTH ROUNDS: times an allocation and its free, with LIVE other blocks held and
- * DEPTH frames on the stack. WHAT is large or small (GPU blocks), or malloc. It prints "ready", waits
- * for the end of its input, and prints the nanoseconds of its best round, those of the mean one, and
- * its peak resident bytes. Time is the process's CPU time, so other threads' work counts. */
+ * DEPTH frames on the stack. WHAT is large or small (GPU blocks), or malloc. It prints "ready",
+ * waits for the end of its input, and prints the nanoseconds of its best round, those of the mean
+ * one, and its peak resident bytes. Time is the process's CPU time, so other threads' work counts.
+ */
 #include <execinfo.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -18,7 +19,7 @@ static size_t bytes; /* 0 for malloc */
 
 __attribute__((noinline)) static uint64_t time_pairs(int depth)
 {
-    void *frames[DEPTH_MAX];
+    static void *frames[DEPTH_MAX];
     if (backtrace(frames, DEPTH_MAX) < depth) {
         volatile uint64_t taken = time_pairs(depth);
         return taken;

@@ -27,6 +27,8 @@ LAYOUT_CHECK = """
         SAME(PYTHON_OBJECT_TYPE, offsetof(PyObject, ob_type))
         SAME(PYTHON_OBJECT_LENGTH, offsetof(PyASCIIObject, length))
         SAME(PYTHON_OBJECT_LENGTH, offsetof(PyVarObject, ob_size))
+        SAME(PYTHON_OBJECT_HASH, offsetof(PyASCIIObject, hash))
+        SAME(PYTHON_OBJECT_HASH, offsetof(PyBytesObject, ob_shash))
         SAME(PYTHON_STR_STATE, offsetof(PyASCIIObject, state))
         SAME(PYTHON_BYTES_DATA, offsetof(PyBytesObject, ob_sval))
         SAME(layout->ascii_data, sizeof(PyASCIIObject))

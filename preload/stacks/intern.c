@@ -1,0 +1,139 @@
+#include "stacks/intern.h"
+
+#include "record/log.h"
+
+enum {
+    WAYS = 5, /* with their numbers, a cache line */
+};
+
+enum salt {
+    SALT_NATIVE = 1,
+    SALT_PYTHON,
+    SALT_TEXT,
+    SALT_OP,
+};
+
+/* Newest first. */
+struct set {
+    _Alignas(64) uint64_t keys[WAYS];
+    uint32_t ids[WAYS];
+};
+
+/* Apart, so that the many frames of new stacks cannot push whole stacks out. */
+static struct set stacks[8192];
+static struct set frames[8192];
+static struct set texts[2048];
+static uint32_t last_frame;
+static uint32_t last_text;
+
+#define SET_OF(cache, key) (&(cache)[((key) >> 32) % COUNT_OF(cache)])
+
+static uint32_t recall(const struct set *set, uint64_t key)
+{
+    for (int way = 0; way < WAYS; way++)
+        if (set->keys[way] == key)
+            return set->ids[way];
+    return 0;
+}
+
+static uint32_t remember(struct set *set, uint64_t key, uint32_t id)
+{
+    for (int way = WAYS - 1; way; way--) {
+        set->keys[way] = set->keys[way - 1];
+        set->ids[way] = set->ids[way - 1];
+    }
+    set->keys[0] = key;
+    set->ids[0] = id;
+    return id;
+}
+
+uint32_t intern_recall(uint64_t key)
+{
+    return recall(SET_OF(stacks, key), key);
+}
+
+uint32_t intern_remember(uint64_t key, uint32_t id)
+{
+    return remember(SET_OF(stacks, key), key, id);
+}
+
+/* Numbers never come round again. Once they have run out, new stacks have none. */
+static bool has_numbers(void)
+{
+    return last_frame < UINT32_MAX && last_text < UINT32_MAX - 1;
+}
+
+static uint32_t intern_text(const char *text)
+{
+    uint64_t key = hash_text(SALT_TEXT, text);
+    uint32_t id = recall(SET_OF(texts, key), key);
+    if (id)
+        return id;
+    struct log_text body = {.id = ++last_text};
+    LOG_RECORD_TEXT(LOG_TEXT, LOG_GPU_NONE, body, text);
+    return remember(SET_OF(texts, key), key, body.id);
+}
+
+uint32_t intern_python(uint32_t parent, const struct python_frame *frame)
+{
+    static char text[LOG_TEXT_MAX];
+    uint64_t key = hash_word(hash_word(SALT_PYTHON, parent), python_fingerprint(frame));
+    uint32_t id = recall(SET_OF(frames, key), key);
+    if (id || !has_numbers())
+        return id;
+    struct log_python_frame body = {.parent = parent, .line = (uint32_t)python_line(frame)};
+    python_file(frame, text, sizeof text);
+    body.file = intern_text(text);
+    python_function(frame, text, sizeof text);
+    body.function = intern_text(text);
+    body.id = ++last_frame;
+    LOG_RECORD(LOG_PYTHON_FRAME, LOG_GPU_NONE, body);
+    return remember(SET_OF(frames, key), key, body.id);
+}
+
+uint32_t intern_native(uint32_t parent, const struct module *module, uintptr_t address)
+{
+    struct log_native_frame body = {
+        .parent = parent, .module = module->id, .address = address - module->bias};
+    uint64_t key = hash_bytes(SALT_NATIVE, &body, sizeof body);
+    uint32_t id = recall(SET_OF(frames, key), key);
+    if (id || !has_numbers())
+        return id;
+    body.id = ++last_frame;
+    LOG_RECORD(LOG_NATIVE_FRAME, LOG_GPU_NONE, body);
+    return remember(SET_OF(frames, key), key, body.id);
+}
+
+uint32_t intern_op(uint32_t parent, const char *op, const char *shape)
+{
+    uint64_t key = hash_text(hash_text(hash_word(SALT_OP, parent), op), shape ? shape : "");
+    uint32_t id = intern_recall(key);
+    if (id || !has_numbers())
+        return id;
+    struct log_op_frame body = {.parent = parent, .name = intern_text(op)};
+    body.shape = shape ? intern_text(shape) : 0;
+    body.id = ++last_frame;
+    LOG_RECORD(LOG_OP_FRAME, LOG_GPU_NONE, body);
+    return intern_remember(key, body.id);
+}
+
+static void keep_sets(struct keep_numbers *numbers, struct set *sets, size_t count, bool forgets)
+{
+    for (struct set *set = sets; set < sets + count; set++) {
+        for (int way = 0; way < WAYS && set->ids[way] && !forgets; way++)
+            keep_number(numbers, set->ids[way]);
+        if (forgets && set->ids[0])
+            *set = (struct set){0};
+    }
+}
+
+bool intern_keep(struct keep *keep, bool forgets)
+{
+    if (!keep_numbers_up_to(&keep->frames, last_frame) ||
+        !keep_numbers_up_to(&keep->texts, last_text))
+        return false;
+    keep_sets(&keep->frames, stacks, COUNT_OF(stacks), forgets);
+    keep_sets(&keep->frames, frames, COUNT_OF(frames), forgets);
+    keep_sets(&keep->texts, texts, COUNT_OF(texts), forgets);
+    return true;
+}
