@@ -12,7 +12,7 @@ COMPILE = $(CC) -std=c11 $(INCLUDES) -include preload/base/compat.h $(WARNINGS) 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
 BASE = $(call objects,preload/base/*.c)
 LIBRARY_OBJECTS = $(call objects,preload/*/*.c preload/*/*.S)
-COMMAND_OBJECTS = $(BASE) $(call objects,preload/record/log*.c preload/host/*.c \
+COMMAND_OBJECTS = $(BASE) $(call objects,preload/record/*.c preload/host/*.c \
 	tools/*/*.c tools/*/*/*.c)
 
 LIBRARY = $(BUILD)/lib/libvramcap.so

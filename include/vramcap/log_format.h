@@ -3,6 +3,7 @@
 #ifndef VRAMCAP_LOG_FORMAT_H
 #define VRAMCAP_LOG_FORMAT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define LOG_MAGIC "VRAMCAP"
@@ -64,6 +65,11 @@ enum log_type {
     LOG_HOST = 17,
     LOG_HOST_TOTAL = 18,
     LOG_RESERVATION = 19,
+    LOG_COARSE = 20,
+    LOG_SPAN = 21,
+    LOG_CHARGE = 22,
+    LOG_SITE = 23,
+    LOG_TYPE_COUNT,
 };
 
 /* What a block or gauge is. */
@@ -79,6 +85,13 @@ enum log_kind {
     LOG_KIND_OVERHEAD = 8,
     LOG_KIND_TENSOR = 9, /* a block inside a framework's pool */
     LOG_KIND_COUNT,
+};
+
+enum log_layer {
+    LOG_LAYER_DRIVER = 0,
+    LOG_LAYER_TENSOR = 1,
+    LOG_LAYER_HOST = 2,
+    LOG_LAYERS,
 };
 
 enum log_scope {
@@ -119,7 +132,8 @@ struct log_gpu {
     uint32_t observed;
 };
 
-/* Followed by the text. Texts, modules and frames are each numbered from 1, in order. */
+/* Followed by the text. Texts, modules and frames are each numbered from 1, in order; compaction
+ * leaves gaps among the texts and frames. */
 struct log_text {
     uint32_t id;
     uint32_t unused;
@@ -287,5 +301,113 @@ struct log_state {
     uint32_t code;
     uint32_t value;
 };
+
+/* The first record of a compacted log. Up to `until`, it lacks blocks that were alive at no
+ * checkpoint. Those are the multiples of 2^step nanoseconds, or none if `step` is 64. */
+struct log_coarse {
+    uint64_t until;
+    uint64_t step;
+};
+
+enum log_failure {
+    LOG_FAILURE_LIMIT = 0,
+    LOG_FAILURE_CARD = 1,
+    LOG_FAILURE_POOL = 2,
+    LOG_FAILURE_OBSERVED = 3,
+    LOG_FAILURE_OVERSHOOT = 4,
+    LOG_FAILURES,
+};
+
+/* What compaction dropped on a GPU from `start` to `time`. */
+struct log_span {
+    uint64_t time;
+    uint64_t start;
+    uint64_t highs[LOG_LAYERS]; /* the most that each layer really held */
+    uint64_t allocations[LOG_LAYERS];
+    uint64_t bytes; /* of those */
+    uint64_t failures[LOG_FAILURES];
+    uint64_t worst_overshoot;
+    uint64_t freed_unseen; /* all credits since the last tensor was made, dropped or not */
+};
+
+/* Sets the charge, where dropped records would have moved it. */
+struct log_charge {
+    uint64_t time;
+    uint64_t charge;
+};
+
+/* The dropped allocations of one site. */
+struct log_site {
+    uint64_t allocations;
+    uint64_t largest;
+    uint32_t stack;
+    uint16_t kind;
+    uint16_t flags;
+};
+
+/* The least size of a record's body; 0 for an unknown type. */
+static inline uint32_t log_body_size(unsigned type)
+{
+    static const uint8_t sizes[LOG_TYPE_COUNT] = {
+        [LOG_COMMAND] = sizeof(struct log_command),
+        [LOG_GPU] = sizeof(struct log_gpu),
+        [LOG_TEXT] = sizeof(struct log_text),
+        [LOG_MODULE] = sizeof(struct log_module),
+        [LOG_NATIVE_FRAME] = sizeof(struct log_native_frame),
+        [LOG_PYTHON_FRAME] = sizeof(struct log_python_frame),
+        [LOG_ALLOC] = sizeof(struct log_alloc),
+        [LOG_FREE] = sizeof(struct log_free),
+        [LOG_GAUGE] = sizeof(struct log_gauge),
+        [LOG_REFUSAL] = sizeof(struct log_refusal),
+        [LOG_OVERSHOOT] = sizeof(struct log_refusal),
+        [LOG_PEERS] = sizeof(struct log_peers),
+        [LOG_NOTE] = sizeof(struct log_note),
+        [LOG_STATE] = sizeof(struct log_state),
+        [LOG_OP_FRAME] = sizeof(struct log_op_frame),
+        [LOG_MARK] = sizeof(struct log_mark),
+        [LOG_HOST] = sizeof(struct log_host),
+        [LOG_HOST_TOTAL] = sizeof(struct log_host_total),
+        [LOG_RESERVATION] = sizeof(struct log_reservation),
+        [LOG_COARSE] = sizeof(struct log_coarse),
+        [LOG_SPAN] = sizeof(struct log_span),
+        [LOG_CHARGE] = sizeof(struct log_charge),
+        [LOG_SITE] = sizeof(struct log_site),
+    };
+    return type < LOG_TYPE_COUNT ? sizes[type] : 0;
+}
+
+#define LOG_GPU_EVENTS                                                                             \
+    (1U << LOG_GPU | 1U << LOG_ALLOC | 1U << LOG_FREE | 1U << LOG_GAUGE | 1U << LOG_REFUSAL |      \
+     1U << LOG_OVERSHOOT | 1U << LOG_PEERS | 1U << LOG_SPAN | 1U << LOG_CHARGE)
+
+static inline bool log_is_about_gpu(unsigned type)
+{
+    return type < LOG_TYPE_COUNT && (LOG_GPU_EVENTS | 1U << LOG_SITE) >> type & 1;
+}
+
+/* Whether the body starts with a time, by which it is ordered among other logs' records. */
+static inline bool log_has_time(unsigned type)
+{
+    unsigned others = 1U << LOG_STATE | 1U << LOG_MARK | 1U << LOG_HOST | 1U << LOG_HOST_TOTAL;
+    return type < LOG_TYPE_COUNT && (LOG_GPU_EVENTS | others) >> type & 1;
+}
+
+static inline enum log_layer log_layer_of(unsigned kind)
+{
+    if (kind == LOG_KIND_PINNED)
+        return LOG_LAYER_HOST;
+    return kind == LOG_KIND_POOLED || kind == LOG_KIND_TENSOR ? LOG_LAYER_TENSOR : LOG_LAYER_DRIVER;
+}
+
+static inline enum log_failure log_failure_of(unsigned type, const struct log_refusal *body)
+{
+    if (type == LOG_OVERSHOOT)
+        return LOG_FAILURE_OVERSHOOT;
+    if (body->flags & LOG_FLAG_OBSERVED)
+        return LOG_FAILURE_OBSERVED;
+    if (body->scope == LOG_SCOPE_POOL)
+        return LOG_FAILURE_POOL;
+    return body->scope == LOG_SCOPE_CARD ? LOG_FAILURE_CARD : LOG_FAILURE_LIMIT;
+}
 
 #endif

@@ -62,9 +62,8 @@ static bool clear_if_dead(int descriptor, unsigned index)
 /* Space is allocated before `used` rises, since a full file system makes a mapped read fatal. */
 static bool extend(int descriptor, unsigned used)
 {
-    size_t end = offsetof(struct quota_map, slots) + (used + 1) * sizeof(struct quota_slot);
-    int error = posix_fallocate(descriptor, (off_t)(end - sizeof(struct quota_slot)),
-                                sizeof(struct quota_slot));
+    int error =
+        posix_fallocate(descriptor, (off_t)quota_file_size(used), sizeof(struct quota_slot));
     errno = error;
     if (!error)
         atomic_compare_exchange_strong(&file.map->used, &used, used + 1);

@@ -18,6 +18,9 @@ __attribute__((weak, visibility("default"))) void __tsan_acquire(void *address);
 __attribute__((weak, visibility("default"))) void __tsan_release(void *address);
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
+/* For exit and exec, which a signal handler may call with the lock held: it gives up in a while. */
+bool lock_take_if_safe(struct lock *lock);
+
 void lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);
 

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/shield.h"
 #include "base/util.h"
 
 enum {
@@ -47,11 +49,18 @@ static enum outcome map_file(struct quota_file *file, int folder, const char *na
         return fail_unless_absent(file, file->path);
     enum outcome outcome = OPENED;
     struct stat status;
-    uint64_t magic = 0;
+    /* Read before the size, since the file grows before `used` does. */
+    struct {
+        uint64_t magic;
+        uint64_t joins;
+        uint32_t used;
+    } start = {0};
+    _Static_assert(offsetof(struct quota_map, used) == 16, "`start` has the layout of the map");
+    bool is_read = pread(descriptor, &start, sizeof start, 0) == sizeof start;
     if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || !is_private(&status, user)) {
         outcome = fail(file, file->path, "it is not a private file of its user");
-    } else if (status.st_size != sizeof *file->map ||
-               pread(descriptor, &magic, sizeof magic, 0) < 0 || magic != QUOTA_MAGIC) {
+    } else if (!is_read || start.magic != QUOTA_MAGIC ||
+               (uint64_t)status.st_size < quota_file_size(start.used)) {
         outcome = fail(file, file->path, "it is damaged; remove it once its jobs have ended");
     } else {
         void *map =
@@ -117,7 +126,7 @@ static enum outcome create(struct quota_file *file, const char *folder)
         made && chmod(scratch, 0700) == 0 &&
         (inside = open(scratch, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) >= 0 &&
         (descriptor = openat(inside, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) >= 0 &&
-        fchmod(descriptor, 0600) == 0 && ftruncate(descriptor, sizeof *file->map) == 0 &&
+        fchmod(descriptor, 0600) == 0 && ftruncate(descriptor, (off_t)quota_file_size(0)) == 0 &&
         pwrite(descriptor, &magic, sizeof magic, 0) == sizeof magic && rename(scratch, folder) == 0;
     enum outcome outcome = ABSENT;
     if (!placed && errno != ENOTEMPTY && errno != EEXIST)
@@ -155,6 +164,8 @@ bool quota_file_open(struct quota_file *file, const char *state_dir, uid_t user,
     char *folder;
     if (asprintf(&folder, "%s/" QUOTA_FOLDER_PREFIX "%u", state_dir, user) < 0)
         return fail(file, state_dir, strerror(ENOMEM)) == OPENED;
+    struct shield shield;
+    shield_begin(&shield);
     enum outcome outcome = check_state_dir(file, state_dir, user);
     for (int attempt = 0; outcome == ABSENT; attempt++) {
         outcome = open_existing(file, folder, user);
@@ -163,6 +174,7 @@ bool quota_file_open(struct quota_file *file, const char *state_dir, uid_t user,
         outcome = attempt < OPEN_ATTEMPTS ? create(file, folder)
                                           : fail(file, folder, "it holds files that are not ours");
     }
+    shield_end(&shield);
     free(folder);
     if (outcome != OPENED)
         quota_file_close(file);
@@ -180,14 +192,7 @@ void quota_file_close(struct quota_file *file)
 
 int quota_file_descriptor(const struct quota_file *file)
 {
-    int descriptor = open(file->path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    struct stat status;
-    if (descriptor >= 0 && (fstat(descriptor, &status) != 0 || status.st_ino != file->inode)) {
-        close(descriptor);
-        errno = ENOENT;
-        return -1;
-    }
-    return descriptor;
+    return file_reopen(file->path, file->inode);
 }
 
 unsigned quota_file_used(const struct quota_file *file)

@@ -48,6 +48,12 @@ struct quota_map {
     struct quota_slot slots[QUOTA_SLOTS];
 };
 
+/* The file has only the slots that were ever used, since a job may have a limit on file size. */
+static inline uint64_t quota_file_size(uint64_t slots)
+{
+    return offsetof(struct quota_map, slots) + slots * sizeof(struct quota_slot);
+}
+
 struct quota_file {
     struct quota_map *map;
     char *path;

@@ -64,6 +64,12 @@ void *table_create(struct table *table, uint64_t key, size_t size)
     return entry;
 }
 
+void *table_obtain(struct table *table, uint64_t key, size_t size)
+{
+    void *found = table_find(table, key);
+    return found ? found : table_create(table, key, size);
+}
+
 void table_remove(struct table *table, struct entry *entry)
 {
     HASH_DELETE(hh, table->head, entry);

@@ -27,6 +27,9 @@ bool table_add(struct table *table, struct entry *entry, uint64_t key);
 /* Allocates and adds a zeroed struct of `size` bytes; null when memory runs out. */
 void *table_create(struct table *table, uint64_t key, size_t size);
 
+/* The entry for `key`, created if it is not there. */
+void *table_obtain(struct table *table, uint64_t key, size_t size);
+
 void table_remove(struct table *table, struct entry *entry);
 size_t table_count(const struct table *table);
 

@@ -5,10 +5,26 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/lock.h"
+#include "base/util.h"
+
+/* The default is the stack's resource limit, which schedulers make tiny or huge. */
+#define STACK_SIZE MIB
+
 enum {
     CALL_CLOSE_RANGE = 436, /* on every architecture, from Linux 5.9 */
     CLOSE_AFTER_UNSHARING = 2,
+    KINDS_OF_WORK = 3,
 };
+
+static struct lock lock;
+static atomic_bool is_ending;
+static atomic_int owner; /* a forked child has none of the threads */
+static struct thread {
+    void (*work)(void);
+    pthread_t id;
+    bool is_joinable;
+} threads[KINDS_OF_WORK];
 
 static void *begin(void *work)
 {
@@ -21,16 +37,63 @@ static void *begin(void *work)
     return NULL;
 }
 
-bool thread_start(void (*work)(void))
+/* The job's thread-local data comes out of the stack, and may not fit in ours. */
+static bool create(struct thread *thread)
 {
     sigset_t all;
     sigset_t old;
-    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
-    bool has_started = pthread_create(&thread, NULL, begin, (void *)work) == 0;
+    bool has_started = pthread_create(&thread->id, &attributes, begin, (void *)thread->work) == 0 ||
+                       pthread_create(&thread->id, NULL, begin, (void *)thread->work) == 0;
     pthread_sigmask(SIG_SETMASK, &old, NULL);
-    if (has_started)
-        pthread_detach(thread);
+    pthread_attr_destroy(&attributes);
     return has_started;
+}
+
+static void join(struct thread *thread)
+{
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (thread->is_joinable)
+        pthread_join(thread->id, NULL);
+    thread->is_joinable = false;
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+bool thread_start(void (*work)(void))
+{
+    /* One of ours may get here, and thread_end_all waits for it. */
+    while (!lock_try(&lock))
+        if (!thread_rest(MILLISECOND))
+            return false;
+    owner = getpid();
+    struct thread *thread = threads;
+    while (thread->work && thread->work != work)
+        thread++;
+    thread->work = work;
+    join(thread);
+    bool has_started = thread->is_joinable = !is_ending && create(thread);
+    lock_give(&lock);
+    return has_started;
+}
+
+bool thread_rest(uint64_t nanoseconds)
+{
+    syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = (long)nanoseconds}, NULL);
+    return !is_ending;
+}
+
+void thread_end_all(void)
+{
+    is_ending = true;
+    if (owner != getpid())
+        return;
+    lock_take(&lock);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        join(&threads[i]);
+    lock_give(&lock);
 }

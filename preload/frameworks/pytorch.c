@@ -44,9 +44,12 @@ void entry_pytorch_usage(void *address, int64_t change, size_t allocated, size_t
                          struct torch_device where)
 {
     static usage_function *_Atomic real;
+    static atomic_bool was_sought;
     int saved = errno;
-    if (!real)
+    if (!was_sought) {
         real = tensor_find_real(USAGE, __builtin_return_address(0), LIBRARY);
+        was_sought = true;
+    }
     struct device *device = note_pool(where, reserved);
     if (device && change > 0)
         tensor_made(&(struct tensor){device, (uintptr_t)address, (uint64_t)change, (uint64_t)change,
@@ -62,9 +65,12 @@ void entry_pytorch_failure(int64_t bytes, size_t allocated, size_t reserved,
                            struct torch_device where)
 {
     static failure_function *_Atomic real;
+    static atomic_bool was_sought;
     int saved = errno;
-    if (!real)
+    if (!was_sought) {
         real = tensor_find_real(FAILURE, __builtin_return_address(0), LIBRARY);
+        was_sought = true;
+    }
     struct tensor tensor = {
         note_pool(where, reserved), 0, (uint64_t)bytes, (uint64_t)bytes, NULL, NULL};
     if (tensor.device)

@@ -23,20 +23,21 @@ void *tensor_find_real(const char *name, const void *caller, const char *library
     return found;
 }
 
-/* Tensors come far faster than driver calls, so the last quarter of the log is kept for those. */
+/* Tensors come far faster than driver calls, so a log that cannot be compacted keeps its last
+ * quarter for those. */
 bool tensor_is_recorded(void)
 {
     if (!log_is_on() || !(settings_get()->record & RECORD_TENSORS))
         return false;
-    if (log_size() < settings_get()->log_max / 4 * 3)
+    if (!log_is_crowded())
         return true;
     log_note(LOG_NOTE_TENSORS_STOPPED,
-             "Tensors were recorded only until the log neared --log-max, and driver calls from "
-             "then on. Raise --log-max, or leave tensors out of --record.");
+             "The log neared --log-max and could not be compacted, so from then on it has driver "
+             "calls but no tensors. Raise --log-max, or leave tensors out of --record.");
     return false;
 }
 
-void tensor_made(const struct tensor *tensor)
+HOT void tensor_made(const struct tensor *tensor)
 {
     struct log_alloc body = {
         .id = tensor->address,
@@ -51,7 +52,7 @@ void tensor_made(const struct tensor *tensor)
     log_flush_soon();
 }
 
-void tensor_freed(const struct device *device, uint64_t address)
+HOT void tensor_freed(const struct device *device, uint64_t address)
 {
     struct log_free body = {.time = clock_now(), .id = address, .kind = LOG_KIND_TENSOR};
     LOG_RECORD(LOG_FREE, device->gpu.index, body);

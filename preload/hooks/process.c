@@ -105,12 +105,25 @@ static void note_exit_status(int status, void *nothing)
     measure_and_log_self();
 }
 
+static bool say_what_to_keep(struct keep *keep, bool is_tight)
+{
+    account_lock();
+    for (struct device *device = NULL; (device = device_next(device));) {
+        uint64_t *times = keep->job_times[device->gpu.index];
+        if (device->gpu.slot)
+            quota_job_times(device->gpu.slot, &times[0], &times[1]);
+    }
+    account_unlock();
+    return stack_keep(keep, is_tight);
+}
+
 static void open_log(void)
 {
     struct shield shield;
     shield_begin(&shield);
     char *arguments = malloc(ARGUMENTS_MAX);
     size_t size = arguments ? proc_read("/proc/self/cmdline", arguments, ARGUMENTS_MAX) : 0;
+    log_ask_before_compacting(say_what_to_keep);
     log_open(settings_get(), LOG_ROLE_PROCESS, quota_token(), arguments ? arguments : "", size);
     free(arguments);
     mark_write_waiting();
@@ -189,6 +202,8 @@ CUresult hook_cuInit(unsigned flags)
 __attribute__((destructor)) static void at_exit(void)
 {
     log_state(exit_status < 0 ? LOG_STATE_EXITING : LOG_STATE_EXITED, (uint32_t)exit_status);
-    if (process_is_started())
+    if (process_is_started() && lock_take_if_safe(&account_mutex)) {
         quota_leave();
+        account_unlock();
+    }
 }

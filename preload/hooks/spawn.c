@@ -38,8 +38,8 @@ __attribute__((constructor)) static void prepare(void)
     real.execve = find(RTLD_NEXT, "execve");
     real.execvpe = find(RTLD_NEXT, "execvpe");
     real.fexecve = find(RTLD_NEXT, "fexecve");
-    real.posix_spawn = find(RTLD_NEXT, "posix_spawn");
-    real.posix_spawnp = find(RTLD_NEXT, "posix_spawnp");
+    real.posix_spawn = lookup_next_spawn("posix_spawn");
+    real.posix_spawnp = lookup_next_spawn("posix_spawnp");
     real.system = find(RTLD_NEXT, "system");
     real.popen = find(RTLD_NEXT, "popen");
     heritage_prepare();

@@ -200,29 +200,25 @@ void sampler_tick(struct sampler *sampler)
         signal_all(sampler, SIGKILL);
 }
 
-static void rest(void)
-{
-    nanosleep(&(struct timespec){.tv_nsec = (long)SAMPLER_PERIOD}, NULL);
-}
-
 void sampler_finish(struct sampler *sampler)
 {
     while (sampler->kill_time && clock_now() < sampler->kill_time + SECOND) {
         sampler_tick(sampler);
         if (!table_count(&sampler->members))
             return;
-        rest();
+        thread_rest(SAMPLER_PERIOD);
     }
 }
 
-static void sample_for_ever(void)
+static void keep_sampling(void)
 {
     static struct sampler sampler;
     sampler_init(&sampler, settings_get());
-    for (;;) {
+    do
         sampler_tick(&sampler);
-        rest();
-    }
+    while (thread_rest(SAMPLER_PERIOD));
+    if (sampler.limit != SIZE_NONE)
+        message("the main thread has ended, so --host-limit is no longer enforced in this process");
 }
 
 /* The variable also reaches processes that a scheduler starts elsewhere, out of the launcher's
@@ -245,7 +241,6 @@ void sampler_start_if_unsupervised(void)
 {
     bool observes;
     bool has_limit = layers_host_limit(&settings_get()->layers, &observes) != SIZE_NONE;
-    if ((has_limit || log_is_on()) && !is_supervised() && !thread_start(sample_for_ever) &&
-        has_limit)
+    if ((has_limit || log_is_on()) && !is_supervised() && !thread_start(keep_sampling) && has_limit)
         message("cannot start a thread, so --host-limit is not enforced in this process");
 }

@@ -1,45 +1,56 @@
 #include "record/log.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "base/message.h"
 #include "base/proc.h"
 #include "base/shield.h"
-#include "base/size.h"
 #include "base/thread.h"
-#include "record/log_file.h"
+#include "record/compact.h"
 
 /* Always kept free for the note that says why the log stopped. */
 #define LAST_WORDS ((uint64_t)256)
+#define FLUSH_PERIOD (250 * MILLISECOND)
+#define NEVER UINT64_MAX
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock lock;
 static struct log_file file;
 static atomic_bool is_on;
-static atomic_uint_least64_t size_so_far;
+static atomic_bool is_buffered;
+static atomic_bool is_crowded;
 static uint64_t most;
 static pid_t owner;
 static bool is_launcher;
+static bool is_leaving; /* by exit or exec */
+
+/* The old file and the new one share --log-max, so compaction starts at half of it. While it runs,
+ * the old file may grow by a sixteenth; past that, writers wait. Guarded by the lock. */
+static struct {
+    struct compaction *running;
+    keep_function *ask;
+    uint64_t next;    /* the size at which it is due */
+    uint64_t ceiling; /* of the old file */
+    atomic_bool is_due;
+    bool is_tight;
+    int error;
+} compaction;
 
 bool log_is_on(void)
 {
     return atomic_load_explicit(&is_on, memory_order_acquire);
 }
 
-static void commit(char *room, struct log_head head)
+bool log_is_crowded(void)
 {
-    uint64_t word;
-    memcpy(&word, &head, sizeof word);
-    __atomic_store_n((uint64_t *)room, word, __ATOMIC_RELEASE);
-    file.end += head.size;
-    atomic_store_explicit(&size_so_far, file.end, memory_order_relaxed);
+    return atomic_load_explicit(&is_crowded, memory_order_relaxed);
 }
 
-static void stop(const char *why)
+COLD static void stop(const char *why)
 {
     is_on = false;
     if (!is_launcher) /* the job's own processes have said it */
@@ -50,44 +61,12 @@ static void stop(const char *why)
     } last = {.note.code = LOG_NOTE_LOG_STOPPED};
     snprintf(last.text, sizeof last.text, "The log stopped before the process did: %s.", why);
     uint32_t size = sizeof(struct log_head) + sizeof last;
-    char *room = log_file_room(&file, size, most);
+    char *room = log_file_room(&file, size, compaction.ceiling);
     if (room) {
         memcpy(room + sizeof(struct log_head), &last, sizeof last);
-        commit(room, (struct log_head){LOG_NOTE, LOG_GPU_NONE, size});
+        log_file_commit(&file, room, (struct log_head){LOG_NOTE, LOG_GPU_NONE, size});
         log_file_flush(&file);
     }
-}
-
-static void append(enum log_type type, uint16_t gpu, const void *body, size_t body_size,
-                   const void *tail, size_t tail_size)
-{
-    size_t fixed = sizeof(struct log_head) + body_size;
-    size_t kept = min_u64(tail_size, LOG_RECORD_MAX - fixed - 1);
-    uint32_t size = (uint32_t)round_up(fixed + kept + (kept < tail_size), LOG_ALIGNMENT);
-    if (file.end + size + LAST_WORDS + sizeof(struct log_head) > most) {
-        stop("it reached --log-max");
-        return;
-    }
-    char *room = log_file_room(&file, size + LAST_WORDS, most);
-    if (!room) {
-        stop(strerror(errno));
-        return;
-    }
-    memcpy(room + sizeof(struct log_head), body, body_size);
-    if (kept)
-        memcpy(room + fixed, tail, kept);
-    commit(room, (struct log_head){(uint16_t)type, gpu, size});
-}
-
-void log_write(enum log_type type, uint16_t gpu, const void *body, size_t body_size,
-               const void *tail, size_t tail_size)
-{
-    if (!log_is_on())
-        return;
-    pthread_mutex_lock(&lock);
-    if (is_on)
-        append(type, gpu, body, body_size, tail, tail_size);
-    pthread_mutex_unlock(&lock);
 }
 
 static void flush(void)
@@ -96,33 +75,187 @@ static void flush(void)
         stop(strerror(errno));
 }
 
+/* Once there is too little room for a second file, the log may use all of --log-max. */
+static void compact_at(uint64_t size)
+{
+    bool has_room = size <= most / 16 * 11;
+    compaction.next = has_room ? size : most / 4 * 3;
+    compaction.ceiling = has_room ? size + most / 16 : most;
+    compaction.is_due = false;
+}
+
+/* For a record that would take the file past `compaction.next`. False if the log has stopped. */
+COLD static bool make_way(uint64_t size, bool may_wait)
+{
+    while (may_wait && compaction.running && file.end + size > compaction.ceiling) {
+        lock_give(&lock);
+        shield_pause(MILLISECOND);
+        lock_take(&lock);
+    }
+    if (file.end + size <= compaction.next || !is_on)
+        return is_on;
+    if (compaction.ceiling == most)
+        is_crowded = true;
+    else if (!compaction.running)
+        compaction.is_due = true;
+    if (file.end + size <= most)
+        return true;
+    char why[128];
+    snprintf(why, sizeof why, "it reached --log-max, and could not be compacted (%.60s)",
+             compaction.error == EFBIG ? "what is held does not fit"
+                                       : strerror(compaction.error ? compaction.error : ENOMEM));
+    stop(why);
+    return false;
+}
+
+static void append(struct log_head head, const void *body, size_t body_size, const void *tail,
+                   size_t tail_size, bool may_wait)
+{
+    size_t fixed = sizeof head + body_size;
+    size_t kept = min_u64(tail_size, LOG_RECORD_MAX - fixed - 1);
+    head.size = (uint32_t)round_up(fixed + kept + (kept < tail_size), LOG_ALIGNMENT);
+    uint64_t needed = head.size + LAST_WORDS + sizeof head;
+    if (!log_is_on() || (file.end + needed > compaction.next && !make_way(needed, may_wait)))
+        return;
+    char *room = log_file_room(&file, head.size + LAST_WORDS, compaction.ceiling);
+    if (!room) {
+        stop(strerror(errno));
+        return;
+    }
+    memcpy(room + sizeof head, body, body_size);
+    if (kept)
+        memcpy(room + fixed, tail, kept);
+    log_file_commit(&file, room, head);
+}
+
+void log_write(enum log_type type, uint16_t gpu, const void *body, size_t body_size,
+               const void *tail, size_t tail_size)
+{
+    if (!log_is_on())
+        return;
+    lock_take(&lock);
+    append((struct log_head){(uint16_t)type, gpu, 0}, body, body_size, tail, tail_size, true);
+    lock_give(&lock);
+}
+
+/* Returns the size of the file. */
+static uint64_t lock_and_flush(void)
+{
+    lock_take(&lock);
+    flush();
+    uint64_t end = file.end;
+    lock_give(&lock);
+    return end;
+}
+
+/* Unlocks. A failure costs no message: the old file is whole, and says so itself if it fills up. */
+static void end_compaction(struct compaction *work, bool has_succeeded)
+{
+    compaction.error = has_succeeded ? 0 : errno;
+    compaction.is_tight = has_succeeded ? file.end > most / 3 : errno == EFBIG;
+    if (!has_succeeded)
+        log_file_discard(&work->out);
+    compaction.running = NULL;
+    compact_at(has_succeeded ? most / 2 : max_u64(file.end, compaction.next + most / 32));
+    lock_give(&lock);
+    compact_end(work); /* which is slow, as the old file's pages go */
+}
+
+static void compact(void)
+{
+    struct compaction *work = compaction.running;
+    bool is_well =
+        compact_write(work, most, compaction.is_tight) && compact_catch_up(work, lock_and_flush());
+    int error = errno;
+    lock_take(&lock);
+    flush();
+    errno = error;
+    end_compaction(work, is_well && is_on && compact_finish(work, &file));
+}
+
+/* What must be kept is asked for first, since a writer that waits may hold the locks for that. */
+static bool begin_compaction(struct compaction *work)
+{
+    bool is_known = !compaction.ask || compaction.ask(&work->keep, compaction.is_tight);
+    lock_take(&lock);
+    flush();
+    compaction.ceiling = max_u64(compaction.ceiling, file.end + 2 * LAST_WORDS);
+    errno = is_known ? ECANCELED : ENOMEM;
+    if (!is_known || !is_on || is_leaving ||
+        !compact_begin(work, &file, sub_u64(most, compaction.ceiling + LAST_WORDS))) {
+        end_compaction(work, false);
+        return false;
+    }
+    compaction.running = work;
+    compaction.is_due = false;
+    lock_give(&lock);
+    return true;
+}
+
+COLD static void start_compaction(void)
+{
+    static struct lock starting;
+    if (!lock_try(&starting))
+        return;
+    struct shield shield;
+    shield_begin(&shield);
+    struct compaction *work = compaction.is_due ? calloc(1, sizeof *work) : NULL;
+    if (work && begin_compaction(work) && !thread_start(compact))
+        compact();
+    shield_end(&shield);
+    lock_give(&starting);
+}
+
+void log_ask_before_compacting(keep_function *ask)
+{
+    compaction.ask = ask;
+}
+
+__attribute__((noinline)) static void flush_if_buffered(void)
+{
+    if (log_is_on() && is_buffered)
+        lock_and_flush();
+}
+
 void log_flush(void)
 {
-    if (!log_is_on() || file.is_mapped)
+    if (!log_is_on())
         return;
-    pthread_mutex_lock(&lock);
-    flush();
-    pthread_mutex_unlock(&lock);
+    if (is_buffered)
+        flush_if_buffered();
+    if (compaction.is_due)
+        start_compaction();
 }
+
+static atomic_bool has_flusher;
 
 static void flush_in_time(void)
 {
-    while (log_is_on()) {
-        nanosleep(&(struct timespec){.tv_nsec = (long)(250 * MILLISECOND)}, NULL);
-        log_flush();
+    for (bool goes_on = true; goes_on && log_is_on(); flush_if_buffered())
+        has_flusher = goes_on = thread_rest(FLUSH_PERIOD);
+}
+
+/* Without a thread, the next record that comes late enough has to do it. */
+__attribute__((noinline)) static void see_to_flushing(void)
+{
+    static atomic_flag was_tried;
+    static atomic_uint_least64_t next;
+    if (!atomic_flag_test_and_set(&was_tried))
+        has_flusher = thread_start(flush_in_time);
+    if (!has_flusher && clock_now() >= next) {
+        next = clock_now() + FLUSH_PERIOD;
+        flush_if_buffered();
     }
 }
 
 void log_flush_soon(void)
 {
-    static atomic_flag has_thread;
-    if (log_is_on() && !file.is_mapped && !atomic_flag_test_and_set(&has_thread))
-        thread_start(flush_in_time);
-}
-
-uint64_t log_size(void)
-{
-    return atomic_load_explicit(&size_so_far, memory_order_relaxed);
+    if (!log_is_on())
+        return;
+    if (is_buffered && !has_flusher)
+        see_to_flushing();
+    if (compaction.is_due)
+        start_compaction();
 }
 
 void log_note(enum log_note_code code, const char *format, ...)
@@ -137,22 +270,20 @@ void log_note(enum log_note_code code, const char *format, ...)
     va_end(arguments);
     struct log_note note = {.code = code};
     LOG_RECORD_TEXT(LOG_NOTE, LOG_GPU_NONE, note, text);
-    log_flush();
+    flush_if_buffered();
 }
 
 void log_write_if_safe(enum log_type type, const void *body, size_t size)
 {
-    if (!log_is_on() || getpid() != owner)
+    if (!log_is_on() || getpid() != owner || !lock_take_if_safe(&lock))
         return;
-    for (int attempt = 0; pthread_mutex_trylock(&lock) != 0; attempt++) {
-        if (attempt == 100)
-            return;
-        shield_pause(MILLISECOND);
-    }
-    if (is_on)
-        append(type, LOG_GPU_NONE, body, size, NULL, 0);
+    append((struct log_head){(uint16_t)type, LOG_GPU_NONE, 0}, body, size, NULL, 0, false);
     flush();
-    pthread_mutex_unlock(&lock);
+    if (type == LOG_STATE)
+        is_leaving = ((const struct log_state *)body)->code != LOG_STATE_RUNNING;
+    if (is_leaving && compaction.running) /* or its file would stay behind */
+        unlink(compaction.running->out.path);
+    lock_give(&lock);
 }
 
 void log_state(enum log_state_code code, uint32_t value)
@@ -224,9 +355,11 @@ void log_open(const struct settings *settings, enum log_role role, uint64_t toke
         most = settings->log_max;
         owner = getpid();
         is_launcher = role == LOG_ROLE_LAUNCHER;
+        is_buffered = !file.is_mapped;
+        compact_at(most / 2);
         is_on = true;
         write_command(settings->job, arguments, arguments_size);
-        log_flush();
+        flush_if_buffered();
     } else {
         message("cannot write a log in %s: %s. The job goes on with its limits, but unlogged",
                 settings->log_dir, strerror(errno));

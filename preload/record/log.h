@@ -1,17 +1,24 @@
 /* This process's log. It fails open: the first error costs one warning, and later records are
- * dropped. Any thread may call; the log's lock is the innermost of all. */
+ * dropped. It is compacted as it nears --log-max. Any thread may call; the log's lock is the
+ * innermost of all. */
 #ifndef VRAMCAP_LOG_H
 #define VRAMCAP_LOG_H
 
 #include "base/settings.h"
 #include "base/util.h"
-#include "vramcap/log_format.h"
+#include "record/keep.h"
 
 /* Starts the log of this program image, with `arguments` as its command line. Call it once. */
 void log_open(const struct settings *settings, enum log_role role, uint64_t token,
               const char *arguments, size_t arguments_size);
 
+/* Without this, every stack is kept. */
+void log_ask_before_compacting(keep_function *ask);
+
 bool log_is_on(void);
+
+/* Whether it could not be compacted, and has only its last quarter left. */
+bool log_is_crowded(void);
 
 /* Appends a record of `body` and then `tail`, which is cut to fit LOG_RECORD_MAX. */
 void log_write(enum log_type type, uint16_t gpu, const void *body, size_t body_size,
@@ -24,14 +31,13 @@ void log_write(enum log_type type, uint16_t gpu, const void *body, size_t body_s
 /* Records a sentence for the report; only the first for each code is kept. */
 void log_note(enum log_note_code code, const char *format, ...) PRINTF_LIKE(2);
 
-/* Makes the records so far safe from SIGKILL. It costs nothing on a local disk. */
+/* Makes the records so far safe from SIGKILL. It costs nothing on a local disk. It also starts a
+ * compaction that is due, so hold no lock. */
 void log_flush(void);
 
 /* The same within a quarter of a second, for records too frequent to write one by one. On a network
  * file system the first call starts a thread. */
 void log_flush_soon(void);
-
-uint64_t log_size(void);
 
 /* For exec and exit, which may be called from a signal handler or a vfork child: these write and
  * flush only if this is the log's own process and the log is free. */

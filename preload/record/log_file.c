@@ -10,11 +10,12 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/shield.h"
 #include "base/util.h"
 
 #define WINDOW_MIN (64 * KIB)
-#define WINDOW_MAX (2 * MIB)
+#define WINDOW_MAX MIB
 #define BUFFER_SIZE (256 * KIB)
 #define XFS_MAGIC 0x58465342
 
@@ -48,83 +49,125 @@ static bool make_folders(const char *folder)
     return made && (mkdir(folder, 0700) == 0 || errno == EEXIST);
 }
 
-/* An exec keeps the PID, so later images get a number. */
-static int create_unique(struct log_file *file, const char *folder, const char *name)
-{
-    size_t room = strlen(folder) + strlen(name) + 32;
-    if (!(file->path = malloc(room)))
-        return -1;
-    int descriptor = -1;
-    errno = EEXIST;
-    for (int image = 1; descriptor < 0 && errno == EEXIST && image < NAME_ATTEMPTS; image++) {
-        snprintf(file->path, room, "%s/%s.%d" LOG_SUFFIX, folder, name, image);
-        descriptor = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    }
-    return descriptor;
-}
+/* Readers pass over this name, so a file has it until it can be read. */
+#define UNFINISHED ".new"
 
-static bool write_all(int descriptor, const char *bytes, uint64_t size, uint64_t offset)
+static bool set_paths(struct log_file *file, const char *path)
 {
-    while (size) {
-        ssize_t written = pwrite(descriptor, bytes, size, (off_t)offset);
-        if (written < 0 && errno != EINTR)
-            return false;
-        if (written > 0) {
-            bytes += written;
-            size -= (uint64_t)written;
-            offset += (uint64_t)written;
-        }
-    }
+    size_t size = strlen(path) + 1;
+    if (!(file->path = malloc(2 * size + strlen(UNFINISHED))))
+        return false;
+    file->final_path = stpcpy(stpcpy(file->path, path), UNFINISHED) + 1;
+    memcpy(file->final_path, path, size);
     return true;
 }
 
-/* A network file system may report a failed write only here. */
-static bool close_after(int descriptor, bool succeeded)
+static bool write_header(struct log_file *file)
 {
-    int error = errno;
-    if (close(descriptor) != 0 && succeeded && errno != EINTR)
-        return false;
-    errno = error;
-    return succeeded;
-}
-
-bool log_file_create(struct log_file *file, const char *folder, const char *name, unsigned readers,
-                     const struct log_header *header)
-{
-    *file = (struct log_file){.start = sizeof *header, .end = sizeof *header};
-    int descriptor = make_folders(folder) ? create_unique(file, folder, name) : -1;
+    int descriptor = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (descriptor < 0)
         return false;
-    if (readers)
-        chmod(folder, 0700 | readers | readers >> 2);
     struct {
         struct log_header header;
         struct log_head end;
-    } first = {.header = *header};
+    } first = {.header = file->header};
     struct stat status = {0};
-    bool written = fchmod(descriptor, 0600 | readers) == 0 || errno == EPERM || errno == ENOTSUP;
-    written = written && fstat(descriptor, &status) == 0 &&
-              write_all(descriptor, (const char *)&first, sizeof first, 0);
+    bool written =
+        (fchmod(descriptor, 0600 | file->readers) == 0 || errno == EPERM || errno == ENOTSUP) &&
+        fstat(descriptor, &status) == 0 && file_write_all(descriptor, &first, sizeof first, 0);
     file->inode = status.st_ino;
     file->is_mapped = is_safe_to_map(descriptor);
-    if (close_after(descriptor, written))
-        return true;
+    file->is_unfinished = true;
+    file->start = file->end = sizeof file->header;
+    return file_close_after(descriptor, written);
+}
+
+static bool take_final_path(struct log_file *file)
+{
+    if (rename(file->path, file->final_path) != 0)
+        return false;
+    file->path[strlen(file->final_path)] = '\0';
+    file->is_unfinished = false;
+    return true;
+}
+
+void log_file_discard(struct log_file *file)
+{
     int error = errno;
-    unlink(file->path);
+    if (file->is_unfinished)
+        unlink(file->path);
+    if (file->is_mapped && file->window)
+        munmap(file->window, file->length);
+    else
+        free(file->window);
+    free(file->path);
+    *file = (struct log_file){0};
     errno = error;
+}
+
+/* Whoever has made the unfinished file has the name. */
+static bool create_named(struct log_file *file, const char *path)
+{
+    if (!set_paths(file, path) || !write_header(file))
+        return false;
+    if (access(path, F_OK) != 0)
+        return take_final_path(file);
+    errno = EEXIST;
     return false;
+}
+
+/* An exec keeps the PID, so later images get a number. */
+bool log_file_create(struct log_file *file, const char *folder, const char *name, unsigned readers,
+                     const struct log_header *header)
+{
+    size_t room = strlen(folder) + strlen(name) + 32;
+    char *path = make_folders(folder) ? malloc(room) : NULL;
+    if (!path)
+        return false;
+    if (readers)
+        chmod(folder, 0700 | readers | readers >> 2);
+    bool is_made = false;
+    errno = EEXIST;
+    for (int image = 1; !is_made && errno == EEXIST && image < NAME_ATTEMPTS; image++) {
+        snprintf(path, room, "%s/%s.%d" LOG_SUFFIX, folder, name, image);
+        *file = (struct log_file){.header = *header, .readers = readers};
+        if (access(path, F_OK) == 0)
+            errno = EEXIST;
+        else if (!(is_made = create_named(file, path)))
+            log_file_discard(file);
+    }
+    int error = errno;
+    free(path);
+    errno = error;
+    return is_made;
+}
+
+bool log_file_create_heir(struct log_file *heir, const struct log_file *file)
+{
+    *heir = (struct log_file){.header = file->header, .readers = file->readers};
+    return set_paths(heir, file->path) && write_header(heir);
+}
+
+bool log_file_succeed(struct log_file *heir, struct log_file *file)
+{
+    if (!take_final_path(heir))
+        return false;
+    struct log_file old = *file;
+    *file = *heir;
+    *heir = old;
+    return true;
 }
 
 static int reopen(const struct log_file *file)
 {
-    int descriptor = open(file->path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    struct stat status;
-    if (descriptor >= 0 && (fstat(descriptor, &status) != 0 || status.st_ino != file->inode)) {
-        close(descriptor);
-        errno = ESTALE;
-        return -1;
-    }
-    return descriptor;
+    return file_reopen(file->path, file->inode);
+}
+
+bool log_file_read(const struct log_file *file, char *out, uint64_t size, uint64_t offset)
+{
+    int descriptor = reopen(file);
+    return descriptor >= 0 &&
+           file_close_after(descriptor, file_read_all(descriptor, out, size, offset));
 }
 
 /* Windows grow with the file, so short logs stay small and long ones make few system calls. */
@@ -149,7 +192,7 @@ static bool map_next_window(struct log_file *file, uint64_t needed, uint64_t mos
         file->start = start;
         file->length = length;
     }
-    return close_after(descriptor, window != MAP_FAILED);
+    return file_close_after(descriptor, window != MAP_FAILED);
 }
 
 static bool write_buffer(struct log_file *file)
@@ -158,10 +201,11 @@ static bool write_buffer(struct log_file *file)
     if (descriptor < 0)
         return false;
     uint64_t size = file->end - file->start;
-    bool written = write_all(descriptor, file->window, size + sizeof(struct log_head), file->start);
+    bool written =
+        file_write_all(descriptor, file->window, size + sizeof(struct log_head), file->start);
     memset(file->window, 0, min_u64(size, BUFFER_SIZE));
     file->start = file->end;
-    return close_after(descriptor, written);
+    return file_close_after(descriptor, written);
 }
 
 bool log_file_flush(struct log_file *file)
@@ -176,7 +220,7 @@ bool log_file_flush(struct log_file *file)
     return !error;
 }
 
-static bool make_room(struct log_file *file, uint64_t needed, uint64_t most)
+COLD static bool make_room(struct log_file *file, uint64_t needed, uint64_t most)
 {
     if (!file->is_mapped && file->window)
         return log_file_flush(file);

@@ -98,7 +98,10 @@ def bench_logged(machine):
 
 
 def bench_pytorch(machine):
-    loop = [installed("pytorch") / "bin/python", Path(__file__).resolve().with_name("tiny_tensors.py")]
+    loop = [
+        installed("pytorch") / "bin/python",
+        Path(__file__).resolve().with_name("tiny_tensors.py"),
+    ]
     stand_ins = {"LD_PRELOAD": f"{SIMULATOR}/libcudart.so.12:{SIMULATOR}/libcublas.so.11"}
     stand_ins["LD_LIBRARY_PATH"] = SIMULATOR
 

@@ -179,11 +179,20 @@ def test_a_file_size_limit_stops_the_log_and_raises_no_signal(machine, disk):
     assert machine.sites()[0]["allocations"] > 1000
 
 
-@either_disk
-def test_the_log_stays_within_log_max_and_the_report_says_that_it_stopped(machine, disk):
-    machine.run("--limit 2G --log-max 1M", CHURN.format(""), env=disk)
-    assert machine.logs()[0].stat().st_size <= MIB
-    assert "The log stopped before the process did: it reached --log-max." in machine.text()
+def test_a_stack_that_comes_often_is_never_taken_for_another(machine):
+    machine.run("", [PROGRAMS / "callers"])
+    counts = {
+        tuple(
+            f["function"] for f in site["stack"] if (f["file"] or "").endswith("callers.c")
+        ): site["allocations"]
+        for site in machine.sites()
+    }
+    assert counts == {
+        ("take", "left", "main"): 1000,
+        ("take", "right", "main"): 2000,
+        ("take", "level", "padded", "main"): 3000,
+        ("take", "level", "main"): 2000,
+    }
 
 
 def records(data):

@@ -95,11 +95,19 @@ def test_on_a_network_disk_tensors_reach_the_log_of_a_running_job(pytorch):
     assert "Still running" in pytorch.text()
 
 
-def test_tensors_leave_room_in_the_log_for_driver_calls(pytorch):
+def test_tensors_are_recorded_past_log_max(pytorch):
     code = f"{BYTES}early = take(9)\nfor _ in range(20000): take(1)\ntake(4096)"
     pytorch.run("--limit 2G --log-max 1M", code, status=1)
+    assert "over-limit" in pytorch.findings()
+    assert sum(site["bytes_at_end"] for site in pytorch.sites(kind="tensor")) == 0
+    assert sum(s["bytes_at"] for s in pytorch.sites("--at", "refusal", kind="tensor")) == 9 * MIB
+
+
+def test_tensors_that_cannot_be_compacted_leave_room_for_driver_calls(pytorch):
+    many = "held = [torch.empty(1, device='cuda') for _ in range(20000)]"
+    pytorch.run("--limit 2G --log-max 1M", f"{BYTES}{many}\ntake(4096)", status=1)
     assert set(pytorch.findings()) == {"out-of-memory"}
-    assert "Tensors were recorded only until" in pytorch.text()
+    assert "it has driver calls but no tensors" in pytorch.text()
     assert {site["bytes_at_end"] for site in pytorch.sites(kind="tensor")} == {0}
 
 

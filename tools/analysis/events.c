@@ -4,37 +4,32 @@
 #include "analysis/host.h"
 
 enum {
-    MARKS_MAX = 100000
+    MARKS_MAX = 100000,
+    CARDS_MAX = 4096,
 };
 
-bool event_has_time(const struct record *record)
+static int ascending(const void *a, const void *b)
 {
-    return record->size >= sizeof(uint64_t) &&
-           (record->type == LOG_GPU || record->type == LOG_STATE || record->type == LOG_MARK ||
-            record->type == LOG_HOST || record->type == LOG_HOST_TOTAL ||
-            (record->type >= LOG_ALLOC && record->type <= LOG_PEERS));
-}
-
-static bool is_listed(const uint64_t *tokens, uint32_t count, uint64_t token)
-{
-    while (count--)
-        if (tokens[count] == token)
-            return true;
-    return false;
+    return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 /* A killed process cannot log its end, but a peer that no longer sees it gives it away. */
-static bool apply_peers(struct usage *usage, const struct record *record)
+COLD static bool apply_peers(struct usage *usage, const struct record *record)
 {
-    const struct log_peers *body = record_body(record, sizeof *body);
-    if (!body || !record_body(record, sizeof *body + body->count * sizeof(uint64_t)))
+    const struct log_peers *body = (const void *)record->body;
+    if (!record_body(record, sizeof *body + body->count * sizeof(uint64_t)))
         return false;
-    LIST_EACH(peer, usage->card->usages) {
-        struct process *other = (*peer)->process;
-        if (!other->is_gone && other->reader.state != READER_OPEN &&
-            strcmp(other->job_name, usage->process->job_name) == 0 &&
-            !is_listed((const uint64_t *)(body + 1), body->count, other->reader.header.token))
+    static uint64_t tokens[LOG_RECORD_MAX / sizeof(uint64_t)];
+    memcpy(tokens, body + 1, body->count * sizeof *tokens);
+    qsort(tokens, body->count, sizeof *tokens, ascending);
+    __typeof__(usage->card->silent) *silent = &usage->card->silent;
+    for (size_t i = silent->count; i--;) {
+        struct process *other = silent->items[i];
+        if (strcmp(other->job_name, usage->process->job_name) == 0 &&
+            !bsearch(&other->reader.header.token, tokens, body->count, sizeof *tokens, ascending)) {
             holdings_drop_process(other);
+            silent->items[i] = silent->items[--silent->count];
+        }
     }
     return true;
 }
@@ -45,6 +40,10 @@ static struct card *card_for(struct process *process, const struct log_gpu *body
     LIST_EACH(card, process->job->cards)
         if (memcmp((*card)->uuid.bytes, body->uuid, sizeof body->uuid) == 0)
             return *card;
+    if (process->job->cards.count == CARDS_MAX) {
+        job_note(process->job, "A report covers at most 4,096 GPUs.");
+        return NULL;
+    }
     struct card *card = alloc_zeroed(sizeof *card);
     *card = (struct card){.host = host, .name = must(strdup(name)), .total = body->total};
     memcpy(card->uuid.bytes, body->uuid, sizeof body->uuid);
@@ -58,9 +57,12 @@ static bool apply_gpu(struct process *process, const struct record *record)
     const char *name = record_text(record, sizeof *body);
     if (!name || record->gpu >= LOG_GPU_MAX || process->usages[record->gpu])
         return false;
+    struct card *card = card_for(process, body, name);
+    if (!card)
+        return false;
     struct usage *usage = alloc_zeroed(sizeof *usage);
     usage->process = process;
-    usage->card = card_for(process, body, name);
+    usage->card = card;
     usage->index = record->gpu;
     usage->ordinal = body->ordinal;
     usage->observed = body->observed;
@@ -72,8 +74,8 @@ static bool apply_gpu(struct process *process, const struct record *record)
 
 static bool apply_command(struct process *process, const struct record *record)
 {
-    const struct log_command *body = record_body(record, sizeof *body);
-    if (!body || process->arguments.count)
+    const struct log_command *body = (const void *)record->body;
+    if (process->arguments.count)
         return false;
     size_t offset = sizeof *body;
     const char *text;
@@ -101,12 +103,12 @@ static bool apply_state(struct process *process, const struct log_state *body)
         [LOG_STATE_JOB_SIGNALLED] = ENDING_SIGNALLED,
         [LOG_STATE_EXITED] = ENDING_EXITED,
     };
-    if (body && body->code < COUNT_OF(endings)) {
+    if (body->code < COUNT_OF(endings)) {
         process->ending = endings[body->code];
         process->status = (int)(body->value & 0xff);
         process->has_status = body->code >= LOG_STATE_JOB_EXITED;
     }
-    return body != NULL;
+    return true;
 }
 
 static bool apply_note(struct process *process, const struct record *record)
@@ -136,24 +138,35 @@ static bool apply_mark(struct process *process, const char *label)
     return label != NULL;
 }
 
-static bool apply_to_gpu(struct usage *usage, const struct record *record)
+static bool apply_coarse(struct process *process, const struct log_coarse *body)
 {
+    process->coarse_until = max_u64(body->until + process->clock_offset, process->start);
+    process->checkpoint_step = body->step < 63 ? (uint64_t)1 << body->step : 0;
+    process->stacks.has_gaps = true;
+    return true;
+}
+
+__attribute__((noinline)) static bool apply_to_gpu(struct usage *usage, const struct record *record)
+{
+    const void *body = record->body;
     switch (record->type) {
-    case LOG_ALLOC:
-        return holdings_alloc(usage, record_body(record, sizeof(struct log_alloc)));
-    case LOG_FREE:
-        return holdings_free(usage, record_body(record, sizeof(struct log_free)));
     case LOG_GAUGE:
-        return holdings_gauge(usage, record_body(record, sizeof(struct log_gauge)));
+        return holdings_gauge(usage, body);
     case LOG_PEERS:
         return apply_peers(usage, record);
+    case LOG_SPAN:
+        return holdings_span(usage, body);
+    case LOG_CHARGE:
+        return holdings_charge(usage, body);
+    case LOG_SITE:
+        return holdings_site(usage, body);
     default:
-        return holdings_refusal(usage, record->type,
-                                record_body(record, sizeof(struct log_refusal)));
+        return holdings_refusal(usage, record->type, body);
     }
 }
 
-bool event_apply(struct process *process, const struct record *record)
+__attribute__((noinline)) static bool apply_to_process(struct process *process,
+                                                       const struct record *record)
 {
     switch (record->type) {
     case LOG_COMMAND:
@@ -166,14 +179,6 @@ bool event_apply(struct process *process, const struct record *record)
     case LOG_PYTHON_FRAME:
     case LOG_OP_FRAME:
         return stack_tree_add(&process->stacks, record);
-    case LOG_ALLOC:
-    case LOG_FREE:
-    case LOG_GAUGE:
-    case LOG_REFUSAL:
-    case LOG_OVERSHOOT:
-    case LOG_PEERS:
-        return record->gpu < LOG_GPU_MAX && process->usages[record->gpu] &&
-               apply_to_gpu(process->usages[record->gpu], record);
     case LOG_NOTE:
         return apply_note(process, record);
     case LOG_HOST:
@@ -183,8 +188,23 @@ bool event_apply(struct process *process, const struct record *record)
     case LOG_MARK:
         return apply_mark(process, record_text(record, sizeof(struct log_mark)));
     case LOG_STATE:
-        return apply_state(process, record_body(record, sizeof(struct log_state)));
+        return apply_state(process, (const void *)record->body);
+    case LOG_COARSE:
+        return apply_coarse(process, (const void *)record->body);
     default:
         return true;
     }
+}
+
+bool event_apply(struct process *process, const struct record *record)
+{
+    if (!log_is_about_gpu(record->type) || record->type == LOG_GPU)
+        return apply_to_process(process, record);
+    struct usage *usage = record->gpu < LOG_GPU_MAX ? process->usages[record->gpu] : NULL;
+    if (!usage)
+        return false;
+    if (record->type == LOG_ALLOC)
+        return holdings_alloc(usage, (const void *)record->body);
+    return record->type == LOG_FREE ? holdings_free(usage, (const void *)record->body)
+                                    : apply_to_gpu(usage, record);
 }

@@ -25,9 +25,7 @@ struct live_gauge {
 
 static enum layer_id layer_of(enum log_kind kind)
 {
-    if (kind == LOG_KIND_PINNED)
-        return LAYER_HOST;
-    return kind == LOG_KIND_POOLED || kind == LOG_KIND_TENSOR ? LAYER_TENSOR : LAYER_DRIVER;
+    return (enum layer_id)log_layer_of(kind);
 }
 
 static struct site *site_for(struct usage *usage, enum log_kind kind, uint32_t stack,
@@ -104,8 +102,8 @@ static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uin
 
 bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
 {
-    if (!body || !stack_tree_has(&usage->process->stacks, body->stack) ||
-        body->size > SIZE_MAX_BELIEVED || body->charge > SIZE_MAX_BELIEVED)
+    if (!stack_tree_has(&usage->process->stacks, body->stack) || body->size > SIZE_MAX_BELIEVED ||
+        body->charge > SIZE_MAX_BELIEVED)
         return false;
     if (body->kind >= LOG_KIND_COUNT)
         return true;
@@ -122,7 +120,7 @@ bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
     usage->last_refusal.allocations_since++;
     usage->last_refusal.bytes_since = add_u64(usage->last_refusal.bytes_since, body->size);
     usage->freed_unseen = body->kind == LOG_KIND_TENSOR ? 0 : usage->freed_unseen;
-    trend_tick(&usage->clocks[site->layer], usage->process->last);
+    trend_tick(&usage->clocks[site->layer], usage->process->last, 1);
     OBSERVE(usage->process->job, block,
             &(struct block_change){site, body->id, body->size, body->requested, false});
     move_site(site, (int64_t)body->size, 1);
@@ -133,7 +131,7 @@ bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
 
 bool holdings_free(struct usage *usage, const struct log_free *body)
 {
-    if (!body || body->credit > SIZE_MAX_BELIEVED)
+    if (body->credit > SIZE_MAX_BELIEVED)
         return false;
     if (body->kind < LOG_KIND_COUNT)
         drop_block(usage, body->kind, body->id, body->credit);
@@ -168,8 +166,7 @@ static void resize_gauge(struct live_gauge *gauge, struct usage *usage,
 
 bool holdings_gauge(struct usage *usage, const struct log_gauge *body)
 {
-    if (!body || !stack_tree_has(&usage->process->stacks, body->stack) ||
-        body->size > SIZE_MAX_BELIEVED)
+    if (!stack_tree_has(&usage->process->stacks, body->stack) || body->size > SIZE_MAX_BELIEVED)
         return false;
     if (body->kind < LOG_KIND_POOL || body->kind > LOG_KIND_TENSOR)
         return true;
@@ -217,31 +214,84 @@ static struct refusal describe_refusal(struct usage *usage, const struct log_ref
     };
 }
 
+static uint64_t *count_of(struct usage *usage, enum log_failure failure)
+{
+    uint64_t *counts[LOG_FAILURES] = {[LOG_FAILURE_LIMIT] = &usage->refusals,
+                                      [LOG_FAILURE_CARD] = &usage->card_refusals,
+                                      [LOG_FAILURE_POOL] = &usage->tensor_failures,
+                                      [LOG_FAILURE_OBSERVED] = &usage->observed_refusals,
+                                      [LOG_FAILURE_OVERSHOOT] = &usage->overshoots};
+    return counts[failure];
+}
+
 bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_refusal *body)
 {
-    if (!body || !stack_tree_has(&usage->process->stacks, body->stack))
+    if (!stack_tree_has(&usage->process->stacks, body->stack))
         return false;
     if (body->scope > LOG_SCOPE_POOL || body->kind >= LOG_KIND_COUNT)
         return true;
+    ++*count_of(usage, log_failure_of(type, body));
     if (type == LOG_OVERSHOOT) {
-        usage->overshoots++;
         usage->worst_overshoot =
             max_u64(usage->worst_overshoot, sub_u64(body->charged, body->limit));
         return true;
     }
-    if (body->flags & LOG_FLAG_OBSERVED)
-        usage->observed_refusals++;
-    else if (body->scope == LOG_SCOPE_POOL)
-        usage->tensor_failures++;
-    else if (body->scope == LOG_SCOPE_CARD)
-        usage->card_refusals++;
-    else
-        usage->refusals++;
     usage->last_refusal = describe_refusal(usage, body);
     usage->refusal_marks++;
     usage->card->last_refusal = usage->last_refusal;
     usage->card->refusal_marks++;
     OBSERVE(usage->process->job, refusal, usage);
+    return true;
+}
+
+static void add_count(uint64_t *count, uint64_t more)
+{
+    *count = min_u64(add_u64(*count, more), SIZE_MAX_BELIEVED);
+}
+
+bool holdings_span(struct usage *usage, const struct log_span *body)
+{
+    struct process *process = usage->process;
+    for (enum layer_id layer = 0; layer < LAYER_COUNT; layer++)
+        if (body->highs[layer] > SIZE_MAX_BELIEVED || body->allocations[layer] > SIZE_MAX_BELIEVED)
+            return false;
+    for (enum log_failure failure = 0; failure < LOG_FAILURES; failure++)
+        add_count(count_of(usage, failure), body->failures[failure]);
+    usage->worst_overshoot = max_u64(usage->worst_overshoot, body->worst_overshoot);
+    usage->freed_unseen = body->freed_unseen;
+    usage->last_refusal.bytes_since = add_u64(usage->last_refusal.bytes_since, body->bytes);
+    uint64_t start =
+        min_u64(max_u64(body->start + process->clock_offset, process->start), process->last);
+    for (enum layer_id layer = 0; layer < LAYER_COUNT; layer++) {
+        add_count(&usage->last_refusal.allocations_since, body->allocations[layer]);
+        trend_tick(&usage->clocks[layer], process->last, body->allocations[layer]);
+        if (body->highs[layer])
+            OBSERVE(process->job, span, usage, layer, start, body->highs[layer]);
+    }
+    return true;
+}
+
+bool holdings_charge(struct usage *usage, const struct log_charge *body)
+{
+    if (body->charge > SIZE_MAX_BELIEVED)
+        return false;
+    if (body->charge != usage->layers[LAYER_DRIVER].now)
+        move_layer(usage, LAYER_DRIVER,
+                   (int64_t)body->charge - (int64_t)usage->layers[LAYER_DRIVER].now);
+    return true;
+}
+
+bool holdings_site(struct usage *usage, const struct log_site *body)
+{
+    if (!stack_tree_has(&usage->process->stacks, body->stack) || body->largest > SIZE_MAX_BELIEVED)
+        return false;
+    if (body->kind >= LOG_KIND_COUNT)
+        return true;
+    struct site *site = site_for(usage, body->kind, body->stack, body->flags);
+    add_count(&site->allocations, body->allocations);
+    site->largest = max_u64(site->largest, body->largest);
+    usage->overhead_is_estimate |=
+        body->kind == LOG_KIND_OVERHEAD && body->flags & LOG_FLAG_ESTIMATE;
     return true;
 }
 

@@ -16,8 +16,6 @@ struct task *host_task_of(const struct process *process)
 
 static bool apply_sample(struct process *writer, const struct log_host *sample)
 {
-    if (!sample)
-        return false;
     bool is_new;
     struct task *task = alloc_entry(
         &writer->job->tasks, key_of(&writer->reader.header, sample->pid, sample->start_ticks),
@@ -43,8 +41,6 @@ static bool apply_sample(struct process *writer, const struct log_host *sample)
 
 static bool apply_total(struct process *writer, const struct log_host_total *total)
 {
-    if (!total)
-        return false;
     struct host_memory *host = &writer->job->host;
     host->used_peak = max_u64(host->used_peak, total->used);
     if (total->limit != LOG_NO_LIMIT)
@@ -77,8 +73,8 @@ static bool apply_reservation(struct process *process, const struct record *reco
 bool host_apply(struct process *writer, const struct record *record)
 {
     if (record->type == LOG_HOST)
-        return apply_sample(writer, record_body(record, sizeof(struct log_host)));
+        return apply_sample(writer, (const void *)record->body);
     if (record->type == LOG_HOST_TOTAL)
-        return apply_total(writer, record_body(record, sizeof(struct log_host_total)));
+        return apply_total(writer, (const void *)record->body);
     return apply_reservation(writer, record);
 }

@@ -7,10 +7,10 @@
 #include "base/uuid.h"
 
 enum layer_id {
-    LAYER_DRIVER,
-    LAYER_TENSOR,
-    LAYER_HOST,
-    LAYER_COUNT,
+    LAYER_DRIVER = LOG_LAYER_DRIVER,
+    LAYER_TENSOR = LOG_LAYER_TENSOR,
+    LAYER_HOST = LOG_LAYER_HOST,
+    LAYER_COUNT = LOG_LAYERS,
 };
 
 /* The instants for which what each site held is kept. */
@@ -129,6 +129,7 @@ struct card {
     const char *label; /* "GPU 0", with what else tells it from the job's others */
     uint64_t total;
     LIST(struct usage *) usages;
+    LIST(struct process *) silent; /* whose logs have ended, though they may live */
     struct peak layers[LAYER_COUNT];
     uint64_t refusal_marks;
     struct refusal last_refusal;
@@ -175,7 +176,8 @@ struct process {
     bool is_gone;
     bool log_stopped;
     bool tensors_stopped;
-    uint64_t coarse_until; /* short-lived blocks are missing before this time; 0 if none are */
+    uint64_t coarse_until;    /* short-lived blocks are missing before this time; 0 if none are */
+    uint64_t checkpoint_step; /* how far apart the instants are that lack none; 0 with no such */
     const char *last_mark;
     LIST(struct evidence) reservations; /* of address space, by driver call */
     const char *start_failure;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,31 +13,59 @@ enum {
     HEADER_MAX = 4096,
 };
 
-static const char *read_at(const char *path, void *out, size_t *size, uint64_t offset)
+static rlim_t descriptors_kept;
+
+static bool may_keep_descriptor(void)
 {
-    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && descriptors_kept < limit.rlim_cur / 2;
+}
+
+/* A long log keeps its descriptor if there are enough, as compaction may replace it meanwhile. */
+static const char *open_file(struct reader *reader)
+{
+    int descriptor = open(reader->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (descriptor < 0)
         return strerror(errno);
-    const char *why = NULL;
     struct stat status;
-    ssize_t got = 0;
-    if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode))
-        why = "it is not a regular file";
-    else if ((got = pread(descriptor, out, *size, (off_t)offset)) < 0)
-        why = strerror(errno);
-    close(descriptor);
-    *size = why ? 0 : (size_t)got;
+    if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) ||
+        (reader->buffer && status.st_ino != reader->inode)) {
+        close(descriptor);
+        return "it is not a regular file";
+    }
+    reader->descriptor = descriptor;
+    if (!reader->buffer) {
+        reader->inode = status.st_ino;
+        reader->room = min_u64((uint64_t)status.st_size + sizeof(struct log_header), BUFFER_SIZE);
+        reader->buffer = must(malloc(reader->room));
+        reader->keeps_descriptor = reader->room == BUFFER_SIZE && may_keep_descriptor();
+        descriptors_kept += reader->keeps_descriptor;
+    }
+    return NULL;
+}
+
+COLD static const char *fill(struct reader *reader)
+{
+    const char *why = reader->keeps_descriptor ? NULL : open_file(reader);
+    if (why)
+        return why;
+    ssize_t got = pread(reader->descriptor, reader->buffer, reader->room, (off_t)reader->offset);
+    why = got < 0 ? strerror(errno) : NULL;
+    reader->buffer_start = reader->offset;
+    reader->buffer_size = why ? 0 : (size_t)got;
+    if (!reader->keeps_descriptor)
+        close(reader->descriptor);
     return why;
 }
 
-const char *reader_open(struct reader *reader, const char *path)
+static const char *read_header(struct reader *reader)
 {
-    *reader = (struct reader){.path = path};
     struct log_header *header = &reader->header;
-    size_t size = sizeof *header;
-    const char *why = read_at(path, header, &size, 0);
+    const char *why = fill(reader);
     if (why)
         return why;
+    size_t size = min_u64(reader->buffer_size, sizeof *header);
+    memcpy(header, reader->buffer, size);
     if (memcmp(header->magic, LOG_MAGIC, min_u64(size, sizeof header->magic)) != 0)
         return "it is not a vramcap log";
     if (size < sizeof *header)
@@ -53,24 +82,31 @@ const char *reader_open(struct reader *reader, const char *path)
     return NULL;
 }
 
-void reader_stop(struct reader *reader, enum reader_state state)
+const char *reader_open(struct reader *reader, const char *path)
+{
+    *reader = (struct reader){.path = path};
+    const char *why = read_header(reader);
+    if (why)
+        reader_stop(reader, READER_DAMAGED);
+    return why;
+}
+
+COLD void reader_stop(struct reader *reader, enum reader_state state)
 {
     reader->state = state;
     free(reader->buffer);
     reader->buffer = NULL;
+    if (reader->keeps_descriptor)
+        close(reader->descriptor);
+    descriptors_kept -= reader->keeps_descriptor;
+    reader->keeps_descriptor = false;
 }
 
 static const char *bytes_at_offset(struct reader *reader, size_t size)
 {
-    if (!reader->buffer)
-        reader->buffer = must(malloc(BUFFER_SIZE));
-    if (reader->offset + size > reader->buffer_start + reader->buffer_size) {
-        reader->buffer_start = reader->offset;
-        reader->buffer_size = BUFFER_SIZE;
-        if (read_at(reader->path, reader->buffer, &reader->buffer_size, reader->offset) ||
-            reader->buffer_size < size)
-            return NULL;
-    }
+    if (reader->offset + size > reader->buffer_start + reader->buffer_size &&
+        (fill(reader) || reader->buffer_size < size))
+        return NULL;
     return reader->buffer + (reader->offset - reader->buffer_start);
 }
 
@@ -83,7 +119,8 @@ static enum reader_state read_record(struct reader *reader, struct record *recor
     memcpy(&head, bytes, sizeof head);
     if (head.type == LOG_END_OF_LOG)
         return READER_WHOLE;
-    if (head.size < sizeof head || head.size > LOG_RECORD_MAX || head.size % LOG_ALIGNMENT)
+    if (head.size < sizeof head + log_body_size(head.type) || head.size > LOG_RECORD_MAX ||
+        head.size % LOG_ALIGNMENT)
         return READER_DAMAGED;
     if (!(bytes = bytes_at_offset(reader, head.size)))
         return READER_CUT;

@@ -1,10 +1,11 @@
-/* Streams the records of one log. It trusts nothing in the file, and keeps no descriptor open, so
- * that a job may have thousands of logs. */
+/* Streams the records of one log. It trusts nothing in the file, and needs no descriptor between
+ * reads, so that a job may have thousands of logs. */
 #ifndef VRAMCAP_READER_H
 #define VRAMCAP_READER_H
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 #include "vramcap/log_format.h"
 
@@ -24,9 +25,13 @@ struct reader {
     char *buffer;
     uint64_t buffer_start;
     size_t buffer_size;
+    size_t room;
+    ino_t inode;
+    int descriptor;
+    bool keeps_descriptor;
 };
 
-/* Valid until the next call on its reader. */
+/* Valid until the next call on its reader. The body is as long as its type needs. */
 struct record {
     enum log_type type;
     uint16_t gpu;

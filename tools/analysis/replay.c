@@ -43,7 +43,7 @@ static void apply(struct process *process)
         reader_stop(&process->reader, READER_DAMAGED);
 }
 
-static void note_end_of_log(struct process *process)
+COLD static void note_end_of_log(struct process *process)
 {
     const struct reader *reader = &process->reader;
     if (reader->state != READER_WHOLE) {
@@ -57,13 +57,16 @@ static void note_end_of_log(struct process *process)
     }
     if (process->ending != ENDING_UNRECORDED)
         holdings_drop_process(process);
+    for (int i = 0; i < LOG_GPU_MAX && !process->is_gone; i++)
+        if (process->usages[i])
+            LIST_ADD(process->usages[i]->card->silent, process);
 }
 
 /* Applies records that have no time, up to the next one that has. */
 static bool advance(struct process *process)
 {
     while (reader_next(&process->reader, &process->next)) {
-        if (event_has_time(&process->next))
+        if (log_has_time(process->next.type))
             return true;
         apply(process);
     }
@@ -85,7 +88,7 @@ static void sift_down(struct queue *queue, size_t at)
     }
 }
 
-static void play(struct job *job, struct queue *queue)
+HOT __attribute__((noinline)) static void play(struct job *job, struct queue *queue)
 {
     for (size_t i = queue->list.count; i--;)
         sift_down(queue, i);

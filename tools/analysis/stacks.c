@@ -10,27 +10,57 @@ struct named {
 
 static struct table named_stacks;
 
+static int by_id(const void *a, const void *b)
+{
+    return ORDER(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+/* The items start with their numbers, which ascend, and after the last gap are consecutive. */
+static const void *find_numbered(const void *items, size_t count, size_t size, uint32_t id)
+{
+    if (!id || !count)
+        return NULL;
+    const char *last = (const char *)items + (count - 1) * size;
+    uint32_t back = *(const uint32_t *)last - id;
+    if (back < count && *(const uint32_t *)(last - back * size) == id)
+        return last - back * size;
+    return bsearch(&id, items, count, size, by_id);
+}
+
+#define FIND(list, id) find_numbered((list).items, (list).count, sizeof *(list).items, id)
+#define LAST_ID(list) ((list).count ? (list).items[(list).count - 1].id : 0)
+
+static bool may_follow(const struct stack_tree *tree, uint32_t last, uint32_t id)
+{
+    return id > last && (id == last + 1 || tree->has_gaps);
+}
+
+/* A thread may have been about to use a stack that compaction dropped. It is then unknown. */
 bool stack_tree_has(const struct stack_tree *tree, uint32_t id)
 {
-    return id <= tree->nodes.count;
+    return id <= tree->nodes.count || tree->has_gaps;
 }
 
 uint64_t stack_tree_hash(const struct stack_tree *tree, uint32_t id)
 {
-    return id ? tree->nodes.items[id - 1].hash : 0;
+    const struct node *node = FIND(tree->nodes, id);
+    return node ? node->hash : 0;
 }
 
-static const char *text_of(const struct stack_tree *tree, uint32_t id)
+static const struct text *text_of(const struct stack_tree *tree, uint32_t id)
 {
-    return id && id <= tree->texts.count ? tree->texts.items[id - 1] : NULL;
+    static const struct text unknown = {.text = "?"};
+    const struct text *text = FIND(tree->texts, id);
+    return text || !id || !tree->has_gaps ? text : &unknown;
 }
 
-static bool add_node(struct stack_tree *tree, uint32_t id, struct node node)
+static bool add_node(struct stack_tree *tree, struct node node)
 {
-    if (id != tree->nodes.count + 1 || node.parent >= id)
+    if (!may_follow(tree, LAST_ID(tree->nodes), node.id) || node.parent >= node.id)
         return false;
-    node.depth = node.parent ? tree->nodes.items[node.parent - 1].depth + 1 : 1;
-    node.hash = hash_word(stack_tree_hash(tree, node.parent), node.hash);
+    const struct node *parent = FIND(tree->nodes, node.parent);
+    node.depth = parent ? parent->depth + 1 : 1;
+    node.hash = hash_word(parent ? parent->hash : 0, node.hash);
     if (node.depth > LOG_STACK_MAX)
         return false;
     LIST_ADD(tree->nodes, node);
@@ -39,57 +69,57 @@ static bool add_node(struct stack_tree *tree, uint32_t id, struct node node)
 
 static bool add_native(struct stack_tree *tree, const struct log_native_frame *body)
 {
-    if (!body || body->module > tree->binaries.count)
+    if (body->module > tree->binaries.count)
         return false;
-    struct node node = {.parent = body->parent, .type = LOG_NATIVE_FRAME, .address = body->address};
+    struct node node = {body->id, body->parent, .type = LOG_NATIVE_FRAME, .address = body->address};
     node.binary = body->module ? tree->binaries.items[body->module - 1] : NULL;
     node.hash = hash_word(node.binary ? symbols_binary_hash(node.binary) : 0, node.address);
-    return add_node(tree, body->id, node);
+    return add_node(tree, node);
 }
 
 static bool add_python(struct stack_tree *tree, const struct log_python_frame *body)
 {
-    if (!body)
-        return false;
-    struct node node = {.parent = body->parent,
-                        .type = LOG_PYTHON_FRAME,
-                        .file = text_of(tree, body->file),
-                        .function = text_of(tree, body->function),
-                        .line = body->line};
-    if (!node.file || !node.function)
-        return false;
-    node.hash = hash_text(hash_text(node.line, node.file), node.function);
-    return add_node(tree, body->id, node);
+    const struct text *file = text_of(tree, body->file);
+    const struct text *function = text_of(tree, body->function);
+    return file && function &&
+           add_node(
+               tree,
+               (struct node){body->id, body->parent, .type = LOG_PYTHON_FRAME, .file = file->text,
+                             .function = function->text, .line = body->line,
+                             .hash = hash_word(hash_word(file->hash, body->line), function->hash)});
 }
 
 static bool add_op(struct stack_tree *tree, const struct log_op_frame *body)
 {
-    if (!body || !text_of(tree, body->name))
+    const struct text *name = text_of(tree, body->name);
+    const struct text *shape = text_of(tree, body->shape);
+    return name &&
+           add_node(tree, (struct node){body->id, body->parent, .type = LOG_OP_FRAME,
+                                        .function = name->text, .file = shape ? shape->text : NULL,
+                                        .hash = hash_word(name->hash, shape ? shape->hash : 0)});
+}
+
+static bool add_text(struct stack_tree *tree, const struct record *record)
+{
+    const struct log_text *body = (const void *)record->body;
+    const char *text = record_text(record, sizeof *body);
+    if (!text || !may_follow(tree, LAST_ID(tree->texts), body->id))
         return false;
-    struct node node = {.parent = body->parent,
-                        .type = LOG_OP_FRAME,
-                        .function = text_of(tree, body->name),
-                        .file = text_of(tree, body->shape)};
-    node.hash = hash_text(hash_text(LOG_OP_FRAME, node.file ? node.file : ""), node.function);
-    return add_node(tree, body->id, node);
+    text = must(strndup(text, LOG_TEXT_MAX));
+    LIST_ADD(tree->texts, (struct text){body->id, hash_text(0, text), text});
+    return true;
 }
 
 bool stack_tree_add(struct stack_tree *tree, const struct record *record)
 {
     if (record->type == LOG_NATIVE_FRAME)
-        return add_native(tree, record_body(record, sizeof(struct log_native_frame)));
+        return add_native(tree, (const void *)record->body);
     if (record->type == LOG_PYTHON_FRAME)
-        return add_python(tree, record_body(record, sizeof(struct log_python_frame)));
+        return add_python(tree, (const void *)record->body);
     if (record->type == LOG_OP_FRAME)
-        return add_op(tree, record_body(record, sizeof(struct log_op_frame)));
-    if (record->type == LOG_TEXT) {
-        const struct log_text *body = (const void *)record->body;
-        const char *text = record_text(record, sizeof *body);
-        if (!text || body->id != tree->texts.count + 1)
-            return false;
-        LIST_ADD(tree->texts, must(strdup(text)));
-        return true;
-    }
+        return add_op(tree, (const void *)record->body);
+    if (record->type == LOG_TEXT)
+        return add_text(tree, record);
     const struct log_module *body = (const void *)record->body;
     const char *path = record_text(record, sizeof *body);
     if (!path || body->id != tree->binaries.count + 1)
@@ -114,8 +144,7 @@ const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t i
     struct stack *stack = &named->stack;
     if (!is_new)
         return stack;
-    for (const struct node *node; id; id = node->parent) {
-        node = &tree->nodes.items[id - 1];
+    for (const struct node *node; (node = FIND(tree->nodes, id)); id = node->parent) {
         if (node->type == LOG_OP_FRAME)
             *stack = (struct stack){stack->frames, NULL, node->function, node->file};
         else if (node->binary)

@@ -5,7 +5,14 @@
 #include "analysis/reader.h"
 #include "analysis/symbols.h"
 
+struct text {
+    uint32_t id;
+    uint64_t hash;
+    const char *text;
+};
+
 struct node {
+    uint32_t id;
     uint32_t parent;
     uint32_t depth;
     uint64_t hash; /* of the stack from here outward; equal stacks may be logged more than once */
@@ -18,9 +25,10 @@ struct node {
 };
 
 struct stack_tree {
-    LIST(char *) texts;
+    LIST(struct text) texts;
     LIST(struct binary *) binaries;
     LIST(struct node) nodes;
+    bool has_gaps; /* in the numbers, as a compacted log has */
 };
 
 struct stack {

@@ -1,13 +1,15 @@
 #include "analysis/summary.h"
 
 #include "analysis/host.h"
+#include "analysis/phrase.h"
 #include "base/proc.h"
 
 static bool is_running(const struct process *process)
 {
     const struct log_header *header = &process->reader.header;
-    char boot_id[sizeof header->boot_id];
-    proc_boot_id(boot_id);
+    static char boot_id[sizeof header->boot_id];
+    if (!*boot_id)
+        proc_boot_id(boot_id);
     return strcmp(boot_id, header->boot_id) == 0 && header->pid_namespace == proc_pid_namespace() &&
            header->start_ticks && header->start_ticks == proc_start_ticks(header->pid);
 }
@@ -119,6 +121,35 @@ static void decide_ending(struct job *job)
         job->end = max_u64(job->end, clock_now() + worst->clock_offset);
 }
 
+static void note_compaction(struct job *job)
+{
+    uint64_t until = 0;
+    uint64_t step = 1;
+    bool shares_gpu = false;
+    LIST_EACH(each, job->cards) {
+        LIST_EACH(usage, (*each)->usages) {
+            const struct process *process = (*usage)->process;
+            if (!process->coarse_until)
+                continue;
+            until = max_u64(until, process->coarse_until);
+            step = step && process->checkpoint_step ? max_u64(step, process->checkpoint_step) : 0;
+            shares_gpu |= (*each)->usages.count > 1 && (*usage)->layers[LAYER_TENSOR].bytes;
+        }
+    }
+    if (!until)
+        return;
+    char *note = alloc_text(
+        "To stay within --log-max, the log dropped short-lived blocks%s%s%s from the first %s. "
+        "Peaks, "
+        "the first and last refusal and the end are exact; other moments of that time show a lower "
+        "bound.%s",
+        step ? ", of under " : "", step ? phrase_duration(step) : "", step ? "," : "",
+        phrase_duration(sub_u64(until, job->start)),
+        shares_gpu ? " So does the tensor peak of processes that share a GPU." : "");
+    job_note(job, note);
+    free(note);
+}
+
 void summary_complete(struct job *job)
 {
     LIST_SORT(job->processes, by_start);
@@ -137,6 +168,7 @@ void summary_complete(struct job *job)
         card->label = label_of(job, card);
     }
     decide_ending(job);
+    note_compaction(job);
     char *unusable = symbols_unusable();
     if (unusable) {
         char *note =

@@ -7,16 +7,21 @@ static unsigned window_of(const struct trend_clock *clock)
     return (unsigned)(sub_u64(clock->ticks, 1) >> clock->shift);
 }
 
-void trend_tick(struct trend_clock *clock, uint64_t time)
+void trend_tick(struct trend_clock *clock, uint64_t time, uint64_t count)
 {
-    if (clock->ticks >> clock->shift == TREND_WINDOWS) {
-        for (size_t i = 0; i < TREND_WINDOWS / 2; i++)
-            clock->starts[i] = clock->starts[2 * i];
-        clock->shift++;
+    for (count = min_u64(count, sub_u64(INT64_MAX, clock->ticks)); count;) {
+        if (clock->ticks >> clock->shift == TREND_WINDOWS) {
+            for (size_t i = 0; i < TREND_WINDOWS / 2; i++)
+                clock->starts[i] = clock->starts[2 * i];
+            clock->shift++;
+        }
+        uint64_t window = (uint64_t)1 << clock->shift;
+        if (clock->ticks % window == 0)
+            clock->starts[clock->ticks >> clock->shift] = time;
+        uint64_t step = min_u64(count, window - clock->ticks % window);
+        clock->ticks += step;
+        count -= step;
     }
-    if (clock->ticks % ((uint64_t)1 << clock->shift) == 0)
-        clock->starts[clock->ticks >> clock->shift] = time;
-    clock->ticks++;
 }
 
 static void fill(struct trend *trend, unsigned last, uint64_t held)

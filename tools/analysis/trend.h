@@ -24,7 +24,7 @@ struct trend {
     uint8_t window; /* the last that has a floor */
 };
 
-void trend_tick(struct trend_clock *clock, uint64_t time);
+void trend_tick(struct trend_clock *clock, uint64_t time, uint64_t count);
 
 /* The site has held `before` since its last change, and now holds `after`. */
 void trend_note(struct trend *trend, const struct trend_clock *clock, uint64_t before,

@@ -1,0 +1,19 @@
+/* Files that are opened anew for each use, since the job could close or reuse a descriptor that was
+ * kept. Failures return -1 or false, with errno set. */
+#ifndef VRAMCAP_FILE_H
+#define VRAMCAP_FILE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Fails with ENOENT if `path` has come to name another file. */
+int file_reopen(const char *path, ino_t inode);
+
+/* A network file system may report a failed write only here. Otherwise errno is kept. */
+bool file_close_after(int descriptor, bool succeeded);
+
+bool file_write_all(int descriptor, const void *bytes, uint64_t size, uint64_t offset);
+bool file_read_all(int descriptor, void *bytes, uint64_t size, uint64_t offset);
+
+#endif

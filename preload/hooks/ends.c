@@ -1,0 +1,34 @@
+/* Hooks for what the job ends that we have a part in: loaded files, and its main thread. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+#include "base/util.h"
+#include "hooks/lookup.h"
+#include "stacks/module.h"
+
+/* So that recording a stack need not ask the loader whether a file has gone. */
+EXPORTED int dlclose(void *handle)
+{
+    static int (*_Atomic real)(void *);
+    if (!real)
+        real = lookup_real_dlsym()(RTLD_NEXT, "dlclose");
+    module_note_close(false);
+    int result = real(handle);
+    module_note_close(true);
+    return result;
+}
+
+EXPORTED void pthread_exit(void *result)
+{
+    static void (*_Atomic real)(void *);
+    if (!real)
+        real = lookup_real_dlsym()(RTLD_NEXT, "pthread_exit");
+    if (syscall(SYS_gettid) == getpid())
+        thread_end_all();
+    real(result);
+    abort();
+}
