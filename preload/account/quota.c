@@ -259,7 +259,8 @@ uint64_t quota_note_peak(struct quota_slot *slot, uint64_t time)
         atomic_store_explicit(&slot->job_peak_time, time, memory_order_relaxed);
         atomic_store_explicit(&slot->job_peak, company.held, memory_order_release);
     }
-    return company.hash;
+    /* The joins, for a peer that came and was killed since the last call. */
+    return company.hash + file.map->joins;
 }
 
 unsigned quota_peers(const struct quota_slot *slot, uint64_t tokens[QUOTA_PEERS_MAX])

@@ -35,7 +35,7 @@ enum {
 };
 
 /* Raises the slot's figure for the job's simultaneous peak, if it has one at `time`. Returns a hash
- * of the job's other processes on this GPU, which is 0 for none. */
+ * that changes when the job's other processes on this GPU may have. */
 uint64_t quota_note_peak(struct quota_slot *slot, uint64_t time);
 
 /* Their tokens. Returns their number, which may be more than there is room for. */

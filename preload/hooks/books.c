@@ -38,7 +38,7 @@ static void note_growth(struct device *device, uint64_t time)
 {
     if (!device->gpu.slot)
         return;
-    uint64_t company = quota_note_peak(device->gpu.slot, time) + 1;
+    uint64_t company = quota_note_peak(device->gpu.slot, time);
     if (company != device->company)
         log_peers(device, time);
     device->company = company;

@@ -255,9 +255,12 @@ struct release release_begin(enum ledger_space space, uint64_t id)
     return release;
 }
 
+/* Growth that was judged while these bytes were on their way out may be an overshoot after all. */
 COLD static void restore(struct block *block)
 {
-    books_enter(block, block->entry.key, LOG_FLAG_RESTORED);
+    struct block was = *block;
+    books_check_overshoot(device_at(was.gpu), was.kind,
+                          books_enter(block, was.entry.key, LOG_FLAG_RESTORED), was.stack);
 }
 
 CUresult release_end(struct release release, CUresult result)

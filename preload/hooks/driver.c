@@ -2,18 +2,21 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdatomic.h>
 
 #include "hooks/lookup.h"
 
 struct driver driver;
 void *_Atomic driver_handles[2];
 
+/* Of two threads that race, the later writes nothing, as the first may be calling already. */
 static void bind(enum library library, void *handle)
 {
     dlsym_function *find = lookup_real_dlsym();
 #define BIND(from, name)                                                                           \
     if (library == (from))                                                                         \
-        driver.name = find(handle, #name);
+        atomic_compare_exchange_strong(&driver.name, &(__typeof__(&*driver.name)){NULL},           \
+                                       find(handle, #name));
 #define RULE(text)
 #define HOOK(name, ...) BIND(LIBRARY_CUDA, name)
 #define NVML_HOOK(name, ...) BIND(LIBRARY_NVML, name)

@@ -7,8 +7,9 @@ import signal
 import pytest
 
 from harness import CONTEXT, KIB, MIB, PROGRAMS, ROOT, lines_of, wait_until
-from test_log import either_disk
 
+NETWORK = {"LD_PRELOAD": PROGRAMS / "libnetwork.so"}
+either_disk = pytest.mark.parametrize("disk", [None, NETWORK], ids=["local", "network"])
 pytestmark = pytest.mark.simulated
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 NOTE = "To stay within --log-max"

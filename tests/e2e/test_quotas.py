@@ -299,3 +299,15 @@ def test_top_shows_each_job_in_every_format(machine):
     assert row.endswith(" 2 700 MiB 1.3 GiB 1 2.0 GiB per job")
     metrics = machine.vramcap("top", "--prometheus").stdout
     assert f'gpu="{job["gpu"]}"}} {700 * MIB}\n' in metrics
+
+
+@pytest.mark.simulated
+def test_a_peer_that_came_and_was_killed_between_two_calls_is_no_part_of_the_peak(machine):
+    code = """
+        import subprocess
+        start()
+        subprocess.run([sys.executable, "-c", "from cuda import *; start(); alloc(900 * MIB); die()"])
+        assert alloc(700 * MIB)
+    """
+    machine.run("--job-limit 2G", code)
+    assert machine.report()["gpus"][0]["charged_peak"] == 2 * CONTEXT + 900 * MIB

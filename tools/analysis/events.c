@@ -4,8 +4,7 @@
 #include "analysis/host.h"
 
 enum {
-    MARKS_MAX = 100000,
-    CARDS_MAX = 4096,
+    MARKS_MAX = 100000
 };
 
 static int ascending(const void *a, const void *b)
@@ -36,18 +35,17 @@ COLD static bool apply_peers(struct usage *usage, const struct record *record)
 
 static struct card *card_for(struct process *process, const struct log_gpu *body, const char *name)
 {
-    const char *host = process->reader.header.host;
-    LIST_EACH(card, process->job->cards)
-        if (memcmp((*card)->uuid.bytes, body->uuid, sizeof body->uuid) == 0)
-            return *card;
-    if (process->job->cards.count == CARDS_MAX) {
-        job_note(process->job, "A report covers at most 4,096 GPUs.");
-        return NULL;
+    struct job *job = process->job;
+    bool is_new;
+    struct card *card = alloc_entry(
+        &job->cards_by_uuid, hash_bytes(0, body->uuid, sizeof body->uuid), sizeof *card, &is_new);
+    if (is_new) {
+        card->host = process->reader.header.host;
+        card->name = must(strdup(name));
+        card->total = body->total;
+        memcpy(card->uuid.bytes, body->uuid, sizeof body->uuid);
+        LIST_ADD(job->cards, card);
     }
-    struct card *card = alloc_zeroed(sizeof *card);
-    *card = (struct card){.host = host, .name = must(strdup(name)), .total = body->total};
-    memcpy(card->uuid.bytes, body->uuid, sizeof body->uuid);
-    LIST_ADD(process->job->cards, card);
     return card;
 }
 
@@ -57,12 +55,9 @@ static bool apply_gpu(struct process *process, const struct record *record)
     const char *name = record_text(record, sizeof *body);
     if (!name || record->gpu >= LOG_GPU_MAX || process->usages[record->gpu])
         return false;
-    struct card *card = card_for(process, body, name);
-    if (!card)
-        return false;
     struct usage *usage = alloc_zeroed(sizeof *usage);
     usage->process = process;
-    usage->card = card;
+    usage->card = card_for(process, body, name);
     usage->index = record->gpu;
     usage->ordinal = body->ordinal;
     usage->observed = body->observed;

@@ -123,6 +123,7 @@ struct usage {
 
 /* The whole job on one GPU. */
 struct card {
+    struct entry entry;
     const char *host;
     struct uuid uuid;
     const char *name;
@@ -253,6 +254,7 @@ struct job {
     LIST(struct process *) launchers;
     const struct process *lead; /* whose command line is the job's */
     LIST(struct card *) cards;
+    struct table cards_by_uuid;
     LIST(const char *) notes;
     LIST(struct mark) marks;
     LIST(struct finding *) findings;

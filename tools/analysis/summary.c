@@ -67,18 +67,22 @@ static void add_usage(struct card *card, struct usage *usage)
     card->process_peak = max_u64(card->process_peak, usage->layers[LAYER_DRIVER].bytes);
 }
 
-/* Ranks that each see one GPU all call it 0. */
-static const char *label_of(const struct job *job, const struct card *card)
+static bool is_same_name(const struct card *a, const struct card *b)
 {
+    return strcmp(a->host, b->host) == 0 &&
+           a->usages.items[0]->ordinal == b->usages.items[0]->ordinal;
+}
+
+/* Ranks that each see one GPU all call it 0. The cards are sorted by host and ordinal. */
+static const char *label_of(const struct job *job, struct card *const *place)
+{
+    const struct card *card = *place;
+    struct card *const *first = job->cards.items;
+    struct card *const *last = first + job->cards.count - 1;
     uint32_t ordinal = card->usages.items[0]->ordinal;
-    bool has_other_hosts = false;
-    bool is_ambiguous = false;
-    LIST_EACH(other, job->cards) {
-        bool is_same_host = strcmp((*other)->host, card->host) == 0;
-        has_other_hosts |= !is_same_host;
-        is_ambiguous |=
-            is_same_host && *other != card && (*other)->usages.items[0]->ordinal == ordinal;
-    }
+    bool has_other_hosts = strcmp((*first)->host, (*last)->host) != 0;
+    bool is_ambiguous = (place > first && is_same_name(place[-1], card)) ||
+                        (place < last && is_same_name(place[1], card));
     const char *of = has_other_hosts ? " of " : "";
     const char *host = has_other_hosts ? card->host : "";
     if (is_ambiguous)
@@ -165,7 +169,7 @@ void summary_complete(struct job *job)
         LIST_EACH(usage, card->usages)
             add_usage(card, *usage);
         resolve_refusal(&card->last_refusal);
-        card->label = label_of(job, card);
+        card->label = label_of(job, each);
     }
     decide_ending(job);
     note_compaction(job);
