@@ -80,6 +80,13 @@ gpu-kit:
 	@$(MAKE) -s $(JOBS) test-programs
 	BUILD=$(BUILD) $(PYTHON) tests/make_gpu_kit.py
 
+.PHONY: soak-long-job
+soak: soak-long-job
+soak-long-job:
+	@$(NEED) build test
+	@$(MAKE) -s $(JOBS) test-programs
+	EVENTS=1000000000 SEEDS=40 $(PYTEST) tests/e2e/test_compaction.py
+
 lint format:
 	@$(NEED) build test lint
 	tests/lint $@ $(INCLUDES)

@@ -182,3 +182,13 @@ def test_a_report_is_whole_while_the_log_is_being_replaced(machine):
         assert process["log_state"] == "whole"
         assert process["devices"][0]["tensor_peak"] == 400 * MIB
     assert job.poll() is None
+
+
+def test_the_compacted_sample_of_format_1_still_opens_whole(machine):
+    report = machine.report(ROOT / "tests/samples/format-1-compacted")
+    (process,) = report["processes"]
+    assert process["log_state"] == "whole"
+    figures = [(gpu["charged_peak"], gpu["tensor_peak"], gpu["refusals"]) for gpu in report["gpus"]]
+    assert figures == [(460 * MIB, 335572192, 131), (460 * MIB, 338506999, 65)]
+    assert sum(site["bytes_at_end"] for site in process["sites"]) == 1172392867
+    assert sum(site["allocations"] for site in process["sites"]) == 4521

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness import (
+    CONTEXT,
     GIB,
     LIBRARY,
     MIB,

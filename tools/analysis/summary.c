@@ -128,7 +128,7 @@ static void decide_ending(struct job *job)
 static void note_compaction(struct job *job)
 {
     uint64_t until = 0;
-    uint64_t step = 1;
+    uint64_t step = 10 * MILLISECOND; /* the least that is shown */
     bool shares_gpu = false;
     LIST_EACH(each, job->cards) {
         LIST_EACH(usage, (*each)->usages) {
