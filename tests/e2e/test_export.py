@@ -1,6 +1,7 @@
 """`vramcap export`, against the report's own figures. tests/full/test_consumers.py gives the files
 to the tools that they are for."""
 
+import json
 import os
 import pickletools
 import pty
@@ -253,3 +254,30 @@ def test_a_running_job_is_exported_and_what_its_logs_lack_is_said(machine, form)
     (machine.logs()[0].parent / "empty.vramcap").touch()
     path, said = export(machine, form)
     assert path.stat().st_size > 100 and "empty.vramcap: it is cut off" in said
+
+
+def test_a_compacted_log_gives_the_same_holdings_and_says_that_it_is_coarse(machine):
+    code = """
+        kept = [pooled(3)]
+        for step in range(20000):
+            free(zeros(500 if step == 1000 else 2))
+            if step % 3000 == 0: kept.append(linear(4)); ones(2048)
+    """
+    run_job(machine, "whole", code, "--limit 1G")
+    run_job(machine, "coarse", code, "--limit 1G --log-max 1M")
+    notes = machine.report("coarse")["notes"]
+    assert notes and not machine.report("whole")["notes"]
+    for form in FORMATS:
+        assert notes[0] in export(machine, form, "coarse")[1]
+    peak = machine.report("whole")["gpus"][0]["charged_peak"]
+    assert highest(counters(trace(machine, "coarse"))["GPU 0 charged"]) == peak
+    for moment in "peak", "refusal", "end":
+        flags = ["--layer", "driver", "--at", moment]
+        stacks = sorted(folded(machine, *flags, "whole"))
+        assert sorted(folded(machine, *flags, "coarse")) == stacks
+        taken = snapshot(machine, *flags, "coarse")
+        assert sum(block["size"] for block in active_blocks(taken)) == sum(n for _, n in stacks)
+        assert assert_rewinds(taken) == (peak, 0)
+        said = machine.vramcap("diff", "--json", "--at", moment, "whole", "coarse").stdout
+        lines = json.loads(said)["gpus"][0]["lines"]
+        assert {(line["match"], line["change"]) for line in lines} == {("same", 0)}
