@@ -10,6 +10,8 @@ import textwrap
 import time
 from pathlib import Path
 
+import sanitizers
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
 VRAMCAP = BUILD / "bin/vramcap"
@@ -17,6 +19,8 @@ LIBRARY = BUILD / "lib/libvramcap.so"
 SIMULATOR = BUILD / "simulator"
 PROGRAMS = BUILD / "tests"
 REAL_GPU = bool(os.environ.get("REAL_GPU"))
+SEED = int(os.environ.get("SEED", 1))
+SOAK = bool(os.environ.get("SOAK"))
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 CONTEXT = 300 * MIB  # the simulator's
@@ -88,6 +92,10 @@ class Machine:
     def start(self, *command, env=None, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         merged = {k: v for k, v in {**self.env, **(env or {})}.items() if v is not None}
+        if sanitizers.RUNTIME:  # it must be loaded first
+            merged["LD_PRELOAD"] = f"{sanitizers.RUNTIME}:{merged.get('LD_PRELOAD', '')}".rstrip(
+                ":"
+            )
         child = subprocess.Popen(
             [part if isinstance(part, bytes) else str(part) for part in command],
             **{

@@ -45,6 +45,9 @@ BELIEF(a_child_forked_after_the_start_cannot_use_the_driver)
 
 BELIEF(the_start_fails_as_out_of_memory_under_a_small_address_space_limit)
 {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    check_skip("room for a sanitizer under this limit");
+#endif
     __typeof__(cuInit) *start = CU(cuInit);
     setrlimit(RLIMIT_AS, &(struct rlimit){2 * GIB, 2 * GIB});
     EXPECT(start(0), CUDA_ERROR_OUT_OF_MEMORY);

@@ -246,3 +246,11 @@ def test_a_damaged_log_never_crashes_the_report(machine, log):
         result = machine.vramcap("report", "--json" if turn % 2 else "--stacks", log, status=None)
         assert result.returncode in (0, 1), turn
         assert "\x1b" not in result.stdout + result.stderr
+
+
+def test_code_with_no_unwind_data_shortens_the_stack_and_spoils_no_frame_before_it(machine):
+    machine.run("", [PROGRAMS / "awkward", "calls_from_generated_code"])
+    sites = machine.sites()
+    assert sum(site["allocations"] for site in sites) == 10
+    for site in sites:
+        assert (site["stack"][0]["function"], site["stack"][1]["module"]) == ("pair", None)

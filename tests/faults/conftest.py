@@ -1,21 +1,7 @@
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 import pytest
-
-TALLY = Counter()
-
-
-@pytest.fixture
-def tally():
-    """What was done and what was lost, which is printed at the end."""
-    return TALLY
-
-
-def pytest_terminal_summary(terminalreporter):
-    for name, count in sorted(TALLY.items()):
-        terminalreporter.write_line(f"{count:>14,}  {name}")
 
 
 @pytest.fixture

@@ -1,21 +1,52 @@
 # Seeded faults, and the suites under sanitizers. docs/reliability.md says what they cover.
-FAULT_PROGRAMS = $(addprefix $(P)/,counter survivor racer libsaboteur.so)
+FAULT_PROGRAMS = $(addprefix $(P)/,counter survivor racer misuser libsaboteur.so)
 
 $(FAULT_PROGRAMS): $(FROM)/job.h | $(SIM)/libcuda.so.1 $(BUILD)/tests/conformance
-$(P)/counter $(P)/racer: $(P)/%: tests/faults/programs/%.c
+$(P)/counter $(P)/racer $(P)/misuser: $(P)/%: tests/faults/programs/%.c
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< $(LINK_CUDA) -Wl,-z,now
 $(P)/survivor: tests/faults/programs/survivor.c $(FROM)/stress_calls.c $(FROM)/stress.h
 	$(CC) $(PROGRAM_FLAGS) -o $@ $(filter %.c,$^) $(LINK_CUDA)
 $(P)/libsaboteur.so: tests/faults/programs/saboteur.c
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -o $@ $< -ldl
 
-.PHONY: test-faults soak
+.PHONY: test-faults test-sanitizers test-address test-thread sanitized-suites soak
 test-programs: $(FAULT_PROGRAMS)
 
 test-faults:
 	@$(NEED) build test util-linux valgrind libdebuginfod1
 	@$(MAKE) -s $(JOBS) test-programs
-	$(PYTEST) tests/faults
+	$(PYTEST) tests/faults --ignore tests/faults/test_sanitizers.py
+
+test-sanitizers:
+	@$(MAKE) -s test-address
+	@$(MAKE) -s test-thread
+
+test-address: SANITIZE = address,undefined
+test-address: RUNTIME = libasan.so
+test-thread: SANITIZE = thread
+test-thread: RUNTIME = libtsan.so
+test-address test-thread: test-%:
+	@$(NEED) build test util-linux
+	@$(MAKE) -s $(JOBS) sanitized-suites BUILD=$(BUILD)/$* WERROR= \
+		SANITIZER=$$($(CC) -print-file-name=$(RUNTIME)):$(abspath $(BUILD)/$*/tests/libstart.so) \
+		CPPFLAGS='-include tests/faults/sanitized.h' \
+		CFLAGS='-Og -g1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all'
+
+# Its constructor starts the runtime in programs that are not instrumented, such as a shell.
+$(P)/libstart.so: tests/faults/sanitized.h | $(BUILD)/tests/conformance
+	$(CC) $(CFLAGS) -shared -fPIC -o $@ -x c $<
+
+# Every family of calls, the races, and every view. ThreadSanitizer needs fixed addresses.
+SANITIZED_QUICK = tests/e2e/test_property.py tests/faults/test_races.py \
+	tests/faults/test_hostile_logs.py -k 'local or drive_the_terminal or mixed or bad_store'
+SANITIZED_WHOLE = tests/e2e tests/faults/test_races.py tests/faults/test_hostile_logs.py
+sanitized-suites: test-programs $(UNITS) $(P)/libstart.so
+	@for unit in $(UNITS); do setarch -R $$unit || exit; done
+	setarch -R env $(SIMULATE) $(BUILD)/tests/conformance
+	setarch -R env $(if $(SOAK),SOAK=,SEEDS=1) $(PYTEST) tests/faults/test_sanitizers.py \
+		$(if $(SOAK),$(SANITIZED_WHOLE),$(SANITIZED_QUICK))
 
 soak:
-	SOAK=1 $(MAKE) test-faults
+	$(MAKE) test-faults SOAK=1
+	$(MAKE) test-sanitizers SOAK=1
+	$(MAKE) test-fuzz SOAK=1

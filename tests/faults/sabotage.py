@@ -1,4 +1,4 @@
-"""What the fault tests share. SEED changes their choices, and SOAK=1 makes them longer."""
+"""What the fault tests share."""
 
 import os
 import random
@@ -9,10 +9,8 @@ import signal
 
 import pytest
 
-from harness import PROGRAMS, VRAMCAP
+from harness import PROGRAMS, SEED, SOAK, VRAMCAP
 
-SEED = int(os.environ.get("SEED", 1))
-SOAK = bool(os.environ.get("SOAK"))
 FOR_EVER = 1 << 40
 LIMIT_MIB = 512
 NETWORK = PROGRAMS / "libnetwork.so"

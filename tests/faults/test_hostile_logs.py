@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 from forge import Log
-from sabotage import SOAK
 
-from harness import GIB, MIB, PROGRAMS, VRAMCAP, wait_until
+from harness import GIB, MIB, PROGRAMS, SOAK, VRAMCAP, wait_until
 
 ALICE, BOB = 61001, 61002
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -19,6 +18,11 @@ VIEWS = [
     ["report", "--all", "--stacks", "--at", "refusal"],
     ["report", "--json"],
     ["report", "--html", "page.html"],
+    ["diff", "--all", "plain.vramcap"],
+    ["diff", "--json", "plain.vramcap"],
+    ["export", "--format", "perfetto"],
+    ["export", "--format", "folded", "--stacks"],
+    ["export", "--format", "csv"],
     ["jobs"],
     ["jobs", "--json"],
 ]
@@ -32,7 +36,8 @@ def show(machine, view, job):
     """All that a view writes."""
     page = machine.folder / "page.html"
     page.write_text("")
-    result = machine.vramcap(*view, *[job] * (1 + (view[0] == "diff")))
+    start().alloc(1).save(machine.folder / "plain.vramcap")
+    result = machine.vramcap(*view, job)
     return result.stdout + result.stderr + page.read_text()
 
 
@@ -52,7 +57,7 @@ def test_no_text_of_a_log_can_drive_the_terminal(machine, view):
     (job / os.fsdecode(evil + b"3.vramcap")).write_bytes(evil)
     output = show(machine, view, job)
     assert re.findall("[\x00-\x08\x0b-\x1f\x80-\x9f\u202e\u200f]", output) == []
-    assert "%n" in output or "folded" in view
+    assert "%n" in output
 
 
 # What each of these makes grows in step with `count`.
@@ -176,7 +181,7 @@ def test_pipes_devices_and_huge_files_that_a_log_names_are_not_opened(machine):
     os.mkfifo(pipe)
     huge.write_text("the first line")
     os.truncate(huge, 100 * GIB)
-    for number, path in enumerate([pipe, Path("/dev/zero"), Path("/proc/self/environ"), huge]):
+    for number, path in enumerate([pipe, Path("/dev/zero"), Path("/proc/self/limits"), huge]):
         naming(source=path).save(machine.folder / f"job/source{number}.vramcap")
         if number < 2:
             naming(program=path).save(machine.folder / f"job/program{number}.vramcap")
@@ -185,7 +190,9 @@ def test_pipes_devices_and_huge_files_that_a_log_names_are_not_opened(machine):
     strace = ["strace", "-f", "-o", trace, "-e", "trace=open,openat"]
     report = machine.call(*strace, VRAMCAP, "report", "--all", "job")
     assert "huge.py:1" in report.stdout and "not following the link" in report.stderr
-    assert not re.findall(r"pipe\.py|huge\.py|/dev/zero|environ|link\.vramcap", trace.read_text())
+    assert not re.findall(
+        r"pipe\.py|huge\.py|/dev/zero|self.limits|link\.vramcap", trace.read_text()
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ import struct
 import time
 
 import pytest
-from sabotage import FOR_EVER, SEED, Saboteur, either_disk, environment, remove_logs, scaled
+from sabotage import FOR_EVER, Saboteur, either_disk, environment, remove_logs, scaled
 
-from harness import MIB, PROGRAMS
+from harness import MIB, PROGRAMS, SEED
 
 BLOCK = 4 * MIB
 BATCH = 50

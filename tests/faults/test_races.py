@@ -1,9 +1,9 @@
 """Things that a process may do while its threads allocate. See programs/racer.c."""
 
 import pytest
-from sabotage import SEED, either_disk, environment, remove_logs, scaled, warnings
+from sabotage import either_disk, environment, remove_logs, scaled, warnings
 
-from harness import MIB, PROGRAMS, lines_of
+from harness import MIB, PROGRAMS, SEED, lines_of
 
 RACES = {
     "forks": 4,

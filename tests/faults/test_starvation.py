@@ -4,6 +4,7 @@ See programs/survivor.c and programs/saboteur.c."""
 import errno
 import itertools
 import os
+import random
 import re
 import resource
 
@@ -20,7 +21,7 @@ from sabotage import (
     warnings,
 )
 
-from harness import GIB, KIB, MIB, VRAMCAP
+from harness import GIB, KIB, MIB, SEED, VRAMCAP
 
 IS_ROOT = os.geteuid() == 0
 SHARED = f"--job-limit {LIMIT_MIB}M"
@@ -235,3 +236,23 @@ def test_any_resource_limit_may_be_low(machine, tally, name, launcher, disk):
             assert "free" not in verdict(job) or "NVML" in job.stderr, what
             assert verdict(job).startswith("capped") or job.stderr, what
         tally["low resource limits"] += 1
+
+
+def test_a_quota_file_that_is_scribbled_on_neither_crashes_a_job_nor_frees_it(machine, tally):
+    env = environment(machine, f"{SHARED} --no-log")
+    holder = machine.start(*machine.script("start(); pause()"), env=env)
+    holder.stdout.readline()
+    (file,) = machine.state.glob("vramcap-*/quota-*")
+    with file.open("rb") as stream:
+        sound = stream.read(2 * KIB)
+    chance = random.Random(SEED)
+    for turn in range(scaled(60, 2000)):
+        data = bytearray(sound)
+        for _ in range(chance.randrange(1, 20)):
+            at = chance.randrange(8, chance.choice([32, len(data)]), 4)
+            data[at : at + 4] = chance.choice([b"\xff\xff\xff\x7f", chance.randbytes(4)])
+        with file.open("r+b") as stream:
+            stream.write(data)
+        job = machine.call(*survivor(1, "plain"), env=env, status=None)
+        assert verdict(job) in ("capped", "capped, denied", "no CUDA"), f"{turn}\n{job.stderr}"
+        tally["damaged quota files"] += 1

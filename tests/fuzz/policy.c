@@ -1,0 +1,17 @@
+/* A policy file. */
+#include "schedulers/policy.h"
+
+#include "fuzz/rig.h"
+
+void fuzz(char *input, size_t size)
+{
+    struct policy policy;
+    rig_write("policy", input, size);
+    const char *error = policy_read(&policy, "policy", "gpu.q");
+    REQUIRE(!error || text_starts(error, "policy:"));
+    /* What it accepts must not stop a job later. */
+    struct settings *settings = alloc_zeroed(sizeof *settings);
+    for (int id = 0; id < OPTION_COUNT; id++)
+        settings->values[id] = policy.values[id].text;
+    REQUIRE(error || settings_parse(settings));
+}

@@ -1,0 +1,135 @@
+"""Each parser under libFuzzer, starting from our own samples. tests/fuzz/crashes/TARGET keeps the
+inputs that once broke one. With SOAK=1, FUZZ_SECONDS sets how long each runs."""
+
+import os
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from faults.forge import Log
+
+from harness import BUILD, GIB, MIB, PROGRAMS, ROOT, SEED, SOAK
+
+VIEWS = 12  # as log.c has
+
+
+def without_padding(log):
+    data = log.read_bytes().rstrip(b"\0")
+    return data + bytes(-len(data) % 8 + 64)
+
+
+def framework_log():
+    """What the simulator alone does not give: tensors that pile up until their pool is full."""
+    log = Log().command(b"job", b"/work", b"python").gpu().mark(b"epoch")
+    package = log.python(0, log.text(b"/site-packages/torch/optim/adam.py"), log.text(b"step"), 7)
+    line = log.python(package, log.text(b"train.py"), log.text(b"main"), 3)
+    native = log.native(line, log.module(b"at::_ops::cat::call(int"), 1)
+    stack = log.operation(native, log.text(b"aten::index"), log.text(b"[2,3]"))
+    log.alloc(1, native, GIB).gauge(0, GIB, kind=9).gauge(1, MIB, kind=8)
+    for block in range(24):
+        log.alloc(block, stack, 30 * MIB, kind=9)
+    return b"".join(log.refusal(stack).parts) + bytes(8)
+
+
+def logs(machine):
+    jobs = [sorted(folder.glob("*.vramcap")) for folder in (ROOT / "tests/samples").iterdir()]
+    script = "start(); alloc(GIB); stream(); create(2 * MIB); alloc(2 * GIB); sys.exit(1)"
+    stress = f"{PROGRAMS}/stress 1 1 1 shared"
+    for flags, command in [
+        ("--limit 2G --host-limit 1G", machine.script(script)),
+        ("--job-limit 700M --record none", ["sh", "-c", f"{stress} & {stress}; wait"]),
+        ("--limit 310M --observe", [PROGRAMS / "marks"]),
+    ]:
+        folder = machine.folder / str(len(jobs))
+        machine.run(f"{flags} --log {folder}", command, status=None, env={"CUDASIM_CONTEXT_MIB": 8})
+        jobs.append(sorted(folder.glob("*/*.vramcap")))
+    wholes = [b"".join(map(without_padding, job)) for job in jobs] + [framework_log()]
+    return [bytes([view]) * 8 + whole for whole in wholes for view in range(VIEWS)]
+
+
+def values(machine):
+    flags = "--limit 25% --limit 1=0.5GiB --job-limit 4g --host-limit 2147483648.000000"
+    env = {"CUDA_VISIBLE_DEVICES": "1,0"}
+    inherited = machine.run(flags, ["printenv", "VRAMCAP_INHERITED"], env=env).stdout.strip()
+    lines = ["4G,1=8 GiB", "50%;MIG-00ff=none", "1,5G", "16Gi", "yes", "log", "logs/", "off", "1M"]
+    lines += [
+        "native,python",
+        "/dev/shm",
+        "",
+        "",
+        "1",
+        "job-1",
+        inherited,
+        "",
+        "1",
+        "",
+        "group",
+        "5",
+    ]
+    return ["\n".join(lines).encode(), b"4G", b"\xef\xbb\xbf4G\r"]
+
+
+def scheduler(machine):
+    request = "<CE_name>gpu_mem</CE_name><CE_doubleval>1073741824.000000</CE_doubleval>"
+    grid_engine = [
+        f"<JB_job_number>7<JB_hard_resource_list>{request}</JB_hard_resource_list>",
+        "gpu_mem gm MEMORY <= YES YES 0 0\nmem_free mf MEMORY <= YES JOB 2g 0\n",
+        f"other 5 q@other\n{socket.gethostname()}.cluster 3 q@here\n",
+    ]
+    slurm = [
+        "JobId=9\n     Nodes=n[1-2] Mem=1 GRES=gpu:a100:2(IDX:0-1),gpu_mem(CNT:4294967296)\n"
+        "     Nodes=n2 GRES=shard:a100:6(IDX:0)\n",
+        "n1\nn2\n",
+    ]
+    return ["\0".join(parts).encode() for parts in (grid_engine, slurm)]
+
+
+def policy(machine):
+    shipped = (ROOT / "tools/schedulers/vramcap.conf").read_bytes()
+    sections = b"[queue gpu.q]\nlimit = '4G'\n[group 0]\nexempt = no\n[user root]\nhost_grace = 5\n"
+    return [shipped, re.sub(rb"(?m)^[#;] ?(\w+ =)", rb"\1", shipped), sections]
+
+
+def quota(machine):
+    for flags in "--job-limit 2G", "--limit 1G --user-limit 4G --observe":
+        machine.launch(flags, "start(); alloc(4 * GIB); start(1); pause()")
+    (file,) = machine.state.glob("vramcap-*/quota-*")
+    return [without_padding(file) + bytes([view]) for view in range(3)]
+
+
+# The samples, the runs of a quick test, and the seconds of a long one.
+TARGETS = {
+    "log": (logs, 2000, 900),
+    "values": (values, 20_000, 60),
+    "scheduler": (scheduler, 3000, 60),
+    "policy": (policy, 5000, 60),
+    "quota": (quota, 1000, 60),
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_no_input_breaks_the_parser(machine, tally, target):
+    samples, runs, seconds = TARGETS[target]
+    found = BUILD / "fuzz/corpus" / target if SOAK else machine.folder / "found"
+    seeds = machine.folder / "seeds"
+    for folder in found, seeds:
+        folder.mkdir(parents=True, exist_ok=True)
+    crashes = [path.read_bytes() for path in Path(__file__).parent.glob(f"crashes/{target}/*")]
+    for number, sample in enumerate(samples(machine) + crashes):
+        (seeds / str(number)).write_bytes(sample)
+    seconds = os.environ.get("FUZZ_SECONDS", seconds)
+    flags = [
+        f"-max_total_time={seconds}" if SOAK else f"-runs={runs}",
+        f"-seed={SEED}",
+        f"-artifact_prefix={BUILD}/fuzz/{target}-",
+        *["-timeout=30", "-rss_limit_mb=2048", "-detect_leaks=0", "-close_fd_mask=2"],
+    ]
+    command = ["setarch", "-R", BUILD / f"fuzz/bin/fuzz_{target}", *flags, found, seeds]
+    env = {"ASAN_OPTIONS": "detect_leaks=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
+    fuzzer = machine.start(*command, env=env, stderr=subprocess.STDOUT)
+    output = fuzzer.communicate()[0]
+    (BUILD / f"fuzz/{target}.log").write_text(output)
+    assert fuzzer.returncode == 0, output[-6000:]
+    tally[f"fuzz executions, {target}"] += int(re.search(r"Done (\d+) runs", output)[1])
