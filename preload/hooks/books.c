@@ -67,11 +67,17 @@ static void charge_block(const struct block *block, uint64_t id, uint64_t charge
     LOG_RECORD(LOG_ALLOC, block->gpu, body);
 }
 
-COLD void books_enter_untracked(const struct block *block, uint64_t id)
+COLD void books_note_starvation(void)
 {
     static atomic_flag was_said;
     if (!atomic_flag_test_and_set(&was_said))
-        message("out of host memory: some GPU blocks will stay charged after they are freed");
+        message("out of host memory or descriptors: calls that cannot be counted will be refused, "
+                "and some GPU blocks may stay charged after they are freed");
+}
+
+COLD void books_enter_untracked(const struct block *block, uint64_t id)
+{
+    books_note_starvation();
     log_note(LOG_NOTE_UNTRACKED,
              "Host memory ran out, so some blocks stayed charged after they were freed.");
     charge_block(block, id, block->is_charged ? block->size : 0, 0);

@@ -17,6 +17,9 @@ extern THREAD_LOCAL struct books_trail {
  * A block that still has the same id must be gone, and is credited. */
 uint64_t books_enter(struct block *block, uint64_t id, uint16_t flags);
 
+/* Says, once, what a lack of host memory costs. This one needs no lock. */
+void books_note_starvation(void);
+
 /* Charges for a block that we have no memory to keep. It can never be credited. */
 void books_enter_untracked(const struct block *block, uint64_t id);
 

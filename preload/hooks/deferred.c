@@ -24,6 +24,8 @@ void deferred_add(uint64_t address, uint64_t serial, CUstream stream)
 {
     struct place place = device_of_stream(stream);
     struct deferred *deferred = place.device ? malloc(sizeof *deferred) : NULL;
+    if (place.device && !deferred)
+        books_note_starvation();
     if (!deferred || driver.cuCtxPushCurrent_v2(place.context) != CUDA_SUCCESS) {
         free(deferred);
         return;

@@ -35,13 +35,16 @@ static bool study(CUgraph graph, struct executable **executable)
 {
     struct graph_plan plan;
     *executable = NULL;
-    if (!graph_plan_read(&plan, graph))
-        return false;
-    if (plan.count && (*executable = calloc(1, sizeof **executable)))
-        **executable = (struct executable){.plan = plan, .users = 1};
-    else
-        free(plan.steps);
-    return !plan.count || *executable;
+    if (graph_plan_read(&plan, graph)) {
+        if (plan.count && (*executable = calloc(1, sizeof **executable)))
+            **executable = (struct executable){.plan = plan, .users = 1};
+        else
+            free(plan.steps);
+        if (!plan.count || *executable)
+            return true;
+    }
+    books_note_starvation();
+    return false;
 }
 
 /* Makes `executable`, which may be null, what is known of `handle`. */
@@ -52,8 +55,10 @@ static void install(CUgraphExec handle, struct executable *executable)
     if (old)
         table_remove(&executables, &old->entry);
     let_go(old);
-    if (executable && !table_add(&executables, &executable->entry, (uintptr_t)handle))
+    if (executable && !table_add(&executables, &executable->entry, (uintptr_t)handle)) {
+        books_note_starvation(); /* its memory will be found as overhead */
         let_go(executable);
+    }
     executable_count = (unsigned)table_count(&executables);
     account_unlock();
 }
@@ -104,6 +109,8 @@ static bool begin_claims(struct launch *launch, CUstream stream)
     launch->lane = pool_lane(stream, device_of_stream(stream).context);
     launch->claims = calloc((size_t)__builtin_popcountll(ordinals) + 1, sizeof *launch->claims);
     bool fits = launch->claims != NULL;
+    if (!fits)
+        books_note_starvation();
     for (; fits && ordinals; ordinals &= ordinals - 1) {
         CUdevice ordinal = __builtin_ctzll(ordinals);
         struct device *device = device_use(ordinal);

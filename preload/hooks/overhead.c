@@ -3,6 +3,7 @@
 #include "base/shield.h"
 #include "hooks/claim.h"
 #include "hooks/deferred.h"
+#include "hooks/process.h"
 #include "record/log.h"
 #include "stacks/stack.h"
 
@@ -186,6 +187,12 @@ static bool measure(struct device *device, const struct watch *watch)
     read_quietly(&reading, device);
     uint32_t stack = watch ? stack_capture() : 0;
     bool is_undoable = watch && watch->kind == WATCH_UNDOABLE;
+    /* The cap fails closed. With no growth to undo, the figure is just read again soon. */
+    if (reading.survey.is_starved && process_is_limited()) {
+        books_note_starvation();
+        overhead_expire(device);
+        return !is_undoable;
+    }
 
     account_lock();
     struct proposal proposal = propose(device, watch, &reading);

@@ -30,6 +30,8 @@ static bool refer(struct table *table, uint64_t key, struct physical *physical, 
     if (reference) {
         reference->amount = (reference->physical == physical ? reference->amount : 0) + amount;
         reference->physical = physical;
+    } else {
+        books_note_starvation();
     }
     return reference != NULL;
 }
@@ -80,6 +82,8 @@ CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
         if (!refer(&handles, *handle, physical, 1))
             free(physical);
         account_unlock();
+    } else {
+        books_note_starvation();
     }
     return result;
 }

@@ -62,6 +62,8 @@ struct pool *pool_add(CUmemoryPool handle, struct device *device, bool is_on_hos
             pools = pool;
         }
     }
+    if (!pool)
+        books_note_starvation();
     account_unlock();
     return pool;
 }

@@ -1,25 +1,50 @@
 #include "hooks/survey.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/proc.h"
 #include "base/shield.h"
 #include "base/util.h"
 
+#define ROOM_FOR_NVML (4 * MIB)
+
 enum {
     PROCESSES_AT_FIRST = 64,
     LIST_ATTEMPTS = 4,
 };
 
-static nvmlDevice_t find_handle(const struct device *device)
+/* Neither the loader nor NVML says whether it failed for good, or for lack of room. */
+static bool lacks_room_to_start(void)
 {
-    static atomic_bool is_missing;
-    if (is_missing || !driver_attach(LIBRARY_NVML, ATTACH_OR_LOAD) || !driver.nvmlInit_v2 ||
-        !driver.nvmlDeviceGetComputeRunningProcesses) {
-        is_missing = true;
+    int descriptor = open("/", O_PATH | O_CLOEXEC);
+    if (descriptor < 0)
+        return errno == EMFILE || errno == ENFILE;
+    close(descriptor);
+    void *room =
+        mmap(NULL, ROOM_FOR_NVML, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return room == MAP_FAILED || munmap(room, ROOM_FOR_NVML) != 0;
+}
+
+static atomic_bool is_missing;
+
+static nvmlDevice_t do_without(struct survey *survey)
+{
+    survey->is_starved = lacks_room_to_start();
+    is_missing = !survey->is_starved;
+    return NULL;
+}
+
+static nvmlDevice_t find_handle(struct survey *survey, const struct device *device)
+{
+    if (is_missing)
         return NULL;
-    }
+    if (!driver_attach(LIBRARY_NVML, ATTACH_OR_LOAD) || !driver.nvmlInit_v2 ||
+        !driver.nvmlDeviceGetComputeRunningProcesses)
+        return do_without(survey);
     nvmlDevice_t handle;
     const struct uuid *uuid = &device->gpu.card.uuid;
     static atomic_bool is_started;
@@ -28,8 +53,9 @@ static nvmlDevice_t find_handle(const struct device *device)
         result = driver.nvmlDeviceGetHandleByUUID(uuid_format("GPU", uuid).text, &handle);
     /* Starts are counted, but a job that shuts NVML down once too often undoes ours. */
     if (result == NVML_ERROR_UNINITIALIZED) {
-        is_missing = driver.nvmlInit_v2() != NVML_SUCCESS;
-        is_started = !is_missing;
+        if (driver.nvmlInit_v2() != NVML_SUCCESS)
+            return do_without(survey);
+        is_started = true;
         result = driver.nvmlDeviceGetHandleByUUID(uuid_format("GPU", uuid).text, &handle);
     }
     if (result != NVML_SUCCESS)
@@ -44,7 +70,8 @@ static void list_processes(struct survey *survey, nvmlDevice_t handle)
     for (int i = 0; i < LIST_ATTEMPTS && result == NVML_ERROR_INSUFFICIENT_SIZE; i++) {
         free(survey->processes);
         survey->count *= 2;
-        if (!(survey->processes = calloc(survey->count + 1, sizeof *survey->processes)))
+        survey->processes = calloc(survey->count + 1, sizeof *survey->processes);
+        if ((survey->is_starved = !survey->processes))
             break;
         result =
             driver.nvmlDeviceGetComputeRunningProcesses(handle, &survey->count, survey->processes);
@@ -58,7 +85,7 @@ void survey_take(struct survey *survey, const struct device *device)
     *survey = (struct survey){.used = SURVEY_UNKNOWN};
     struct shield shield;
     shield_begin(&shield);
-    nvmlDevice_t handle = find_handle(device);
+    nvmlDevice_t handle = find_handle(survey, device);
     nvmlMemory_t memory;
     if (handle) {
         list_processes(survey, handle);

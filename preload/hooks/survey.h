@@ -13,7 +13,8 @@ enum {
 struct survey {
     nvmlProcessInfo_v1_t *processes; /* null if NVML would not list them */
     unsigned count;
-    uint64_t used; /* on the whole card, or SURVEY_UNKNOWN */
+    uint64_t used;   /* on the whole card, or SURVEY_UNKNOWN */
+    bool is_starved; /* NVML could not be asked, for lack of host memory or descriptors */
 };
 
 /* The PIDs, as NVML gives them, of which one is ours. */
