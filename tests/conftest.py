@@ -15,7 +15,7 @@ def tally():
 
 
 def pytest_terminal_summary(terminalreporter):
-    for name, count in sorted(TALLY.items()):
+    for name, count in sorted((+TALLY).items()):
         terminalreporter.write_line(f"{count:>14,}  {name}")
 
 

@@ -10,6 +10,7 @@ $(P)/libsaboteur.so: tests/faults/programs/saboteur.c
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -o $@ $< -ldl
 
 .PHONY: test-faults test-sanitizers test-address test-thread sanitized-suites soak
+test: test-faults
 test-programs: $(FAULT_PROGRAMS)
 
 test-faults:

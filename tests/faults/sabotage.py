@@ -16,6 +16,9 @@ LIMIT_MIB = 512
 NETWORK = PROGRAMS / "libnetwork.so"
 
 either_disk = pytest.mark.parametrize("disk", ["local", "network"])
+# On a network disk each call is a write, so a log is slow to fill.
+COMPACTING = ["local, compacting", *["network, compacting"] * SOAK]
+every_log = pytest.mark.parametrize("disk", ["local", "network", *COMPACTING])
 
 
 def scaled(quick, long):
@@ -24,9 +27,10 @@ def scaled(quick, long):
 
 def environment(machine, flags, disk="local"):
     """As `vramcap env` sets it, so that the job is our own child."""
+    flags += " --log-max 1M" * ("compacting" in disk)
     lines = machine.call(VRAMCAP, "env", *flags.split()).stdout.splitlines()
     env = dict(shlex.split(line)[1].split("=", 1) for line in lines)
-    if disk == "network":
+    if "network" in disk:
         env["LD_PRELOAD"] += f":{NETWORK}"
     return {**env, "CUDASIM_CONTEXT_MIB": 8}
 
@@ -47,10 +51,11 @@ def remove_logs(folder):
 
 class Saboteur:
     """Runs one job again and again, each time with a fault at another of the library's calls.
-    `calls` is "memory", "log" or "files"."""
+    `calls` is "memory", "log" or "files". For a log that compacts, they are the compactor's."""
 
     def __init__(self, machine, calls, command, env):
-        self.machine, self.calls, self.command = machine, calls, command
+        self.machine, self.command = machine, command
+        self.calls = "+" * ("VRAMCAP_LOG_MAX" in env) + calls
         self.env = {**env, "LD_PRELOAD": f"{env['LD_PRELOAD']}:{PROGRAMS}/libsaboteur.so"}
 
     def start(self, first, last, error):
@@ -64,7 +69,7 @@ class Saboteur:
         assert len(points) > 10
         if len(points) <= most:
             return list(points)
-        head, tail = most // 2, most // 8
+        head, tail = most // 2, most // 8 + 1
         middle = random.Random(SEED).sample(points[head:-tail], most - head - tail)
         return [*points[:head], *sorted(middle), *points[-tail:]]
 

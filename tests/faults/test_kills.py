@@ -6,13 +6,19 @@ import signal
 import struct
 import time
 
-import pytest
-from sabotage import FOR_EVER, Saboteur, either_disk, environment, remove_logs, scaled
+from sabotage import FOR_EVER, Saboteur, environment, every_log, remove_logs, scaled
 
 from harness import MIB, PROGRAMS, SEED
 
 BLOCK = 4 * MIB
 BATCH = 50
+# The number of kills, and of the calls that they are spread over.
+RUNS = {
+    "local": (scaled(1000, 10_000), 4000),
+    "network": (scaled(200, 5000), 400),
+    "local, compacting": (scaled(60, 2000), 30_000),
+    "network, compacting": (200, 25_000),
+}
 
 
 class Victims:
@@ -36,6 +42,9 @@ class Victims:
         self.counts[job.pid] = (self.returned(), threads)
         self.tally[f"kills, {self.disk}"] += result.returncode != 0
         self.file.write_bytes(bytes(24))
+        for log in self.machine.folder.glob(f"vramcap-logs/*/*.{job.pid}.*.vramcap"):
+            is_inside = log.with_suffix(".vramcap.new").exists()
+            self.tally[f"kills inside a compaction, {self.disk}"] += is_inside
         if len(self.counts) == BATCH:
             self.check()
 
@@ -43,7 +52,10 @@ class Victims:
         logs = self.machine.logs()
         processes = self.machine.report(*logs)["processes"] if logs else []
         assert sorted(p["log"] for p in processes) == [str(log) for log in logs], "did not open"
-        assert {p["log_state"] for p in processes} <= {"whole"}
+        # A kill can end a write between two pages. That call has not returned.
+        for state in (process["log_state"] for process in processes):
+            assert state == "whole" or (state == "cut" and "network" in self.disk)
+            self.tally[f"kills that cut a write short, {self.disk}"] += state == "cut"
         logged = {p["pid"]: calls_in(p) for p in processes}
         for pid, (returned, threads) in self.counts.items():
             in_flight = [a - b for a, b in zip(logged.get(pid, (0, 0, 0)), returned)]
@@ -78,14 +90,13 @@ def seconds_for(machine, command, env):
     return min(times)
 
 
-@pytest.mark.parametrize(
-    ("disk", "kills"), [("local", scaled(1000, 10_000)), ("network", scaled(200, 5000))]
-)
-def test_a_kill_at_a_random_instant_loses_nothing(machine, tally, disk, kills):
+@every_log
+def test_a_kill_at_a_random_instant_loses_nothing(machine, tally, disk):
+    kills, calls = RUNS[disk]
     chance = random.Random(SEED)
     env = environment(machine, "--job-limit 256M", disk)
     victims = Victims(machine, tally, disk)
-    span = seconds_for(machine, victims.command(0, 1, 4000 if disk == "local" else 400), env)
+    span = seconds_for(machine, victims.command(0, 1, calls), env)
     victims.file.write_bytes(bytes(24))
     for _ in range(kills):
         threads = chance.choice([1, 1, 3])
@@ -97,13 +108,13 @@ def test_a_kill_at_a_random_instant_loses_nothing(machine, tally, disk, kills):
     assert tally[f"calls that had returned before a kill, {disk}"] > kills
 
 
-@either_disk
+@every_log
 def test_a_kill_at_any_call_on_a_file_loses_nothing(machine, tally, disk):
     env = environment(machine, "--job-limit 256M", disk)
     victims = Victims(machine, tally, disk)
-    command = victims.command(SEED, 1, 4000 if disk == "local" else 20)
+    command = victims.command(SEED, 1, 20 if disk == "network" else RUNS[disk][1])
     saboteur = Saboteur(machine, "files", command, env)
-    points = saboteur.points(scaled(150, 2000))
+    points = saboteur.points(scaled(20, 100) if "compacting" in disk else 2000)
     victims.file.write_bytes(bytes(24))
     remove_logs(machine.folder)
     for point in points:

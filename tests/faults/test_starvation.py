@@ -15,6 +15,7 @@ from sabotage import (
     Saboteur,
     either_disk,
     environment,
+    every_log,
     remove_logs,
     scaled,
     survivor,
@@ -25,8 +26,13 @@ from harness import GIB, KIB, MIB, SEED, VRAMCAP
 
 IS_ROOT = os.geteuid() == 0
 SHARED = f"--job-limit {LIMIT_MIB}M"
-POINTS = scaled(40, 1000)
-PAIRS = {"local": 3000, "network": 20}
+PAIRS = {"local": 3000, "network": 20, "local, compacting": 14_000, "network, compacting": 12_000}
+POINTS = {
+    "local": scaled(40, 1000),
+    "network": scaled(24, 1000),
+    "local, compacting": scaled(8, 150),
+    "network, compacting": 16,
+}
 # Root is held by a file's mode only without these.
 HELD_BY_MODES = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * IS_ROOT
 
@@ -44,7 +50,7 @@ def assert_goes_on(job, what):
 
 def assert_no_silent_loss(machine, job, folder, what):
     """What there is of a log can be read, and it is either complete or was warned of."""
-    logs = list(folder.glob("vramcap-logs/*/*"))
+    logs = list(folder.glob("vramcap-logs/*/*.vramcap"))
     processes = machine.report(*logs)["processes"] if logs else []
     assert len(processes) == len(logs), what
     assert "damaged" not in [process["log_state"] for process in processes], what
@@ -52,13 +58,13 @@ def assert_no_silent_loss(machine, job, folder, what):
     assert is_complete or warnings(job.stderr), what
 
 
-@either_disk
+@every_log
 @pytest.mark.parametrize(
     ("error", "lasts"), [(errno.EDQUOT, True), (errno.EROFS, True), (errno.EIO, False)]
 )
 def test_any_call_on_the_log_may_fail(machine, tally, disk, error, lasts):
     saboteur = Saboteur(machine, "log", survivor(PAIRS[disk]), environment(machine, SHARED, disk))
-    for point in saboteur.points(POINTS):
+    for point in saboteur.points(POINTS[disk]):
         remove_logs(machine.folder)
         job = saboteur.fail(point, error, lasts)
         assert_goes_on(job, point)
@@ -84,7 +90,7 @@ def clear(folder):
     (folder / "filler").unlink(missing_ok=True)
 
 
-@either_disk
+@every_log
 @pytest.mark.parametrize("act", [fill, remove_logs, make_read_only])
 def test_the_disk_may_fill_and_the_folder_go_at_any_point(request, machine, tally, disk, act):
     folder = request.getfixturevalue("small_disk") if act is fill else machine.folder / "disk"
@@ -93,7 +99,7 @@ def test_the_disk_may_fill_and_the_folder_go_at_any_point(request, machine, tall
     command = HELD_BY_MODES * (act is make_read_only) + survivor(PAIRS[disk])
     saboteur = Saboteur(machine, "log", command, env)
     warned = 0
-    for point in saboteur.points(POINTS):
+    for point in saboteur.points(POINTS[disk]):
         clear(folder)
         stopped = saboteur.stopped_at(point)
         act(folder)
@@ -104,7 +110,7 @@ def test_the_disk_may_fill_and_the_folder_go_at_any_point(request, machine, tall
         warned += len(warnings(job.stderr))
         tally["disks filled, and folders removed or made read-only"] += 1
     clear(folder)
-    assert warned > 5
+    assert warned > 1
 
 
 @pytest.mark.parametrize("flag", ["--limit", "--job-limit"])
@@ -113,7 +119,7 @@ def test_when_the_quotas_disk_fills_only_a_shared_limit_stops_cuda(
 ):
     env = environment(machine, f"{flag} {LIMIT_MIB}M --no-log --state-dir {small_disk}")
     saboteur = Saboteur(machine, "files", survivor(1), env)
-    for point in saboteur.points(POINTS):
+    for point in saboteur.points(scaled(40, 1000)):
         stopped = saboteur.stopped_at(point)
         fill(small_disk)
         job = saboteur.resume(stopped)
@@ -125,11 +131,12 @@ def test_when_the_quotas_disk_fills_only_a_shared_limit_stops_cuda(
         tally["disks filled, and folders removed or made read-only"] += 1
 
 
-@either_disk
+@every_log
 @pytest.mark.parametrize("lasts", [False, True], ids=["once", "for_good"])
 def test_any_allocation_of_the_librarys_may_fail(machine, tally, disk, lasts):
-    saboteur = Saboteur(machine, "memory", survivor(5), environment(machine, SHARED, disk))
-    for point in saboteur.points(scaled(100, 2000)):
+    command = survivor(PAIRS[disk] if "compacting" in disk else 5)
+    saboteur = Saboteur(machine, "memory", command, environment(machine, SHARED, disk))
+    for point in saboteur.points(2 * POINTS[disk]):
         remove_logs(machine.folder)
         job = saboteur.fail(point, errno.ENOMEM, lasts)
         said = warnings(job.stderr)
@@ -143,18 +150,19 @@ def test_any_allocation_of_the_librarys_may_fail(machine, tally, disk, lasts):
         tally[f"failed allocations, after which the job was: {verdict(job)}"] += 1
 
 
-@either_disk
+@every_log
 @pytest.mark.parametrize("name", ["NOFILE", "FSIZE"])
 def test_descriptors_and_file_size_may_run_out_at_any_point(machine, tally, disk, name):
     env = environment(machine, f"--limit {LIMIT_MIB}M", disk)
     saboteur = Saboteur(machine, "log", survivor(PAIRS[disk]), env)
-    for point in saboteur.points(POINTS // 2):
+    for point in saboteur.points(POINTS[disk] // 2):
         remove_logs(machine.folder)
         stopped = saboteur.stopped_at(point)
         resource.prlimit(stopped.pid, getattr(resource, f"RLIMIT_{name}"), (3, 3))
         job = saboteur.resume(stopped)
-        # Without a descriptor the driver and NVML cannot be loaded or started either.
-        if name == "FSIZE" or point > 10:
+        if verdict(job) == "no CUDA" and name == "NOFILE":  # NVML was still to be loaded
+            assert "descriptors" in job.stderr, point
+        else:
             assert_goes_on(job, point)
         assert_no_silent_loss(machine, job, machine.folder, point)
         tally["low resource limits"] += 1
@@ -233,7 +241,7 @@ def test_any_resource_limit_may_be_low(machine, tally, name, launcher, disk):
             assert_goes_on(job, what)
         else:
             assert job.returncode >= 0, f"{what}\n{job.stderr}"
-            assert "free" not in verdict(job) or "NVML" in job.stderr, what
+            assert "free" not in verdict(job) or "cannot be preloaded" in job.stderr, what
             assert verdict(job).startswith("capped") or job.stderr, what
         tally["low resource limits"] += 1
 

@@ -8,6 +8,7 @@ FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined 
 ifdef FUZZING
 $(COMMAND_OBJECTS): COMPILE += -include tests/fuzz/sections.h
 $(BUILD)/obj/tools/cli/main.c.o: COMPILE += -Dmain=vramcap_main -Wno-missing-prototypes
+$(BUILD)/obj/tests/fuzz/rig.c.o: COMPILE += -fno-sanitize=all
 $(BUILD)/bin/fuzz_scheduler: FUZZ_WRAPPED += scheduler_run
 $(BUILD)/bin/fuzz_%: $(BUILD)/obj/tests/fuzz/%.c.o $(BUILD)/obj/tests/fuzz/rig.c.o $(COMMAND_OBJECTS)
 	@mkdir -p $(@D)

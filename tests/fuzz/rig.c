@@ -87,9 +87,9 @@ WRAP(struct deputy_answer *, deputy_ask,
     return &answer;
 }
 
-/* The sanitizer's guards between variables are copied too. Null stands for zeros. */
-__attribute__((no_sanitize("address"))) static void copy(volatile char *to, const char *from,
-                                                         size_t size)
+/* The sanitizer's guards between variables are copied too, so this file is not instrumented.
+ * Null stands for zeros. */
+static void copy(volatile char *to, const char *from, size_t size)
 {
     for (size_t i = 0; i + sizeof(uint64_t) <= size; i += sizeof(uint64_t))
         *(volatile uint64_t *)(to + i) = from ? *(const uint64_t *)(from + i) : 0;
@@ -125,13 +125,13 @@ void rig_fail(const char *promise)
 
 void rig_write(const char *path, const void *bytes, size_t size)
 {
-    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    REQUIRE(write(file, bytes, size) == (ssize_t)size);
+    int file = open(path, O_WRONLY | O_CREAT, 0600); /* ext4 would sync after O_TRUNC */
+    REQUIRE(write(file, bytes, size) == (ssize_t)size && ftruncate(file, (off_t)size) == 0);
     close(file);
 }
 
 /* By the C library's decoder, and so not by the product's. */
-__attribute__((no_sanitize("coverage"))) void rig_require_plain(struct span text)
+void rig_require_plain(struct span text)
 {
     static bool has_locale;
     REQUIRE(has_locale || (has_locale = setlocale(LC_CTYPE, "C.UTF-8")));

@@ -4,7 +4,9 @@ inputs that once broke one. With SOAK=1, FUZZ_SECONDS sets how long each runs.""
 import os
 import re
 import socket
+import struct
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -12,12 +14,21 @@ from faults.forge import Log
 
 from harness import BUILD, GIB, MIB, PROGRAMS, ROOT, SEED, SOAK
 
+DEFINITIONS = {3, 4, 5, 6, 15}
 VIEWS = 12  # as log.c has
 
 
-def without_padding(log):
-    data = log.read_bytes().rstrip(b"\0")
-    return data + bytes(-len(data) % 8 + 64)
+def thinned(log):
+    """Short inputs are quick. This keeps every definition, and the first few of other records."""
+    data, seen = log.read_bytes(), Counter()
+    at = struct.unpack_from("I", data, 12)[0]
+    parts = [data[:at]]
+    while (head := struct.unpack_from("HHI", data, at))[0]:
+        seen[head[0]] += 1
+        if head[0] in DEFINITIONS or seen[head[0]] <= 20:
+            parts.append(data[at : at + head[2]])
+        at += head[2]
+    return b"".join(parts) + bytes(8)
 
 
 def framework_log():
@@ -45,7 +56,7 @@ def logs(machine):
         folder = machine.folder / str(len(jobs))
         machine.run(f"{flags} --log {folder}", command, status=None, env={"CUDASIM_CONTEXT_MIB": 8})
         jobs.append(sorted(folder.glob("*/*.vramcap")))
-    wholes = [b"".join(map(without_padding, job)) for job in jobs] + [framework_log()]
+    wholes = [b"".join(map(thinned, job)) for job in jobs] + [framework_log()]
     return [bytes([view]) * 8 + whole for whole in wholes for view in range(VIEWS)]
 
 
@@ -96,7 +107,7 @@ def quota(machine):
     for flags in "--job-limit 2G", "--limit 1G --user-limit 4G --observe":
         machine.launch(flags, "start(); alloc(4 * GIB); start(1); pause()")
     (file,) = machine.state.glob("vramcap-*/quota-*")
-    return [without_padding(file) + bytes([view]) for view in range(3)]
+    return [file.read_bytes()[:2048] + bytes([view]) for view in range(3)]
 
 
 # The samples, the runs of a quick test, and the seconds of a long one.

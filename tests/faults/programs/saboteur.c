@@ -2,7 +2,10 @@
  *
  * SABOTAGE is "CLASS FIRST LAST ERRNO": calls FIRST to LAST of that class, counted from 1, fail
  * with ERRNO. With ERRNO 0 the process stops before the call instead, so that a test can act at
- * that instant. The number of calls is printed at exit. */
+ * that instant. The number of calls is printed at exit.
+ *
+ * CLASS is "memory", "log" or "files". After a "+", only calls from the library's own threads
+ * count, which is where it compacts. */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -17,6 +20,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,6 +33,7 @@ enum class {
 
 static struct {
     bool is_read;
+    bool is_background;
     enum class class;
     long first;
     long last;
@@ -43,6 +48,8 @@ static void read_plan(void)
     plan.is_read = true;
     if (!text)
         return;
+    plan.is_background = *text == '+';
+    text += plan.is_background;
     plan.class = *text == 'm' ? MEMORY : *text == 'l' ? LOG_FILE : LOG_FILE | OTHER_FILE;
     plan.first = strtol(strchr(text, ' '), &text, 10);
     plan.last = strtol(text, &text, 10);
@@ -60,13 +67,20 @@ static bool is_ours(const void *caller)
            (strstr(nearest->l_name, "/libvramcap") || strstr(nearest->l_name, "/libunwind"));
 }
 
+static bool is_in_background(void)
+{
+    char name[16] = "";
+    prctl(PR_GET_NAME, name);
+    return strcmp(name, "vramcap") == 0;
+}
+
 static bool fails(enum class class, const void *caller)
 {
     if (!is_ours(caller))
         return false;
     if (!plan.is_read)
         read_plan();
-    long number = class & plan.class ? ++calls : -1;
+    long number = class & plan.class && (!plan.is_background || is_in_background()) ? ++calls : -1;
     if (number < plan.first || number > plan.last)
         return false;
     if (plan.error)
