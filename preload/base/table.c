@@ -29,7 +29,14 @@ static bool insert(struct table *table, struct entry *entry, unsigned key_size)
     return entry->hh.tbl != NULL;
 }
 
-/* uthash waits for a chain of ten, and in a large table each link is a cache miss. */
+/* uthash waits for a chain of ten, but each link is a mispredicted branch, or a cache miss. Up to
+ * half a megabyte, most buckets are kept empty. */
+static bool is_full(const UT_hash_table *buckets)
+{
+    return buckets->num_items >
+           (buckets->num_buckets < 32768 ? buckets->num_buckets / 4 : buckets->num_buckets * 2);
+}
+
 COLD static void expand(UT_hash_table *buckets)
 {
     int has_failed = 0;
@@ -48,7 +55,7 @@ bool table_add(struct table *table, struct entry *entry, uint64_t key)
     if (!table->head && !add_anchor(table))
         return false;
     UT_hash_table *buckets = table->anchor.hh.tbl;
-    if (buckets->num_items > 2 * buckets->num_buckets)
+    if (is_full(buckets))
         expand(buckets);
     entry->key = key;
     return insert(table, entry, sizeof key);

@@ -11,6 +11,8 @@ struct live_block {
     uint64_t size;
 };
 
+static struct live_block *spare_block; /* saves most calls to malloc */
+
 struct segment {
     struct site *site;
     uint64_t size;
@@ -28,11 +30,10 @@ static enum layer_id layer_of(enum log_kind kind)
     return (enum layer_id)log_layer_of(kind);
 }
 
-static struct site *site_for(struct usage *usage, enum log_kind kind, uint32_t stack,
-                             unsigned flags)
+__attribute__((noinline)) static struct site *find_site(struct usage *usage, enum log_kind kind,
+                                                        uint32_t stack, bool is_uncharged)
 {
     struct process *process = usage->process;
-    bool is_uncharged = layer_of(kind) == LAYER_DRIVER && flags & LOG_FLAG_UNCHARGED;
     uint64_t key = hash_word(stack_tree_hash(&process->stacks, stack),
                              (uint64_t)usage->index << 16 | kind << 1 | is_uncharged);
     bool is_new;
@@ -45,6 +46,19 @@ static struct site *site_for(struct usage *usage, enum log_kind kind, uint32_t s
         site->stack_id = stack;
     }
     return site;
+}
+
+static struct site *site_for(struct usage *usage, enum log_kind kind, uint32_t stack,
+                             unsigned flags)
+{
+    struct process *process = usage->process;
+    bool is_uncharged = layer_of(kind) == LAYER_DRIVER && flags & LOG_FLAG_UNCHARGED;
+    uint64_t kind_key = (uint64_t)usage->index << 16 | kind << 1 | is_uncharged;
+    struct recent_site *recent = &process->recent_sites[stack % COUNT_OF(process->recent_sites)];
+    if (!recent->site || recent->key != (kind_key << 32 | stack))
+        *recent = (struct recent_site){kind_key << 32 | stack,
+                                       find_site(usage, kind, stack, is_uncharged)};
+    return recent->site;
 }
 
 static uint64_t moved(uint64_t value, int64_t change)
@@ -68,8 +82,10 @@ static void move_peak(struct peak *peak, int64_t change, const struct process *p
         peak->label = process->last_mark;
     }
     /* A block on an open page moves no charge, but belongs to the peak at which it is made. */
-    if (peak->now == peak->bytes && (peak->time == time || !change))
+    if (peak->now == peak->bytes && (peak->time == time || !change)) {
         peak->marks++;
+        process->job->all_marks++;
+    }
 }
 
 /* Call it after the sites have moved, since it may mark a peak. */
@@ -97,7 +113,9 @@ static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uin
     if (layer != LAYER_DRIVER || credit)
         move_layer(usage, layer, -(int64_t)(layer == LAYER_DRIVER ? credit : block->size));
     table_remove(&usage->blocks[kind], &block->entry);
-    free(block);
+    if (spare_block)
+        free(spare_block);
+    spare_block = block;
 }
 
 bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
@@ -108,8 +126,10 @@ bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
     if (body->kind >= LOG_KIND_COUNT)
         return true;
     drop_block(usage, body->kind, body->id, 0);
-    struct live_block *block =
-        must(table_create(&usage->blocks[body->kind], body->id, sizeof *block));
+    struct live_block *block = spare_block ? spare_block : must(malloc(sizeof *block));
+    spare_block = NULL;
+    if (!table_add(&usage->blocks[body->kind], &block->entry, body->id))
+        must(NULL);
     struct site *site = site_for(usage, body->kind, body->stack, body->flags);
     block->site = site;
     block->size = body->size;
@@ -240,6 +260,7 @@ bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_
     usage->refusal_marks++;
     usage->card->last_refusal = usage->last_refusal;
     usage->card->refusal_marks++;
+    usage->process->job->all_marks++;
     OBSERVE(usage->process->job, refusal, usage);
     return true;
 }
@@ -309,6 +330,7 @@ void holdings_drop_process(struct process *process)
     if (process->is_gone)
         return;
     process->is_gone = true;
+    process->job->all_marks++;
     TABLE_EACH(struct site, site, &process->sites)
         move_site(site, -(int64_t)site->now.bytes, 0);
     for (int i = 0; i < LOG_GPU_MAX; i++) {

@@ -36,7 +36,7 @@ static uint64_t marks_of(const struct site *site, enum moment moment)
     }
 }
 
-void site_hold(struct site *site, struct level level)
+__attribute__((noinline)) static void save_marked(struct site *site)
 {
     for (enum moment moment = 0; moment < MOMENT_COUNT; moment++) {
         uint64_t marks = marks_of(site, moment);
@@ -45,10 +45,18 @@ void site_hold(struct site *site, struct level level)
             site->saved[moment] = site->now;
         }
     }
+}
+
+void site_hold(struct site *site, struct level level)
+{
+    const struct job *job = site->usage->process->job;
+    if (site->all_seen != job->all_marks)
+        save_marked(site);
+    site->all_seen = job->all_marks;
     trend_note(&site->trend, &site->usage->clocks[site->layer], site->now.bytes, level.bytes);
     struct level before = site->now;
     site->now = level;
-    OBSERVE(site->usage->process->job, site, site, before);
+    OBSERVE(job, site, site, before);
 }
 
 static struct level level_at(const struct site *site, enum moment moment)

@@ -50,6 +50,7 @@ struct site {
     struct level now;
     struct level saved[MOMENT_COUNT];
     uint64_t seen[MOMENT_COUNT];
+    uint64_t all_seen;
     uint64_t allocations;
     uint64_t largest;
     struct trend trend;
@@ -159,6 +160,11 @@ struct evidence {
     uint64_t value;
 };
 
+struct recent_site {
+    uint64_t key;
+    struct site *site;
+};
+
 struct process {
     struct job *job;
     struct reader reader;
@@ -171,6 +177,7 @@ struct process {
     struct stack_tree stacks;
     struct usage *usages[LOG_GPU_MAX];
     struct table sites;
+    struct recent_site recent_sites[16];
     enum ending ending;
     int status; /* the exit status, or the signal */
     bool has_status;
@@ -271,6 +278,7 @@ struct job {
 
     uint64_t chosen_time; /* for MOMENT_TIME, counted from the start */
     uint64_t time_marks;
+    uint64_t all_marks; /* rises when any moment is marked */
 };
 
 /* Adds a sentence for the reader, unless it is there already. */

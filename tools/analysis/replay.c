@@ -88,6 +88,12 @@ static void sift_down(struct queue *queue, size_t at)
     }
 }
 
+static void mark_time(struct job *job)
+{
+    job->time_marks = 1;
+    job->all_marks++;
+}
+
 HOT __attribute__((noinline)) static void play(struct job *job, struct queue *queue)
 {
     for (size_t i = queue->list.count; i--;)
@@ -95,14 +101,15 @@ HOT __attribute__((noinline)) static void play(struct job *job, struct queue *qu
     while (queue->list.count) {
         struct process *process = queue->list.items[0];
         process->last = next_time(process);
-        job->time_marks |= sub_u64(process->last, job->start) > job->chosen_time;
+        if (!job->time_marks && sub_u64(process->last, job->start) > job->chosen_time)
+            mark_time(job);
         job->end = max_u64(job->end, process->last);
         apply(process);
         if (!advance(process))
             queue->list.items[0] = queue->list.items[--queue->list.count];
         sift_down(queue, 0);
     }
-    job->time_marks = 1;
+    mark_time(job);
 }
 
 static struct process *open_process(struct job *job, const char *path, struct table *clocks)
