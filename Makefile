@@ -33,12 +33,12 @@ $(BUILD)/obj/%.o: % Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-# Bound at load, since a hook may run in a vfork child or inside the loader.
+# Every process of a job loads it, so it has few segments, and binds its calls only when they are made.
 $(LIBRARY): $(LIBRARY_OBJECTS) preload/hooks/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(LIBRARY_OBJECTS) -Wl,-soname,libvramcap.so \
-		-Wl,--version-script=preload/hooks/exports.map -Wl,-z,now,-z,nodelete,-Bsymbolic \
-		-Wl,--as-needed -ldl -lpthread
+		-Wl,--version-script=preload/hooks/exports.map -Wl,-z,nodelete,-Bsymbolic \
+		-Wl,-z,lazy,-z,noseparate-code,--as-needed -ldl -lpthread
 
 $(COMMAND): $(COMMAND_OBJECTS)
 	@mkdir -p $(@D)

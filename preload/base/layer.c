@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "base/startup.h"
 #include "base/util.h"
 #include "vramcap/log_format.h"
 
@@ -79,7 +80,7 @@ static size_t put_layers(char *out, const struct layers *layers)
 
 char *layers_format(const struct layers *layers)
 {
-    char *text = calloc(put_layers(NULL, layers) + 1, 1);
+    char *text = startup_alloc(put_layers(NULL, layers) + 1);
     if (text)
         put_layers(text, layers);
     return text;

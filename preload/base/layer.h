@@ -30,7 +30,7 @@ struct layers {
 /* Reads VRAMCAP_INHERITED, cutting `text` up in place. False if it is malformed. */
 bool layers_parse(struct layers *layers, char *text);
 
-/* The value for VRAMCAP_INHERITED, from malloc. Adding a layer only appends to it. */
+/* The value for VRAMCAP_INHERITED, which is never freed. Adding a layer only appends to it. */
 char *layers_format(const struct layers *layers);
 
 /* Skips a layer that adds nothing. False if there are too many. */

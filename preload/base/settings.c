@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/limit.h"
+#include "base/once.h"
+#include "base/startup.h"
 #include "base/util.h"
 
 enum {
@@ -45,22 +45,20 @@ static void reject(struct settings *settings, enum option_id id, const char *why
 static char *keep(struct settings *settings, const char *format, ...) PRINTF_LIKE(2);
 static char *keep(struct settings *settings, const char *format, ...)
 {
-    char *text;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = startup_vformat(format, arguments);
     va_end(arguments);
-    if (length >= 0)
-        return text;
-    settings_fail(settings, "no memory to read the settings");
-    return NULL;
+    if (!text)
+        settings_fail(settings, "no memory to read the settings");
+    return text;
 }
 
 static const char *scheduler_job(struct settings *settings)
 {
-    const char *slurm = option_getenv("SLURM_JOB_ID");
-    const char *sge = option_getenv("JOB_ID");
-    const char *task = option_getenv("SGE_TASK_ID");
+    const char *slurm = startup_getenv("SLURM_JOB_ID");
+    const char *sge = startup_getenv("JOB_ID");
+    const char *task = startup_getenv("SGE_TASK_ID");
     if (slurm)
         return keep(settings, "slurm-%s", slurm);
     return sge && task ? keep(settings, "sge-%s.%s", sge, task) : NULL;
@@ -80,14 +78,13 @@ static void drop_other_jobs_settings(struct settings *settings)
         settings->values[id] = NULL;
         option_unsetenv(option_rows[id].variable);
     }
-    free(text);
 }
 
 void settings_read_environment(struct settings *settings)
 {
     /* Copies, since programs that set their title write over the original strings. */
     for (int id = 0; id < OPTION_COUNT; id++) {
-        const char *value = option_getenv(option_rows[id].variable);
+        const char *value = startup_getenv(option_rows[id].variable);
         settings->values[id] = value ? keep(settings, "%s", value) : NULL;
     }
     const char *now = scheduler_job(settings);
@@ -222,10 +219,9 @@ static const char *parse_folder(struct settings *settings, enum option_id id, co
     }
     while (path.length > 1 && path.start[path.length - 1] == '/')
         path.length--;
-    char *base = *path.start == '/' ? NULL : getcwd(NULL, 0);
+    const char *base = *path.start == '/' ? NULL : startup_folder();
     const char *full = keep(settings, "%s%s%.*s", base ? base : "", base && base[1] ? "/" : "",
                             (int)path.length, path.start);
-    free(base);
     return full ? full : usual;
 }
 
@@ -240,9 +236,9 @@ static const char *parse_job(struct settings *settings)
             return keep(settings, "%.*s", (int)word.length, word.start);
         reject(settings, OPTION_JOB, "use up to 63 letters, digits, dots, dashes and underscores");
     }
-    uint64_t now = clock_read(CLOCK_REALTIME);
-    return keep(settings, "%" PRIu64 "-%06x", now / SECOND,
-                (unsigned)hash_word(now, (uint64_t)getpid()) & 0xffffffU);
+    struct startup_stamp stamp = startup_stamp();
+    return keep(settings, "%" PRIu64 "-%06x", stamp.wall_time / SECOND,
+                (unsigned)hash_word(stamp.wall_time, stamp.pid) & 0xffffffU);
 }
 
 static void parse_layers(struct settings *settings)
@@ -271,7 +267,7 @@ bool settings_parse(struct settings *settings)
 {
     if (settings->values[OPTION_ERROR])
         settings_fail(settings, "%s", settings->values[OPTION_ERROR]);
-    const char *visible = option_getenv("CUDA_VISIBLE_DEVICES");
+    const char *visible = startup_getenv("CUDA_VISIBLE_DEVICES");
     const char *job = parse_job(settings);
     settings->job = job ? job : "unnamed";
     settings->own = (struct layer){
@@ -305,7 +301,7 @@ static void read_current(void)
 
 const struct settings *settings_get(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, read_current);
+    static struct once once;
+    once_run(&once, read_current);
     return &current;
 }

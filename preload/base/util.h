@@ -14,6 +14,8 @@
 /* With link-time optimisation, a HOT function takes in all that it calls, up to COLD ones. */
 #define HOT __attribute__((flatten))
 #define COLD __attribute__((cold, noinline))
+/* For what every process touches: among the data that the loader writes, it costs no page fault. */
+#define AT_HAND __attribute__((section(".data")))
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 

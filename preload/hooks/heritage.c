@@ -1,12 +1,12 @@
 #include "hooks/heritage.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "base/startup.h"
 #include "base/text.h"
 #include "base/util.h"
 
@@ -27,18 +27,20 @@ static bool follows; /* even into an environment that no longer preloads us */
 
 static void offer(enum option_id id, const char *value, enum rule rule)
 {
-    if (value && asprintf(&variables[id].entry, "%s=%s", option_rows[id].variable, value) < 0)
-        variables[id].entry = NULL;
+    if (value)
+        variables[id].entry = startup_format("%s=%s", option_rows[id].variable, value);
     variables[id].rule = rule;
 }
 
-static void prepare(void)
+void heritage_prepare(void)
 {
     const struct settings *settings = settings_get();
     follows = *settings->error || layers_follow(&settings->layers);
-    Dl_info self;
-    if (dladdr((void *)prepare, &self))
-        library = *self.dli_fname == '/' ? self.dli_fname : realpath(self.dli_fname, NULL);
+    Dl_info self = {0};
+    if (dladdr((void *)heritage_prepare, &self) && *self.dli_fname == '/')
+        library = self.dli_fname;
+    else if (self.dli_fname && startup_folder())
+        library = startup_format("%s/%s", startup_folder(), self.dli_fname);
     if (*settings->error) {
         /* So that a bad value stops CUDA in the children too. */
         for (int id = 0; id < OPTION_COUNT; id++)
@@ -47,7 +49,6 @@ static void prepare(void)
     }
     char *layers = settings->layers.count ? layers_format(&settings->layers) : NULL;
     offer(OPTION_INHERITED, layers, OR_LONGER);
-    free(layers);
     offer(OPTION_JOB, settings->job, IF_MISSING);
     offer(OPTION_SCHEDULER_JOB, settings->values[OPTION_SCHEDULER_JOB], ALWAYS);
     offer(OPTION_STATE_DIR, settings->state_dir,
@@ -64,12 +65,6 @@ static void prepare(void)
     offer(OPTION_HOST_GRACE,
           layers_host_limit(&settings->layers, &observes) != UINT64_MAX ? grace : NULL, ALWAYS);
     offer(OPTION_RECORD, settings->values[OPTION_RECORD], IF_MISSING);
-}
-
-void heritage_prepare(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, prepare);
 }
 
 /* The loader takes the last of several. */

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-/* Does all that needs malloc. Only the first call does anything. */
+/* Call it once, before the others. */
 void heritage_prepare(void);
 
 struct heritage_room {

@@ -27,7 +27,7 @@ enum {
 
 static atomic_bool is_started;
 static bool is_forked;
-static bool has_opened_log;
+static atomic_bool has_opened_log AT_HAND;
 static int exit_status = -1;
 static char *_Atomic unknown_call;
 
@@ -201,6 +201,8 @@ CUresult hook_cuInit(unsigned flags)
 /* The log stays open, since other threads and later destructors may still free. */
 __attribute__((destructor)) static void at_exit(void)
 {
+    if (!has_opened_log)
+        return;
     log_state(exit_status < 0 ? LOG_STATE_EXITING : LOG_STATE_EXITED, (uint32_t)exit_status);
     if (process_is_started() && lock_take_if_safe(&account_mutex)) {
         quota_leave();

@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/once.h"
+#include "base/startup.h"
 #include "hooks/heritage.h"
 #include "hooks/lookup.h"
 #include "record/log.h"
@@ -25,14 +27,11 @@ static struct {
     spawn_function *posix_spawnp;
     int (*system)(const char *);
     FILE *(*popen)(const char *, const char *);
+    pid_t (*fork)(void);
 } real;
 
-/* At load, before the job can change its environment and before any vfork. Another library's
- * constructor may get here first, through a hook. */
-__attribute__((constructor)) static void prepare(void)
+static void find_and_prepare(void)
 {
-    if (real.popen)
-        return;
     int saved = errno;
     dlsym_function *find = lookup_real_dlsym();
     real.execve = find(RTLD_NEXT, "execve");
@@ -42,8 +41,29 @@ __attribute__((constructor)) static void prepare(void)
     real.posix_spawnp = lookup_next_spawn("posix_spawnp");
     real.system = find(RTLD_NEXT, "system");
     real.popen = find(RTLD_NEXT, "popen");
+    real.fork = find(RTLD_NEXT, "fork");
     heritage_prepare();
     errno = saved;
+}
+
+static void prepare(void)
+{
+    static struct once once;
+    once_run(&once, find_and_prepare);
+}
+
+/* Before the job can change its environment. */
+__attribute__((constructor)) static void at_load(void)
+{
+    if (!startup_save())
+        prepare();
+}
+
+/* Once in the parent, and not in each child. A child of vfork prepares for its parent too. */
+EXPORTED pid_t fork(void)
+{
+    prepare();
+    return real.fork();
 }
 
 /* The storage is on the hook's own stack. */

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections import namedtuple
 from pathlib import Path
 
@@ -28,7 +29,7 @@ def capped(*flags):
 
 def show(name, figure, target=None, is_met=None):
     verdict = f"{'met' if is_met else 'MISSED'}: {target}" if target else ""
-    print(f"{name:52}{figure:40}{verdict}".rstrip(), flush=True)
+    print(f"{name:52}{figure:46}{verdict}".rstrip(), flush=True)
 
 
 def parse(output):
@@ -127,10 +128,10 @@ def bench_start(machine):
         line = 'eval "$("$0" env --job-limit=1T)" && unset LD_PRELOAD && exec "$@" </dev/null'
         output = machine.call("sh", "-c", line, VRAMCAP, *timer, *libraries).stdout
         empty, ours, *peer = map(int, output.split())
-        figure = f"{ours / empty - 1:+.1%} on {empty / 1000:.0f} us with an empty library"
-        show(f"Start of {program}, which never uses CUDA", figure, "5%", ours <= 1.05 * empty)
+        figure = f"adds {ours / empty:.1%} to {empty / 1000:.0f} us with an empty library"
+        show(f"Start of {program}, which never uses CUDA", figure, "5%", ours <= empty / 20)
         if PEER:
-            show(f"    {PEER.name}", f"{peer[0] / empty - 1:+.1%}")
+            show(f"    {PEER.name}", f"adds {peer[0] / empty:.1%}")
 
 
 def crowd(machine, count):
@@ -153,13 +154,12 @@ def bench_crowd(machine):
 
 
 def cost_of(machine, *command):
-    """CPU seconds at best, and resident bytes."""
+    """Seconds at best, and resident bytes."""
     runs = []
-    for _ in range(3):
-        timer = ["/usr/bin/time", "-f", "%U %S %M", "-o", "cost"]
-        machine.call(*timer, *command, stdout=subprocess.DEVNULL)
-        user, system, resident = map(float, (machine.folder / "cost").read_text().split())
-        runs.append((user + system, resident * 1024))
+    for _ in range(TURNS):
+        start = time.monotonic()
+        machine.call("/usr/bin/time", "-f%M", "-ocost", *command, stdout=subprocess.DEVNULL)
+        runs.append((time.monotonic() - start, int((machine.folder / "cost").read_text()) * 1024))
     return min(runs)
 
 

@@ -1,5 +1,5 @@
 /* starts PROGRAM LIBRARY...: starts PROGRAM many times with each LIBRARY preloaded in turn, and
- * prints the median nanoseconds for each. */
+ * prints the median nanoseconds of the first, and then the median of what each other one adds. */
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,13 +15,13 @@ enum {
 
 static int ascending(const void *a, const void *b)
 {
-    return (*(const uint64_t *)a > *(const uint64_t *)b) -
-           (*(const uint64_t *)a < *(const uint64_t *)b);
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 int main(int count, char **arguments)
 {
-    static uint64_t taken[LIBRARIES_MAX][STARTS];
+    static int64_t taken[LIBRARIES_MAX][STARTS];
     int libraries = count - 2;
     if (libraries > LIBRARIES_MAX)
         return 1;
@@ -35,12 +35,12 @@ int main(int count, char **arguments)
                             environ) ||
                 waitpid(child, &status, 0) < 0 || status)
                 return 1;
-            taken[library][i] = clock_now() - start;
+            taken[library][i] = (int64_t)(clock_now() - start) - (library ? taken[0][i] : 0);
         }
     }
     for (int library = 0; library < libraries; library++) {
-        qsort(taken[library], STARTS, sizeof(uint64_t), ascending);
-        printf("%lu\n", taken[library][STARTS / 2]);
+        qsort(taken[library], STARTS, sizeof(int64_t), ascending);
+        printf("%ld\n", taken[library][STARTS / 2]);
     }
     return 0;
 }

@@ -126,3 +126,12 @@ def test_a_process_that_never_uses_cuda_gains_one_library_and_nothing_else(machi
 def test_the_library_needs_only_glibc(machine):
     needed = re.findall(r"NEEDED.*\[(.*)\]", machine.call("readelf", "-d", LIBRARY).stdout)
     assert {name.split(".")[0] for name in needed} <= {"libc", "libdl", "libpthread"}
+
+
+def test_settings_first_read_in_a_signal_handler_are_those_of_the_start(machine):
+    bare = {"LD_PRELOAD": os.path.relpath(LIBRARY, machine.folder), "VRAMCAP_LIMIT": "4G"}
+    lines = machine.call(PROGRAMS / "handler", "/usr/bin/env", env=bare).stdout.splitlines()
+    child = dict(line.split("=", 1) for line in lines)
+    assert child["VRAMCAP_INHERITED"].startswith(f"{child['VRAMCAP_JOB']}:4G:")
+    assert child["VRAMCAP_LOG"] == str(machine.folder / "vramcap-logs")
+    assert os.path.isabs(child["LD_PRELOAD"]) and LIBRARY.samefile(child["LD_PRELOAD"])
