@@ -1,5 +1,6 @@
 """The cap aside, a job cannot tell that it is wrapped."""
 
+import os
 import re
 
 import pytest
