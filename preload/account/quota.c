@@ -291,6 +291,22 @@ void quota_job_times(struct quota_slot *slot, uint64_t *peak, uint64_t *refusal)
     slot->job_refusal_time = *refusal;
 }
 
+static atomic_uint *surprises(void)
+{
+    static atomic_uint without_file;
+    return own_count ? &file.map->surprises : &without_file;
+}
+
+unsigned quota_surprises(void)
+{
+    return *surprises();
+}
+
+void quota_note_surprise(void)
+{
+    ++*surprises();
+}
+
 void quota_leave(void)
 {
     struct shield shield;

@@ -45,6 +45,11 @@ unsigned quota_peers(const struct quota_slot *slot, uint64_t tokens[QUOTA_PEERS_
  * as long as their slots are not used again. */
 void quota_job_times(struct quota_slot *slot, uint64_t *peak, uint64_t *refusal);
 
+/* A count of growth that was not reserved, here or in another process. A claim that sees it change
+ * may have been let in on figures that were too low. */
+unsigned quota_surprises(void);
+void quota_note_surprise(void);
+
 /* At exit: removes the file if no other process uses it. */
 void quota_leave(void);
 

@@ -45,6 +45,7 @@ struct quota_map {
     atomic_uint_least64_t joins; /* counts slots taken, until it is QUOTA_RETIRED */
     atomic_uint used;            /* no slot from here on was ever taken */
     atomic_uint cursor;          /* where the next search for a dead slot starts */
+    atomic_uint surprises;       /* see quota_surprises */
     struct quota_slot slots[QUOTA_SLOTS];
 };
 

@@ -150,6 +150,14 @@ uint64_t books_set_gauge(struct device *device, struct gauge *gauge, uint64_t ti
 COLD bool books_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
                                 uint32_t stack)
 {
+    if (growth)
+        quota_note_surprise();
+    return books_recheck_overshoot(device, kind, growth, stack);
+}
+
+COLD bool books_recheck_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+                                  uint32_t stack)
+{
     static struct message_rate rate;
     struct shortfall over;
     if (!growth || !budget_is_over(&device->gpu, BOUNDS_ENFORCED, &over))

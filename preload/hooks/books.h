@@ -51,4 +51,8 @@ uint64_t books_set_gauge(struct device *device, struct gauge *gauge, uint64_t ti
 bool books_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
                            uint32_t stack);
 
+/* The same, after growth that was reserved before some such. */
+bool books_recheck_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+                             uint32_t stack);
+
 #endif

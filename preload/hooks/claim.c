@@ -44,7 +44,7 @@ struct claim claim_for(struct place place, enum log_kind kind, uint64_t bytes)
     claim.most = is_small ? LEDGER_PAGE : block->is_charged ? block->size : 0;
     claim.least = is_small ? least_for_small : NULL;
     claim.asked = NULL;
-    claim.reserved = 0;
+    claim.reserved = claim.surprises = 0;
     claim.is_overhead = claim.is_gamble = claim.has_stack = false;
     return claim;
 }
@@ -79,6 +79,7 @@ static enum verdict reserve(struct claim *claim, enum bounds bounds, struct shor
 static void take_off(struct claim *claim)
 {
     claim->device->in_flight++;
+    claim->surprises = quota_surprises();
     if (claim->asked)
         *claim->asked += claim->block.size;
 }
@@ -204,6 +205,8 @@ static void settle(const struct claim *claim, uint64_t charge)
     if (charge > covered)
         device->overshoots +=
             books_check_overshoot(device, claim->block.kind, charge, claim->block.stack);
+    else if (claim->surprises != quota_surprises())
+        books_recheck_overshoot(device, claim->block.kind, charge, claim->block.stack);
 }
 
 CUresult claim_keep(struct claim *claim, uint64_t id)

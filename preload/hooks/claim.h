@@ -19,6 +19,7 @@ struct claim {
     bool is_overhead;
 
     uint64_t reserved;
+    unsigned surprises; /* when it was let in */
     bool is_gamble;
     bool has_stack;
 };

@@ -91,7 +91,7 @@ static void check_the_cap(int calls)
         if (cudasim_held_by_all(device) <= caps[device] + reported[device])
             continue;
         flock(calls, LOCK_EX);
-        if (is_shared && cudasim_held_by_all(device) > caps[device])
+        for (int i = 0; is_shared && i < 15 && cudasim_held_by_all(device) > caps[device]; i++)
             usleep(20000);
         uint64_t excess = sub_u64(cudasim_held_by_all(device), caps[device]);
         flock(calls, LOCK_UN);
