@@ -108,9 +108,18 @@ class Browser:
         return self.over(plot, round((share - 0.5) * plot.size["width"]))
 
     def over(self, element, right=0):
-        self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
+        """By coordinates, since the driver would scroll to an element, and so hide its tip."""
+        code = """
+            arguments[0].scrollIntoView({ block: "center" });
+            const { x, y, width, height } = arguments[0].getBoundingClientRect();
+            return [x + width / 2, y + height / 2].map(Math.round);
+        """
+        x, y = self.driver.execute_script(code, element)
         self.settle()
-        return self.actions().move_to_element_with_offset(element, right, 0)
+        actions = self.actions()
+        actions.w3c_actions.pointer_action.move_to_location(x + right, y)
+        actions.w3c_actions.key_action.pause()
+        return actions
 
     def time_at(self, share):
         self.at(share).perform()
@@ -416,6 +425,28 @@ def test_a_job_with_no_stacks_while_it_runs_and_once_it_is_killed(browser, machi
             os.killpg(job.pid, signal.SIGKILL)
             job.wait()
             wait_until(lambda: machine.report()["job"]["ending"] == "unrecorded", "its end")
+
+
+def test_a_compacted_log_is_called_coarse_and_keeps_its_peak_and_lesser_spikes(browser, machine):
+    code = """
+        start()
+        for step in range(30_000):
+            free(alloc({3000: 700, 9000: 500}.get(step, 2) * MIB))
+    """
+    machine.run("--log-max 1M", code)
+    path = write_page(machine)
+    (usage,) = page.data_of(path)["tracks"]["usages"]
+    drawn = page.pairs(usage["layers"][page.DRIVER]["points"])
+    highs = {
+        held for time, held in drawn if time <= usage["coarseUntil"] and held > CONTEXT + 2 * MIB
+    }
+    assert highs == {CONTEXT + 700 * MIB, CONTEXT + 500 * MIB}
+    assert "is coarse" in browser.open(path).one("#coarse").text
+    assert (
+        browser.size(".key.charged") == browser.size("#moment") == machine.device()["charged_peak"]
+    )
+    browser.one("#gpu-chart .plot").send_keys(RIGHT)
+    assert "short-lived blocks may be missing" in browser.one("#moment").text
 
 
 def test_the_largest_page_opens_and_says_what_it_left_out(browser, machine):

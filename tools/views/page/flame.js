@@ -90,6 +90,10 @@ class Flame {
       this.area.focus();
     });
     this.area.addEventListener("keydown", (event) => this.press(event));
+    this.area.addEventListener("mousemove", (event) => {
+      const frame = event.target instanceof Element && event.target.closest("g");
+      if (frame) showTip(event, this.describe(d3.select(frame).datum().data));
+    });
     this.area.addEventListener("focus", () => this.point(this.cursor));
   }
 
@@ -103,11 +107,8 @@ class Flame {
     find("#flame-reset").hidden = true;
     find("#flame-detail").textContent = FLAME_HINT;
     if (!root.value) return;
-    const tip = Object.assign(() => {}, {
-      show: (/** @type {MouseEvent} */ event, /** @type {FlameCell} */ cell) =>
-        showTip(event, this.describe(cell.data)),
-      hide: hideTip,
-    });
+    // The library's own tip would not follow the pointer, nor come back after a scroll.
+    const tip = Object.assign(() => {}, { show() {}, hide: hideTip });
     this.graph = flamegraph
       .default()
       .width(this.area.clientWidth)

@@ -97,9 +97,9 @@ class Timeline {
     ].join(" ");
     find("#coarse").hidden = !holder?.coarseUntil;
     find("#coarse").textContent =
-      `The shaded stretch, up to ${formatTime(holder?.coarseUntil ?? 0, SECOND / 100)}, is coarse: the log ` +
-      "reached --log-max and dropped short-lived blocks. A spike there gives the high of the time " +
-      "since the one before, and the rest is a lower bound.";
+      `The shaded stretch, up to ${formatTime(holder?.coarseUntil ?? 0, SECOND / 100)}, is coarse. ` +
+      "A spike there gives the high of the time since the one before, the rest is a lower bound, " +
+      "and some refusals may not be drawn.";
   }
 
   redraw() {

@@ -186,7 +186,7 @@ interface FlameGraph {
   minFrameSize(pixels: number): this;
   transitionDuration(milliseconds: number): this;
   resetHeightOnZoom(resets: boolean): this;
-  tooltip(tip: { (): void; show(event: MouseEvent, cell: FlameCell): void; hide(): void }): this;
+  tooltip(tip: { (): void; show(): void; hide(): void }): this;
   setColorMapper(colour: (cell: FlameCell) => string): this;
   onClick(handler: (cell: FlameCell) => void): this;
   zoomTo(cell: FlameCell): void;
