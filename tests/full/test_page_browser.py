@@ -334,7 +334,8 @@ def test_it_is_drawn_in_both_schemes_and_fits_a_phone(browser, ranks, scheme, wi
         "Emulation.setDeviceMetricsOverride",
         {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False},
     )
-    wait_until(lambda: browser.one("#gpu-chart canvas").size["width"] < width, "a new layout")
+    widest = "return Math.max(...[...document.querySelectorAll('canvas, svg')].map((e) => e.clientWidth))"
+    wait_until(lambda: browser.driver.execute_script(widest) < width, "a new layout")
     wait_until(
         lambda: browser.pixels("charged") > 100 and browser.pixels("alarm") > 10, "its colours"
     )
