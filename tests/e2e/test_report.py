@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import GIB, MIB, ROOT, SIMULATOR, VRAMCAP, lines_of
+from harness import GIB, MIB, PROGRAMS, ROOT, SIMULATOR, VRAMCAP, lines_of
 from python_stacks import assert_stacks_match_pythons_own
 
 simulated = pytest.mark.simulated
@@ -214,3 +214,18 @@ def test_the_docs_table_of_calls_is_the_table_of_hooks(machine):
     table = machine.call(machine.python, ROOT / "tools/hook_table.py").stdout
     assert table.count("\n") > 15
     assert table in (ROOT / "docs/limits.md").read_text(), "paste in: python3 tools/hook_table.py"
+
+
+@pytest.mark.simulated
+def test_a_long_report_shows_its_progress_on_a_terminal_and_wipes_it(machine):
+    machine.run("--limit 1G", [PROGRAMS / "week", 10**6])
+    screen, terminal = pty.openpty()
+    shown = machine.vramcap("report", stderr=terminal)
+    os.write(terminal, b"$")
+    said = ""
+    while not said.endswith("$"):
+        said += os.read(screen, 65536).decode()
+    *_, first, wiped, _ = said[: said.rindex("\r") + 1].split("\r")
+    assert "vramcap: reading the logs, 0%" in said and wiped == " " * len(first)
+    piped = machine.vramcap("report")
+    assert piped.stdout == shown.stdout and "%" not in piped.stderr

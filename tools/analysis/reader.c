@@ -36,7 +36,8 @@ static const char *open_file(struct reader *reader)
     reader->descriptor = descriptor;
     if (!reader->buffer) {
         reader->inode = status.st_ino;
-        reader->room = min_u64((uint64_t)status.st_size + sizeof(struct log_header), BUFFER_SIZE);
+        reader->size = (uint64_t)status.st_size;
+        reader->room = min_u64(reader->size + sizeof(struct log_header), BUFFER_SIZE);
         reader->buffer = must(malloc(reader->room));
         reader->keeps_descriptor = reader->room == BUFFER_SIZE && may_keep_descriptor();
         descriptors_kept += reader->keeps_descriptor;

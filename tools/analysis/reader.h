@@ -20,6 +20,7 @@ struct reader {
     const char *path;
     struct log_header header;
     enum reader_state state;
+    uint64_t size;   /* of the file, when it was opened */
     uint64_t offset; /* of the last record given out, or of where reading stopped */
     uint64_t next;
     char *buffer;

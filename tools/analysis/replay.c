@@ -5,6 +5,7 @@
 #include "analysis/events.h"
 #include "analysis/findings/findings.h"
 #include "analysis/holdings.h"
+#include "analysis/progress.h"
 #include "analysis/summary.h"
 #include "base/message.h"
 #include "base/text.h"
@@ -17,6 +18,7 @@ struct clock {
 /* A binary heap of the processes that have records left, by the time of their next one. */
 struct queue {
     LIST(struct process *) list;
+    uint64_t bytes; /* of their logs */
 };
 
 /* One offset for each machine, so that a step of the wall clock cannot reorder its processes. */
@@ -94,11 +96,21 @@ static void mark_time(struct job *job)
     job->all_marks++;
 }
 
+COLD static void show_progress(const struct queue *queue)
+{
+    uint64_t left = 0;
+    LIST_EACH(process, queue->list)
+        left += sub_u64((*process)->reader.size, (*process)->reader.offset);
+    progress_show("reading the logs", queue->bytes - left, queue->bytes);
+}
+
 HOT __attribute__((noinline)) static void play(struct job *job, struct queue *queue)
 {
     for (size_t i = queue->list.count; i--;)
         sift_down(queue, i);
-    while (queue->list.count) {
+    for (uint64_t played = 0; queue->list.count; played++) {
+        if (played % 65536 == 0)
+            show_progress(queue);
         struct process *process = queue->list.items[0];
         process->last = next_time(process);
         if (!job->time_marks && sub_u64(process->last, job->start) > job->chosen_time)
@@ -143,8 +155,10 @@ bool replay_job(struct job *job, const struct paths *logs)
     job->start = UINT64_MAX;
     LIST_EACH(path, logs->list) {
         struct process *process = open_process(job, *path, &clocks);
-        if (process && advance(process))
+        if (process && advance(process)) {
             LIST_ADD(queue.list, process);
+            queue.bytes += process->reader.size;
+        }
     }
     table_clear(&clocks);
     if (!job->processes.count && !job->launchers.count) {
@@ -152,10 +166,12 @@ bool replay_job(struct job *job, const struct paths *logs)
             message("%s", *note);
         return false;
     }
+    progress_begin(queue.bytes);
     play(job, &queue);
     free(queue.list.items);
     summary_complete(job);
     if (!job->skips_names)
         findings_complete(job);
+    progress_end();
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "analysis/host.h"
 #include "analysis/phrase.h"
+#include "analysis/progress.h"
 #include "base/proc.h"
 
 static bool is_running(const struct process *process)
@@ -19,7 +20,12 @@ static int by_start(const void *a, const void *b)
     return ORDER((*(struct process *const *)a)->start, (*(struct process *const *)b)->start);
 }
 
-static void complete_process(struct process *process)
+struct naming {
+    uint64_t done;
+    uint64_t sites;
+};
+
+static void complete_process(struct process *process, struct naming *naming)
 {
     if (process->ending == ENDING_UNRECORDED && is_running(process))
         process->ending = ENDING_RUNNING;
@@ -29,6 +35,7 @@ static void complete_process(struct process *process)
     TABLE_EACH(struct site, site, &process->sites) {
         if (process->job->skips_names)
             break;
+        progress_show("naming the stacks", naming->done++, naming->sites);
         site->stack = stack_tree_resolve(&process->stacks, site->stack_id);
         if (!site->usage->framework && site->layer == LAYER_DRIVER &&
             site->kind != LOG_KIND_OVERHEAD)
@@ -159,10 +166,13 @@ void summary_complete(struct job *job)
     LIST_SORT(job->processes, by_start);
     LIST_SORT(job->launchers, by_start);
     LIST_SORT(job->cards, by_host_and_ordinal);
-    LIST_EACH(process, job->launchers)
-        complete_process(*process);
+    struct naming naming = {0};
     LIST_EACH(process, job->processes)
-        complete_process(*process);
+        naming.sites += table_count(&(*process)->sites);
+    LIST_EACH(process, job->launchers)
+        complete_process(*process, &naming);
+    LIST_EACH(process, job->processes)
+        complete_process(*process, &naming);
     LIST_EACH(each, job->cards) {
         struct card *card = *each;
         memset(card->limits, 0xff, sizeof card->limits);

@@ -1,0 +1,14 @@
+/* One line on standard error, if that is a terminal, while a long replay goes on. */
+#ifndef VRAMCAP_PROGRESS_H
+#define VRAMCAP_PROGRESS_H
+
+#include <stdint.h>
+
+/* Logs of this size show it at once, and smaller ones only if they turn out slow. */
+void progress_begin(uint64_t bytes);
+void progress_show(const char *what, uint64_t done, uint64_t total);
+
+/* Wipes the line. */
+void progress_end(void);
+
+#endif
