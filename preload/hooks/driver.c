@@ -2,21 +2,39 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <stdatomic.h>
+#include <pthread.h>
 
 #include "hooks/lookup.h"
 
 struct driver driver;
 void *_Atomic driver_handles[2];
 
-/* Of two threads that race, the later writes nothing, as the first may be calling already. */
+static THREAD_LOCAL const struct driver *found_here;
+
+static void publish(void)
+{
+#define RULE(text)
+#define HOOK(name, ...)                                                                            \
+    if (found_here->name)                                                                          \
+        driver.name = found_here->name;
+#define NVML_HOOK HOOK
+#define CALL HOOK
+#define NVML_CALL HOOK
+#include "hooks/calls.def"
+#include "hooks/table.def"
+}
+
+/* Threads that race each look the functions up, since that takes the loader's lock. Only one
+ * writes them, as it may be calling them already when the next has finished. */
 static void bind(enum library library, void *handle)
 {
+    static pthread_once_t published[] = {PTHREAD_ONCE_INIT, PTHREAD_ONCE_INIT};
     dlsym_function *find = lookup_real_dlsym();
+    struct driver found;
+    memset(&found, 0, sizeof found);
 #define BIND(from, name)                                                                           \
     if (library == (from))                                                                         \
-        atomic_compare_exchange_strong(&driver.name, &(__typeof__(&*driver.name)){NULL},           \
-                                       find(handle, #name));
+        found.name = find(handle, #name);
 #define RULE(text)
 #define HOOK(name, ...) BIND(LIBRARY_CUDA, name)
 #define NVML_HOOK(name, ...) BIND(LIBRARY_NVML, name)
@@ -24,6 +42,9 @@ static void bind(enum library library, void *handle)
 #define NVML_CALL NVML_HOOK
 #include "hooks/calls.def"
 #include "hooks/table.def"
+    found_here = &found;
+    pthread_once(&published[library], publish);
+    found_here = NULL;
 }
 
 COLD void *driver_open(enum library library, enum attach attach)
