@@ -188,7 +188,7 @@ def test_pipes_devices_and_huge_files_that_a_log_names_are_not_opened(machine):
     (machine.folder / "job/link.vramcap").symlink_to("/dev/zero")
     trace = machine.folder / "trace"
     strace = ["strace", "-f", "-o", trace, "-e", "trace=open,openat"]
-    report = machine.call(*strace, VRAMCAP, "report", "--all", "job")
+    report = machine.call(*strace, VRAMCAP, "report", "--all", "job", "job/link.vramcap")
     assert "huge.py:1" in report.stdout and "not following the link" in report.stderr
     assert not re.findall(
         r"pipe\.py|huge\.py|/dev/zero|self.limits|link\.vramcap", trace.read_text()

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "analysis/alloc.h"
+#include "base/file.h"
 
 enum {
     BUFFER_SIZE = 4 * LOG_RECORD_MAX,
@@ -21,17 +23,33 @@ static bool may_keep_descriptor(void)
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 && descriptors_kept < limit.rlim_cur / 2;
 }
 
+/* Only once its type is known is it really opened: the name may lead root to a device. Returns -1,
+ * with errno 0, if it is no regular file. */
+static int open_regular(const char *path, struct stat *status)
+{
+    int place = open(path, O_PATH | O_CLOEXEC);
+    if (place < 0)
+        return -1;
+    char name[32];
+    snprintf(name, sizeof name, "/proc/self/fd/%d", place);
+    errno = 0;
+    int descriptor = fstat(place, status) == 0 && S_ISREG(status->st_mode)
+                         ? open(name, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
+                         : -1;
+    file_close_after(place, false);
+    return descriptor;
+}
+
 /* A long log keeps its descriptor if there are enough, as compaction may replace it meanwhile. */
 static const char *open_file(struct reader *reader)
 {
-    int descriptor = open(reader->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (descriptor < 0)
-        return strerror(errno);
     struct stat status;
-    if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) ||
-        (reader->buffer && status.st_ino != reader->inode)) {
+    int descriptor = open_regular(reader->path, &status);
+    if (descriptor < 0)
+        return errno ? strerror(errno) : "it is not a regular file";
+    if (reader->buffer && status.st_ino != reader->inode) {
         close(descriptor);
-        return "it is not a regular file";
+        return "it was replaced";
     }
     reader->descriptor = descriptor;
     if (!reader->buffer) {
