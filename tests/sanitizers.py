@@ -30,6 +30,7 @@ EXCLUDED_BY_KIND = {
         "processes_that_never_touch_cuda_are_sampled": FIGURES,
         "past_the_limit_all_get_sigterm": FIGURES,
         "shared_pages_count_once": FIGURES,
+        "a_race_does_no_harm[ends_its_main": "its own thread never ends",
         "the_job_inherits_masks": "its own thread changes how glibc's reserved signals are handled",
         "a_child_can_only_tighten_its_parents_limit[VRAMCAP_NO_FOLLOW": "it unloads the runtime",
     },

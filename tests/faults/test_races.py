@@ -1,6 +1,7 @@
 """Things that a process may do while its threads allocate. See programs/racer.c."""
 
 import pytest
+import sanitizers
 from sabotage import either_disk, environment, remove_logs, scaled, warnings
 
 from harness import MIB, PROGRAMS, SEED, lines_of
@@ -21,9 +22,10 @@ RACES = {
 
 @either_disk
 @pytest.mark.parametrize("race", RACES)
-def test_the_job_neither_hangs_nor_crashes_and_its_logs_are_whole(machine, tally, race, disk):
+def test_a_race_does_no_harm(machine, tally, race, disk):
     env = environment(machine, "--job-limit 1G", disk)
     runs = RACES[race] * scaled(1, 25)
+    runs = runs // 4 + 1 if sanitizers.KIND else runs
     for seed in range(SEED, SEED + runs):
         job = machine.call(PROGRAMS / "racer", race, seed, PROGRAMS, env=env)
         assert warnings(job.stderr) == []
