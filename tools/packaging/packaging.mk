@@ -37,5 +37,5 @@ install: all $(if $(HAS_SCDOC),manuals)
 		@echo "The man pages were left out: install scdoc to have them." >&2)
 
 dist: page-npm
-	@tests/need build scdoc
+	@tests/need build
 	python3 -B tools/packaging/portable.py $(BUILD)/portable $(DIST)
