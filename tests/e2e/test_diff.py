@@ -140,11 +140,10 @@ def test_a_line_is_not_given_the_source_that_replaced_it(machine):
     compare(machine, "zeros(10)  # old", "ones(20)  # new")
     assert "train.py:2 (no match in A) ones(20) # new" in text(machine)
     assert text(machine).count("# new") == 1
-    os.utime(machine.folder / "train.py", (0, 0))  # as after mv, or cp -p
-    assert text(machine).count("# new") == 1
     backward = " ".join(machine.vramcap("diff", "b", "a").stdout.split())
     assert "(no match in B) ones(20) # new" in backward and backward.count("# new") == 1
     (machine.folder / "train.py").write_text("pass\nzeros(30)  # newer\n")
+    os.utime(machine.folder / "train.py", (0, 0))  # as after mv, or cp -p
     assert "# new" not in text(machine)
     assert rows(machine) == {(2, None): (10, 0, "none"), (None, 2): (0, 20, "none")}
 

@@ -106,7 +106,8 @@ def test_a_log_a_job_or_a_folder_of_jobs_may_be_named(machine):
     assert "not a vramcap log" in machine.vramcap("report", ROOT / "LICENSE", status=1).stderr
 
 
-def test_source_lines_are_shown_only_while_the_file_is_unchanged(machine):
+@pytest.mark.parametrize("replace", [shutil.copy, shutil.copy2, shutil.move])
+def test_source_lines_are_shown_only_while_the_file_is_unchanged(machine, replace):
     script = machine.script(f"start()\n{DIRECT.format('64 * MIB')}  # the weights")
     caller = machine.script(
         "start()\nctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(byref(c_uint64()), 64 * MIB)  # weights"
@@ -114,8 +115,8 @@ def test_source_lines_are_shown_only_while_the_file_is_unchanged(machine):
     machine.run("", caller)
     assert "job2.py:3 ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2" in machine.text()
     time.sleep(0.05)
-    shutil.copy(script[1], caller[1])
-    assert "job2.py:3" in machine.text() and "cuMemAlloc_v2" not in machine.text()
+    replace(script[1], caller[1])
+    assert "job2.py:3" in machine.text() and "weights" not in machine.text()
 
 
 def test_users_text_cannot_drive_the_terminal_or_break_the_json(machine):

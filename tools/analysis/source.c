@@ -47,13 +47,19 @@ static void put_line(FILE *file, uint64_t wanted, struct deputy_answer *answer)
     free(line);
 }
 
+static bool is_after(struct timespec stamp, uint64_t time)
+{
+    return (uint64_t)stamp.tv_sec * SECOND + (uint64_t)stamp.tv_nsec > time;
+}
+
 static void read_line(const char *path, const void *details, struct deputy_answer *answer)
 {
     const struct wanted *wanted = details;
     struct stat status;
-    /* The kernel's own files claim to be empty, and reading one can have effects. */
+    /* The kernel's own files claim to be empty, and reading one can have effects. An older file
+     * that was moved here keeps its mtime, but not its ctime. */
     if (stat(path, &status) != 0 || !status.st_size || (uint64_t)status.st_size > SOURCE_FILE_MAX ||
-        (uint64_t)status.st_mtim.tv_sec * SECOND + (uint64_t)status.st_mtim.tv_nsec > wanted->time)
+        is_after(status.st_mtim, wanted->time) || is_after(status.st_ctim, wanted->time))
         return;
     FILE *file = fopen(path, "re");
     if (!file)
