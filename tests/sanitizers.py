@@ -19,6 +19,7 @@ EXCLUDED = {
     "the_library_needs_only_glibc": ITS_LIBRARIES,
     "address_sanitizer_works_beside": ITS_MALLOC,
     "a_thread_of_a_job_built_with_thread_sanitizer": ITS_MALLOC,
+    "settings_first_read_in_a_signal_handler": ITS_MALLOC,
     "jemalloc_works_beside": ITS_MALLOC,
     "work_grows_in_step": "valgrind cannot run a sanitized program",
     "a_small_log_that_unfolds": FIGURES,

@@ -190,9 +190,9 @@ def test_pipes_devices_and_huge_files_that_a_log_names_are_not_opened(machine):
     strace = ["strace", "-f", "-o", trace, "-e", "trace=open,openat"]
     report = machine.call(*strace, VRAMCAP, "report", "--all", "job", "job/link.vramcap")
     assert "huge.py:1" in report.stdout and "not following the link" in report.stderr
-    assert not re.findall(
-        r"pipe\.py|huge\.py|/dev/zero|self.limits|link\.vramcap", trace.read_text()
-    )
+    assert "link.vramcap: it is not a regular file" in " ".join(report.stdout.split())
+    opened = re.sub(".*(O_PATH|O_DIRECTORY).*", "", trace.read_text())
+    assert not re.findall(r"pipe\.py|huge\.py|/dev/zero|self/limits|link\.vramcap", opened)
 
 
 @pytest.mark.parametrize(

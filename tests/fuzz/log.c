@@ -93,6 +93,9 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
         memmove(data + place, data + piece.start + (piece.start >= place ? piece.size : 0),
                 piece.size);
         size += piece.size;
+    } else if (way == 5 && piece.size >= 16) {
+        uint64_t edge = ((uint64_t)1 << (random >> 8) % 64) * (random >> 16 & 3) - (random & 1);
+        memcpy(data + piece.start + 8 + (random >> 40) % (piece.size / 8 - 1) * 8, &edge, 8);
     } else {
         size_t word = piece.start + (random >> 40) % piece.size / 8 * 8;
         size_t width = min_u64(end - word, way < 9 ? 8 : 64);

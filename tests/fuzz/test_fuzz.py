@@ -44,6 +44,16 @@ def framework_log():
     return b"".join(log.refusal(stack).parts) + bytes(8)
 
 
+def failure_log():
+    """A card that others filled, tensors that stopped, and a launcher that saw a signal."""
+    log = Log().command().gpu().gauge(0, 300 * MIB, kind=8).alloc(1, kind=9).note(b"stopped", 8)
+    stack = log.python(0, log.text(b"a.py"), log.text(b"<module>"), 1)
+    log.alloc(2, log.python(stack, log.text(b"b.py"), log.text(b"f"), 2))
+    log.event(10, "4QIH2BQ", GIB, GIB, 16 * GIB, 16 * GIB, stack, 0, 3, 0, 16 * GIB, gpu=0)
+    launcher = Log(2, role=2).command().sample(1).event(18, "2Q2I", GIB, MIB, 1, 0)
+    return b"".join([*log.parts, bytes(8), *launcher.event(14, "2I", 4, 9).parts, bytes(8)])
+
+
 def logs(machine):
     jobs = [sorted(folder.glob("*.vramcap")) for folder in (ROOT / "tests/samples").iterdir()]
     script = "start(); alloc(GIB); stream(); create(2 * MIB); alloc(2 * GIB); sys.exit(1)"
@@ -56,7 +66,7 @@ def logs(machine):
         folder = machine.folder / str(len(jobs))
         machine.run(f"{flags} --log {folder}", command, status=None, env={"CUDASIM_CONTEXT_MIB": 8})
         jobs.append(sorted(folder.glob("*/*.vramcap")))
-    wholes = [b"".join(map(thinned, job)) for job in jobs] + [framework_log()]
+    wholes = [b"".join(map(thinned, job)) for job in jobs] + [framework_log(), failure_log()]
     return [bytes([view]) * 8 + whole for whole in wholes for view in range(VIEWS)]
 
 
@@ -135,7 +145,13 @@ def test_no_input_breaks_the_parser(machine, tally, target):
         f"-max_total_time={seconds}" if SOAK else f"-runs={runs}",
         f"-seed={SEED}",
         f"-artifact_prefix={BUILD}/fuzz/{target}-",
-        *["-timeout=30", "-rss_limit_mb=2048", "-detect_leaks=0", "-close_fd_mask=2"],
+        *[
+            "-timeout=30",
+            "-entropic=0",
+            "-rss_limit_mb=2048",
+            "-detect_leaks=0",
+            "-close_fd_mask=2",
+        ],
     ]
     command = ["setarch", "-R", BUILD / f"fuzz/bin/fuzz_{target}", *flags, found, seeds]
     env = {"ASAN_OPTIONS": "detect_leaks=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
