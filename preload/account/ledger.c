@@ -7,18 +7,19 @@ enum {
 
 struct page {
     struct entry entry; /* the key is its address, with its class in the low bits */
-    struct page_class {
-        uintptr_t owner;
-        uint16_t gpu;
-        uint8_t kind;
-    } class;
+    uintptr_t owner;
+    uint16_t gpu;
+    uint8_t kind;
     unsigned units_taken;
-    uint64_t taken[PAGE_UNITS / WORD_BITS];
+    uint64_t *taken; /* a bit for each unit; null where it is not known */
 };
 
 static struct table blocks[LEDGER_SPACES];
 static struct table pages;
 static uint64_t serial;
+
+/* Where the gaps lie matters only at a limit, and would be most of the ledger's memory. */
+static bool maps_pages;
 
 /* Memory mostly comes and goes in turns, and these save the calls to malloc and free. */
 static struct block *spare_block;
@@ -81,11 +82,18 @@ static uint64_t page_of(const struct block *block)
     return (block->entry.key & ~(LEDGER_PAGE - 1)) | (class & (LEDGER_PAGE - 1));
 }
 
+static void map_page(struct page *page)
+{
+    if (maps_pages && !page->taken)
+        page->taken = calloc(PAGE_UNITS / WORD_BITS, sizeof *page->taken);
+}
+
 static void mark_units(struct page *page, const struct block *block, bool taken)
 {
+    if (!page->taken)
+        return;
     uint64_t first = block->entry.key % LEDGER_PAGE / LEDGER_SMALL_STEP;
     uint64_t units = block->size / LEDGER_SMALL_STEP;
-    page->units_taken += (unsigned)(taken ? units : -units);
     for (uint64_t end = min_u64(first + units, PAGE_UNITS); first < end;) {
         uint64_t count = min_u64(end - first, WORD_BITS - first % WORD_BITS);
         uint64_t mask = UINT64_MAX >> (WORD_BITS - count) % WORD_BITS << first % WORD_BITS;
@@ -102,7 +110,10 @@ static struct page *open_page(const struct block *block)
     if (!page || !table_add(&pages, &page->entry, page_of(block)))
         return NULL;
     spare_page = NULL;
-    page->class = (struct page_class){block->owner, block->gpu, block->kind};
+    page->owner = block->owner;
+    page->gpu = block->gpu;
+    page->kind = block->kind;
+    map_page(page);
     return page;
 }
 
@@ -123,6 +134,7 @@ bool ledger_add(struct block *block, uint64_t id, uint64_t *charge)
         table_remove(table, &block->entry);
         return false;
     }
+    page->units_taken += (unsigned)(block->size / LEDGER_SMALL_STEP);
     mark_units(page, block, true);
     return true;
 }
@@ -133,10 +145,13 @@ uint64_t ledger_remove(struct block *block)
     if (!ledger_shares_pages(block))
         return block->is_charged ? block->size : 0;
     struct page *page = table_find(&pages, page_of(block));
+    page->units_taken -= (unsigned)(block->size / LEDGER_SMALL_STEP);
     mark_units(page, block, false);
     if (page->units_taken)
         return 0;
     table_remove(&pages, &page->entry);
+    if (spare_page)
+        free(spare_page->taken);
     free(spare_page);
     spare_page = page;
     return LEDGER_PAGE;
@@ -145,18 +160,29 @@ uint64_t ledger_remove(struct block *block)
 static bool has_run(const struct page *page, uint64_t units)
 {
     uint64_t run = 0;
-    for (unsigned unit = 0; unit < PAGE_UNITS && run < units; unit++)
+    for (unsigned unit = 0; page->taken && unit < PAGE_UNITS && run < units; unit++)
         run = page->taken[unit / WORD_BITS] >> unit % WORD_BITS & 1 ? 0 : run + 1;
     return run >= units;
 }
 
+static void map_all_pages(void)
+{
+    maps_pages = true;
+    TABLE_EACH(struct page, page, &pages)
+        map_page(page);
+    TABLE_EACH(struct block, block, &blocks[LEDGER_ADDRESSES])
+        if (ledger_shares_pages(block))
+            mark_units(table_find(&pages, page_of(block)), block, true);
+}
+
 bool ledger_has_gap(const struct block *block)
 {
+    if (!maps_pages)
+        map_all_pages();
     uint64_t units = block->size / LEDGER_SMALL_STEP;
     TABLE_EACH(struct page, page, &pages)
-        if (page->class.owner == block->owner && page->class.gpu == block->gpu &&
-            page->class.kind == block->kind && page->units_taken + units <= PAGE_UNITS &&
-            has_run(page, units))
+        if (page->owner == block->owner && page->gpu == block->gpu && page->kind == block->kind &&
+            page->units_taken + units <= PAGE_UNITS && has_run(page, units))
             return true;
     return false;
 }

@@ -13,10 +13,8 @@ struct lock {
 };
 
 /* In a job built with ThreadSanitizer, which sees our copies and frees but not our atomics. */
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 __attribute__((weak, visibility("default"))) void __tsan_acquire(void *address);
 __attribute__((weak, visibility("default"))) void __tsan_release(void *address);
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* For exit and exec, which a signal handler may call with the lock held: it gives up in a while. */
 bool lock_take_if_safe(struct lock *lock);

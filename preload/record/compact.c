@@ -1,7 +1,5 @@
 #include "record/compact.h"
 
-#include <errno.h>
-
 #include "base/util.h"
 #include "record/rewrite.h"
 
@@ -21,14 +19,12 @@ bool compact_write(struct compaction *compaction, uint64_t log_max, bool is_tigh
         .checkpoints = log_max / (is_tight ? 64 : 16),
         .spans = log_max / 32,
     };
-    struct plan plan = {.keep = &compaction->keep, .start = compaction->out.header.time};
-    bool is_written =
-        plan_make(&plan, &compaction->scan, &limits) &&
-        rewrite_all(&plan, &compaction->scan, compaction->end, &compaction->out, compaction->most);
-    int error = errno;
-    plan_free(&plan);
-    errno = error;
-    return is_written;
+    struct plan *plan = &compaction->plan;
+    plan->keep = &compaction->keep;
+    plan->start = compaction->out.header.time;
+    return plan_make(plan, &compaction->scan, &limits) &&
+           rewrite_all(plan, &compaction->scan, compaction->end, &compaction->out,
+                       compaction->most);
 }
 
 bool compact_catch_up(struct compaction *compaction, uint64_t end)
@@ -45,6 +41,7 @@ bool compact_finish(struct compaction *compaction, struct log_file *file)
 void compact_end(struct compaction *compaction)
 {
     log_file_discard(&compaction->out);
+    plan_free(&compaction->plan);
     scan_close(&compaction->scan);
     free(compaction->keep.frames.bits);
     free(compaction->keep.texts.bits);

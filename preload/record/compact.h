@@ -4,12 +4,12 @@
 #ifndef VRAMCAP_COMPACT_H
 #define VRAMCAP_COMPACT_H
 
-#include "record/keep.h"
-#include "record/scan.h"
+#include "record/plan.h"
 
 struct compaction {
     struct keep keep;
     struct scan scan;
+    struct plan plan;
     struct log_file out;
     uint64_t most; /* for `out` */
     uint64_t end;  /* of the old file, at the beginning */

@@ -2,16 +2,8 @@
 
 #include <errno.h>
 
-#include "base/table.h"
 #include "base/util.h"
-
-#define SIZE_OF(type) (sizeof(struct log_head) + sizeof(struct type))
-
-/* A record that begins a life. */
-struct birth {
-    uint64_t index; /* 0 for none */
-    uint64_t time;
-};
+#include "record/lives_host.h"
 
 struct block {
     struct entry entry;
@@ -36,23 +28,6 @@ struct gauge {
     struct growth *top;
 };
 
-enum {
-    HOST_FIGURES = 8
-};
-
-/* The samples that hold the peaks of a process, or of all. */
-struct host_peaks {
-    uint64_t values[HOST_FIGURES];
-    uint64_t indexes[HOST_FIGURES];
-};
-
-struct task {
-    struct entry entry;
-    struct birth first;
-    struct birth last;
-    struct host_peaks peaks;
-};
-
 struct gpu_lives {
     uint64_t levels[SERIES_COUNT];
     uint64_t peaks[SERIES_COUNT];
@@ -62,17 +37,13 @@ struct gpu_lives {
 struct lives {
     struct plan *plan;
     uint64_t recent;
-    uint64_t *bytes;
     struct birth now;
     uint64_t span;
     struct table blocks;
     struct table gauges;
-    struct table tasks;
-    struct host_peaks host_peaks;
+    struct host_lives host;
     struct birth mark;
     uint32_t mark_size;
-    uint64_t highest_total; /* in this span */
-    uint64_t highest_total_index;
     unsigned gpu_count; /* no GPU from here on has been seen */
     struct gpu_lives gpus[LOG_GPU_MAX];
 };
@@ -80,21 +51,6 @@ struct lives {
 static bool is_ranking(const struct lives *lives)
 {
     return lives->plan->ranks != NULL;
-}
-
-static void raise_rank(struct lives *lives, uint64_t index, unsigned rank, uint64_t size)
-{
-    uint8_t *ranks = lives->plan->ranks;
-    if (!ranks || !index || index > lives->plan->count || rank <= ranks[index])
-        return;
-    lives->bytes[ranks[index]] -= size;
-    lives->bytes[rank] += size;
-    ranks[index] = (uint8_t)rank;
-}
-
-static unsigned rank_between(uint64_t start, uint64_t end)
-{
-    return start == end ? 0 : 64 - (unsigned)__builtin_clzll(start ^ end);
 }
 
 /* Of a life that ends now. Tensors are many, and so are left out of the driver's peaks. */
@@ -107,7 +63,7 @@ static unsigned rank_of(const struct lives *lives, struct birth birth, unsigned 
         if (plan->gpus[gpu]->instants[i] - birth.index < lives->now.index - birth.index &&
             (!is_tensor || i == LOG_LAYER_TENSOR || i >= INSTANT_JOB_REFUSAL))
             return PLAN_RANK_MUST;
-    return rank_between(birth.time, lives->now.time);
+    return plan_rank_between(birth.time, lives->now.time);
 }
 
 static void set_level(struct lives *lives, unsigned gpu, unsigned series, uint64_t level)
@@ -143,7 +99,7 @@ static unsigned end_block(struct lives *lives, struct block *block, uint64_t cre
     enum log_layer layer = log_layer_of(block->kind);
     unsigned rank = rank_of(lives, block->birth, block->gpu, layer == LOG_LAYER_TENSOR);
     rank = (unsigned)max_u64(rank, block->least_rank);
-    raise_rank(lives, block->birth.index, rank, SIZE_OF(log_alloc));
+    plan_raise(lives->plan, block->birth.index, rank, PLAN_SIZE_OF(log_alloc));
     move_level(lives, block->gpu, layer, 0, layer == LOG_LAYER_DRIVER ? credit : block->size);
     table_remove(&lives->blocks, &block->entry);
     free(block);
@@ -177,8 +133,8 @@ static void on_free(struct lives *lives, unsigned gpu, const struct log_free *bo
 {
     struct block *block = table_find(&lives->blocks, block_key(gpu, body->kind, body->id));
     if (block)
-        raise_rank(lives, lives->now.index, end_block(lives, block, body->credit),
-                   SIZE_OF(log_free));
+        plan_raise(lives->plan, lives->now.index, end_block(lives, block, body->credit),
+                   PLAN_SIZE_OF(log_free));
 }
 
 /* The record that ends a growth has no rank: the rewrite keeps it if it undoes one that was kept.
@@ -186,8 +142,8 @@ static void on_free(struct lives *lives, unsigned gpu, const struct log_free *bo
 static void shrink(struct lives *lives, struct gauge *gauge, uint64_t size)
 {
     for (struct growth *top; (top = gauge->top) && top->base >= size; free(top)) {
-        raise_rank(lives, top->birth.index, rank_of(lives, top->birth, gauge->gpu, false),
-                   2 * SIZE_OF(log_gauge));
+        plan_raise(lives->plan, top->birth.index, rank_of(lives, top->birth, gauge->gpu, false),
+                   2 * PLAN_SIZE_OF(log_gauge));
         gauge->top = top->under;
     }
 }
@@ -222,8 +178,9 @@ static void end_refusal(struct lives *lives, unsigned gpu)
     struct birth birth = lives->gpus[gpu].refusal;
     const struct plan_gpu *planned = lives->plan->gpus[gpu];
     bool is_cause = planned && birth.index == planned->cause;
-    raise_rank(lives, birth.index, is_cause ? PLAN_RANK_MUST : rank_of(lives, birth, gpu, true),
-               SIZE_OF(log_refusal));
+    plan_raise(lives->plan, birth.index,
+               is_cause ? PLAN_RANK_MUST : rank_of(lives, birth, gpu, true),
+               PLAN_SIZE_OF(log_refusal));
 }
 
 static void on_refusal(struct lives *lives, unsigned gpu)
@@ -242,67 +199,8 @@ static void on_refusal(struct lives *lives, unsigned gpu)
 static void end_mark(struct lives *lives)
 {
     for (unsigned gpu = 0; gpu == 0 || gpu < lives->gpu_count; gpu++)
-        raise_rank(lives, lives->mark.index, rank_of(lives, lives->mark, gpu, false),
+        plan_raise(lives->plan, lives->mark.index, rank_of(lives, lives->mark, gpu, false),
                    lives->mark_size);
-}
-
-static void note_host_peaks(struct host_peaks *peaks, const struct log_host *sample, uint64_t index)
-{
-    const uint64_t figures[HOST_FIGURES] = {
-        sample->virtual_size, sample->virtual_peak, sample->resident_peak, sample->reserved,
-        sample->proportional, sample->swapped,      sample->pinned,        sample->used};
-    for (int i = 0; i < HOST_FIGURES; i++) {
-        if (figures[i] >= peaks->values[i]) {
-            peaks->values[i] = figures[i];
-            peaks->indexes[i] = index;
-        }
-    }
-}
-
-static void rank_host_peaks(struct lives *lives, const struct host_peaks *peaks, unsigned rank)
-{
-    for (int i = 0; i < HOST_FIGURES; i++)
-        raise_rank(lives, peaks->indexes[i], rank, SIZE_OF(log_host));
-}
-
-static bool on_host(struct lives *lives, const struct log_host *sample)
-{
-    struct task *task =
-        table_obtain(&lives->tasks, hash_word(sample->pid, sample->start_ticks), sizeof *task);
-    if (!task)
-        return false;
-    raise_rank(lives, task->last.index, rank_between(task->last.time, lives->now.time),
-               SIZE_OF(log_host));
-    task->last = lives->now;
-    task->first = task->first.index ? task->first : lives->now;
-    note_host_peaks(&task->peaks, sample, lives->now.index);
-    note_host_peaks(&lives->host_peaks, sample, lives->now.index);
-    return true;
-}
-
-/* A process's own figures go only after every checkpoint, and the shortest-lived first. */
-static void end_task(struct lives *lives, const struct task *task)
-{
-    unsigned rank = PLAN_STEP_MAX + 1 + rank_between(task->first.time, task->last.time);
-    raise_rank(lives, task->first.index, rank, SIZE_OF(log_host));
-    raise_rank(lives, task->last.index, rank, SIZE_OF(log_host));
-    rank_host_peaks(lives, &task->peaks, rank);
-}
-
-static void on_host_total(struct lives *lives, const struct log_host_total *total)
-{
-    if (total->is_stop)
-        raise_rank(lives, lives->now.index, PLAN_RANK_MUST, SIZE_OF(log_host_total));
-    if (total->used >= lives->highest_total) {
-        lives->highest_total = total->used;
-        lives->highest_total_index = lives->now.index;
-    }
-}
-
-static void end_span(struct lives *lives)
-{
-    raise_rank(lives, lives->highest_total_index, PLAN_RANK_MUST, SIZE_OF(log_host_total));
-    lives->highest_total = 0;
 }
 
 static void pass_time(struct lives *lives, uint64_t time)
@@ -317,7 +215,7 @@ static void pass_time(struct lives *lives, uint64_t time)
         return;
     }
     while (lives->span < plan_span_of(plan, min_u64(lives->now.time, plan->until))) {
-        end_span(lives);
+        host_lives_end_span(&lives->host, plan);
         lives->span++;
         for (unsigned gpu = 0; gpu < lives->gpu_count; gpu++)
             if (plan->gpus[gpu])
@@ -362,9 +260,10 @@ static bool apply(struct lives *lives, struct log_head *head)
         lives->mark_size = head->size;
         return true;
     case LOG_HOST:
-        return !is_ranking(lives) || on_host(lives, SCAN_BODY(log_host, head));
+        return !is_ranking(lives) ||
+               host_lives_sample(&lives->host, lives->plan, lives->now, SCAN_BODY(log_host, head));
     case LOG_HOST_TOTAL:
-        on_host_total(lives, SCAN_BODY(log_host_total, head));
+        host_lives_total(&lives->host, lives->plan, lives->now, SCAN_BODY(log_host_total, head));
         return true;
     case LOG_SPAN:
         on_span(lives, head->gpu, SCAN_BODY(log_span, head));
@@ -403,30 +302,24 @@ static void end_all(struct lives *lives)
     }
     lives->now.index = lives->plan->count + 1;
     TABLE_EACH(struct block, block, &lives->blocks)
-        raise_rank(lives, block->birth.index, PLAN_RANK_MUST, SIZE_OF(log_alloc));
+        plan_raise(lives->plan, block->birth.index, PLAN_RANK_MUST, PLAN_SIZE_OF(log_alloc));
     TABLE_EACH(struct gauge, gauge, &lives->gauges)
         shrink(lives, gauge, 0);
-    TABLE_EACH(struct task, task, &lives->tasks)
-        end_task(lives, task);
     for (unsigned gpu = 0; gpu < lives->gpu_count; gpu++)
         end_refusal(lives, gpu);
-    rank_host_peaks(lives, &lives->host_peaks, PLAN_RANK_MUST);
     end_mark(lives);
-    end_span(lives);
+    host_lives_end(&lives->host, lives->plan);
     table_clear(&lives->blocks);
     table_clear(&lives->gauges);
-    table_clear(&lives->tasks);
 }
 
-bool lives_follow(struct plan *plan, struct scan *scan, const struct plan_limits *limits,
-                  uint64_t bytes[LIVES_RANKS])
+bool lives_follow(struct plan *plan, struct scan *scan, const struct plan_limits *limits)
 {
     struct lives *lives = calloc(1, sizeof *lives);
     if (!lives)
         return false;
     lives->plan = plan;
     lives->recent = limits->recent;
-    lives->bytes = bytes;
     lives->now.time = plan->start;
     scan_rewind(scan);
     bool is_done = scan_forward(scan, limits->end, visit, lives);

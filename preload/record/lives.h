@@ -4,13 +4,8 @@
 
 #include "record/plan.h"
 
-enum {
-    LIVES_RANKS = PLAN_RANK_MUST + 1
-};
-
 /* While `plan->ranks` is null, this sets `count`, `until`, `step` and the GPUs' instants. After
- * that it sets the ranks and highs, and adds the size of the records of each rank to `bytes`. */
-bool lives_follow(struct plan *plan, struct scan *scan, const struct plan_limits *limits,
-                  uint64_t bytes[LIVES_RANKS]);
+ * that it sets the ranks and highs. */
+bool lives_follow(struct plan *plan, struct scan *scan, const struct plan_limits *limits);
 
 #endif

@@ -101,7 +101,8 @@ void log_file_discard(struct log_file *file)
     else
         free(file->window);
     free(file->path);
-    *file = (struct log_file){0};
+    file->path = file->window = NULL;
+    file->is_unfinished = false;
     errno = error;
 }
 
@@ -126,11 +127,11 @@ bool log_file_create(struct log_file *file, const char *folder, const char *name
         return false;
     if (readers)
         chmod(folder, 0700 | readers | readers >> 2);
+    *file = (struct log_file){.header = *header, .readers = readers};
     bool is_made = false;
     errno = EEXIST;
     for (int image = 1; !is_made && errno == EEXIST && image < NAME_ATTEMPTS; image++) {
         snprintf(path, room, "%s/%s.%d" LOG_SUFFIX, folder, name, image);
-        *file = (struct log_file){.header = *header, .readers = readers};
         if (access(path, F_OK) == 0)
             errno = EEXIST;
         else if (!(is_made = create_named(file, path)))

@@ -7,13 +7,21 @@ enum {
     SPANS_MAX = 4096
 };
 
+void plan_raise(struct plan *plan, uint64_t index, unsigned rank, uint64_t size)
+{
+    if (!plan->ranks || !index || index > plan->count || rank <= plan->ranks[index])
+        return;
+    plan->bytes[plan->ranks[index]] -= size;
+    plan->bytes[rank] += size;
+    plan->ranks[index] = (uint8_t)rank;
+}
+
 static bool make_room(struct plan *plan, uint64_t span_bytes)
 {
     uint64_t gpus = 0;
     for (int gpu = 0; gpu < LOG_GPU_MAX; gpu++)
         gpus += plan->gpus[gpu] != NULL;
-    uint64_t spans =
-        span_bytes / max_u64(gpus, 1) / (sizeof(struct log_head) + sizeof(struct log_span));
+    uint64_t spans = span_bytes / max_u64(gpus, 1) / PLAN_SIZE_OF(log_span);
     spans = max_u64(2, min_u64(spans, SPANS_MAX));
     while (plan_span_of(plan, plan->until) >= spans)
         plan->span_shift++;
@@ -26,11 +34,11 @@ static bool make_room(struct plan *plan, uint64_t span_bytes)
 }
 
 /* The step never falls, since the older records have lost their finer checkpoints. */
-static void choose_step(struct plan *plan, const uint64_t bytes[LIVES_RANKS], uint64_t room)
+static void choose_step(struct plan *plan, uint64_t room)
 {
     unsigned step = PLAN_RANK_MUST - 1;
-    for (; step > plan->step && bytes[step] <= room; step--)
-        room -= bytes[step];
+    for (; step > plan->step && plan->bytes[step] <= room; step--)
+        room -= plan->bytes[step];
     plan->step = step;
 }
 
@@ -76,11 +84,10 @@ static bool keep_what_it_uses(void *context, struct log_head *head, struct scan_
 
 bool plan_make(struct plan *plan, struct scan *scan, const struct plan_limits *limits)
 {
-    uint64_t bytes[LIVES_RANKS] = {0};
-    if (!lives_follow(plan, scan, limits, bytes) || !make_room(plan, limits->spans) ||
-        !lives_follow(plan, scan, limits, bytes))
+    if (!lives_follow(plan, scan, limits) || !make_room(plan, limits->spans) ||
+        !lives_follow(plan, scan, limits))
         return false;
-    choose_step(plan, bytes, limits->checkpoints);
+    choose_step(plan, limits->checkpoints);
     return scan_backward(scan, keep_what_it_uses, plan);
 }
 

@@ -33,6 +33,12 @@ enum instant {
     INSTANT_COUNT,
 };
 
+/* A record that begins a life. */
+struct birth {
+    uint64_t index; /* 0 for none */
+    uint64_t time;
+};
+
 struct plan_gpu {
     uint64_t instants[INSTANT_COUNT];
     uint64_t cause;                /* the refusal before the last, which may explain it */
@@ -48,6 +54,7 @@ struct plan {
     unsigned step;
     unsigned span_shift; /* a span is 2^span_shift nanoseconds */
     struct plan_gpu *gpus[LOG_GPU_MAX];
+    uint64_t bytes[PLAN_RANK_MUST + 1]; /* of the records of each rank */
 };
 
 struct plan_limits {
@@ -61,6 +68,16 @@ struct plan_limits {
  * records need to `keep`. False, with errno set, on failure. */
 bool plan_make(struct plan *plan, struct scan *scan, const struct plan_limits *limits);
 void plan_free(struct plan *plan);
+
+#define PLAN_SIZE_OF(type) (sizeof(struct log_head) + sizeof(struct type))
+
+/* For the record at `index`, of `size` bytes. It does nothing until there are ranks. */
+void plan_raise(struct plan *plan, uint64_t index, unsigned rank, uint64_t size);
+
+static inline unsigned plan_rank_between(uint64_t start, uint64_t end)
+{
+    return start == end ? 0 : 64 - (unsigned)__builtin_clzll(start ^ end);
+}
 
 static inline bool plan_keeps(const struct plan *plan, uint64_t index)
 {

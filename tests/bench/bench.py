@@ -12,13 +12,14 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
-from harness import BUILD, LIBRARY, MIB, SIMULATOR, VRAMCAP, Machine
+from harness import BUILD, KIB, LIBRARY, MIB, SIMULATOR, VRAMCAP, Machine
 from outside import installed
 
 PAIRS = BUILD / "bench/pairs"
 PAIRS_A_ROUND = 50_000
 PEER = os.environ.get("PEER") and Path(os.environ["PEER"]).resolve()
 TURNS = 5
+MALLOC = 0  # in place of a size
 
 Result = namedtuple("Result", "best mean resident")
 
@@ -41,9 +42,9 @@ def forget_logs(machine):
     shutil.rmtree(machine.folder / "vramcap-logs", ignore_errors=True)
 
 
-def pairs(machine, wrapper, what="large", live=0, depth=0, rounds=10):
+def pairs(machine, wrapper, size=2 * MIB, live=0, depth=0, rounds=10):
     forget_logs(machine)
-    return parse(machine.call(*wrapper, PAIRS, what, live, depth, rounds).stdout)
+    return parse(machine.call(*wrapper, PAIRS, size, live, depth, rounds).stdout)
 
 
 def in_turns(**measures):
@@ -57,17 +58,17 @@ def added(taken, null):
 
 
 def bench_pairs(machine):
-    for name, what, live in [
-        ("Pair under --job-limit --no-log", "large", 0),
-        ("  with 100,000 live blocks", "large", 100_000),
-        ("  of 4 KiB, with 100,000 live blocks", "small", 100_000),
+    for name, size, live in [
+        ("Pair under --job-limit --no-log", 2 * MIB, 0),
+        ("  with 100,000 live blocks", 2 * MIB, 100_000),
+        ("  of 4 KiB, with 100,000 live blocks", 4 * KIB, 100_000),
     ]:
         wrappers = {"null": [], "ours": capped("--no-log")}
         if PEER:
             wrappers["peer"] = ["env", f"LD_PRELOAD={PEER}"]
         took = in_turns(
             **{
-                who: lambda w=wrapper, what=what, live=live: pairs(machine, w, what, live).best
+                who: lambda w=wrapper, size=size, live=live: pairs(machine, w, size, live).best
                 for who, wrapper in wrappers.items()
             }
         )
@@ -88,8 +89,8 @@ def bench_logged(machine):
         null=lambda: pairs(machine, []).best,
         ours=lambda: pairs(machine, capped(), depth=30).best,
         bounded=lambda: pairs(machine, capped("--log-max=32M"), depth=30, rounds=40).mean,
-        malloc=lambda: pairs(machine, [], "malloc").best,
-        heaptrack=lambda: pairs(machine, heaptrack(machine), "malloc", depth=30).best,
+        malloc=lambda: pairs(machine, [], MALLOC).best,
+        heaptrack=lambda: pairs(machine, heaptrack(machine), MALLOC, depth=30).best,
     )
     null, theirs = took["null"], took["heaptrack"] - took["malloc"]
     is_met = took["ours"] - null <= theirs
@@ -138,7 +139,7 @@ def crowd(machine, count):
     """The mean cost of a pair, to each of `count` processes that all allocate on one quota."""
     quota = {"LD_PRELOAD": LIBRARY, "VRAMCAP_JOB_LIMIT": "1T", "VRAMCAP_JOB": "crowd"}
     quota["VRAMCAP_NO_LOG"] = 1
-    jobs = [machine.start(PAIRS, "large", 1, 0, 4, env=quota) for _ in range(count)]
+    jobs = [machine.start(PAIRS, 2 * MIB, 1, 0, 4, env=quota) for _ in range(count)]
     for job in jobs:
         assert job.stdout.readline() == "ready\n"
     for job in jobs:
@@ -169,7 +170,7 @@ def bench_report(machine):
         rounds = events // 2 // PAIRS_A_ROUND
         pairs(machine, capped("--log-max=2G"), live=1000, depth=30, rounds=rounds)
         costs[events] = cost_of(machine, VRAMCAP, "report")
-    pairs(machine, heaptrack(machine), "malloc", depth=30, rounds=rounds)
+    pairs(machine, heaptrack(machine), MALLOC, depth=30, rounds=rounds)
     theirs, _ = cost_of(machine, "heaptrack_print", *machine.folder.glob("heap.*"))
     (few, few_bytes), (many, many_bytes) = costs.values()
     figure = f"{10 / many:.1f} million a second: {theirs / many:.1f} times"
@@ -187,9 +188,11 @@ def bench_memory(machine):
     few, many = own(rounds=10), own(rounds=200)
     figure = f"{few / MIB:.1f} and {many / MIB:.1f} MiB"
     show("Own memory after 1 and 20 million events", figure, "8 MiB", max(few, many) < 8 * MIB)
-    for what in ("large", "small"):
-        each = (own(what=what, live=400_000, rounds=10) - few) / 400_000
-        show(f"  for each {what} live block", f"{each:.0f} bytes", "128", each <= 128)
+    for size, live in (2 * MIB, 400_000), (4 * KIB, 400_000), (MIB, 80_000):
+        whole = own(size=size, live=live, rounds=10)
+        figure = f"{whole / MIB:.1f} MiB: {(whole - few) / live:.0f} bytes more for each"
+        name = f"  with {live:,} live blocks of {size // KIB:,} KiB"
+        show(name, figure, "8 MiB + 128 each", whole < 8 * MIB + 128 * live)
 
 
 GROUPS = {name[6:]: group for name, group in globals().items() if name.startswith("bench_")}

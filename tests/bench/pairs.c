@@ -1,8 +1,7 @@
-/* pairs WHAT LIVE DEPTH ROUNDS: times an allocation and its free, with LIVE other blocks held and
- * DEPTH frames on the stack. WHAT is large or small (GPU blocks), or malloc. It prints "ready",
- * waits for the end of its input, and prints the nanoseconds of its best round, those of the mean
- * one, and its peak resident bytes. Time is the process's CPU time, so other threads' work counts.
- */
+/* pairs BYTES LIVE DEPTH ROUNDS: times an allocation and its free, with LIVE other blocks held and
+ * DEPTH frames on the stack. With 0 BYTES it times malloc. It prints "ready", waits for the end of
+ * its input, and prints the nanoseconds of its best round, those of the mean one, and its peak
+ * resident bytes. Time is the process's CPU time, so other threads' work counts. */
 #include <execinfo.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -60,7 +59,7 @@ int main(int count, char **arguments)
     if (count != 5 || cuInit(0) || pthread_create(&thread, NULL, idle, NULL) ||
         pthread_join(thread, NULL))
         return 1;
-    bytes = *arguments[1] == 'l' ? 2 * MIB : *arguments[1] == 's' ? 4 * KIB : 0;
+    bytes = strtoul(arguments[1], NULL, 10);
     CUdeviceptr address;
     for (long live = strtol(arguments[2], NULL, 10); live; live--)
         if (cuMemAlloc_v2(&address, bytes))
