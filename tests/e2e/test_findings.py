@@ -201,3 +201,15 @@ def test_a_job_can_mark_its_timeline_and_read_its_usage(machine, flags, limit):
     labels = [mark["label"] for mark in machine.report()["marks"]]
     assert labels == ["before CUDA", "busy \x1b[2J", "x" * 255]
     assert r'in "busy \x1b[2J":' in machine.text()
+
+
+@pytest.mark.parametrize(("epochs", "grows"), [(range(6), True), ([0, 1], False), ([0, 5], False)])
+def test_growth_is_found_when_it_comes_once_in_each_epoch(machine, epochs, grows):
+    code = f"""
+        start()
+        for epoch in range(6):
+            for step in range(160): free(alloc(4 * MIB))
+            for batch in range(8 * (epoch in {epochs})): alloc(4 * MIB)
+    """
+    machine.run("--limit 2G", code)
+    assert ("growth" in machine.findings()) == grows

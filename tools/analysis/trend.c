@@ -62,5 +62,7 @@ bool trend_is_rising(const struct trend *trend, const struct trend_clock *clock,
     }
     *gain = (struct trend_gain){whole.floors[last] - whole.floors[first],
                                 clock->starts[last] - clock->starts[first]};
-    return whole.window >= TREND_WINDOWS / 2 && rises * 5 >= (whole.window - 1U) * 3;
+    bool is_steady = rises * 5 >= (whole.window - 1U) * 3;
+    bool is_stepwise = rises >= 4 && (last - first) * 5 >= (whole.window - 1U) * 3;
+    return whole.window >= TREND_WINDOWS / 2 && (is_steady || is_stepwise);
 }

@@ -35,7 +35,8 @@ struct trend_gain {
     uint64_t nanoseconds;
 };
 
-/* True if the floor never fell, and rose in most of the finished windows. */
+/* True if the floor never fell, and rose in most of the finished windows, or in at least four
+ * that are spread over most of them, as once in each epoch. */
 bool trend_is_rising(const struct trend *trend, const struct trend_clock *clock, uint64_t now,
                      struct trend_gain *gain);
 
