@@ -74,9 +74,11 @@ static uint64_t start_of(const char *folder)
     struct paths logs = list_folder(folder, is_log);
     uint64_t start = 0;
     struct reader reader;
-    for (size_t i = 0; i < logs.list.count && !start; i++)
+    for (size_t i = 0; i < logs.list.count && !start; i++) {
         if (!reader_open(&reader, logs.list.items[i]))
             start = reader.header.wall_time;
+        reader_stop(&reader, READER_WHOLE);
+    }
     free_paths(logs);
     return start;
 }

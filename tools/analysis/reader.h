@@ -40,7 +40,7 @@ struct record {
     size_t size;
 };
 
-/* Returns null, or why this is no log that we can read. */
+/* Returns null, or why this is no log that we can read. Read it to its end, or stop it. */
 const char *reader_open(struct reader *reader, const char *path);
 
 /* False at the end; `state` then says which kind of end it was. */
