@@ -2,10 +2,12 @@
  * drop the cap by accident. glibc's variants call each other directly, so each needs its own. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -52,10 +54,16 @@ static void prepare(void)
     once_run(&once, find_and_prepare);
 }
 
+/* Before 2.34 a thread's first dlsym calls calloc, which an exec in a signal handler must not. */
+static bool dlsym_allocates(void)
+{
+    return !__GLIBC_PREREQ(2, 34) && strverscmp(gnu_get_libc_version(), "2.34") < 0;
+}
+
 /* Before the job can change its environment. */
 __attribute__((constructor)) static void at_load(void)
 {
-    if (!startup_save())
+    if (!startup_save() || dlsym_allocates())
         prepare();
 }
 

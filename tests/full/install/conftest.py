@@ -42,5 +42,11 @@ def old_system(tmp_path_factory):
     shutil.copy(unpacked("busybox-static") / "bin/busybox", root / "bin/sh")
     folders = f"-B{sysroot}/usr/lib64 -L{sysroot}/lib64 -L{sysroot}/usr/lib64"
     compiler = f"CC=gcc --sysroot={sysroot} {folders} -pthread"
-    build_job_parts(root / "build", compiler, "CFLAGS=", "CPPFLAGS=-idirafter /usr/include")
+    build_job_parts(
+        root / "build",
+        compiler,
+        "CFLAGS=",
+        "CPPFLAGS=-idirafter /usr/include",
+        root / "build/tests/handler",
+    )
     return root

@@ -57,6 +57,13 @@ def test_spawning_uses_the_version_that_the_job_linked_to(machine, tree, inside,
     assert machine.call(*inside, tree / "bin/vramcap", "run", "--limit", "2G", *job).stdout == ""
 
 
+def test_an_exec_in_a_signal_handler_calls_no_malloc(machine, tree, inside):
+    job = ["/build/tests/handler", "/bin/sh", "-c", "echo $VRAMCAP_INHERITED"]
+    assert (
+        ":2G:" in machine.call(*inside, tree / "bin/vramcap", "run", "--limit", "2G", *job).stdout
+    )
+
+
 def test_a_linked_job_is_capped_and_gets_its_source_lines(machine, tree, inside):
     vramcap = [*inside, tree / "bin/vramcap"]
     ran = machine.call(*vramcap, "run", "--job-limit", "2G", "/build/tests/linked")
