@@ -141,6 +141,22 @@ static int open_and_take_slot(void)
     return -1;
 }
 
+static bool is_other_on(const struct quota_slot *slot, const struct uuid *uuid)
+{
+    uint64_t owner = slot->token;
+    return owner && owner != token && memcmp(&slot->uuid, uuid, sizeof *uuid) == 0;
+}
+
+static bool is_peer(const struct quota_slot *other, const struct quota_slot *slot)
+{
+    return other != slot && other->job == slot->job && is_other_on(other, &slot->uuid);
+}
+
+#define EACH_PEER(peer, slot)                                                                      \
+    for (struct quota_slot *peer = file.map->slots, *peers_end = peer + quota_file_used(&file);    \
+         peer < peers_end; peer++)                                                                 \
+        if (is_peer(peer, slot))
+
 struct quota_slot *quota_join(const struct quota_slot *model, const char **why)
 {
     struct shield shield;
@@ -160,13 +176,9 @@ struct quota_slot *quota_join(const struct quota_slot *model, const char **why)
     size_t start = offsetof(struct quota_slot, claimed);
     memcpy((char *)slot + start, (const char *)model + start, sizeof *slot - start);
     slot->token = quota_token();
+    EACH_PEER(peer, slot)
+        peer->arrivals++;
     return slot;
-}
-
-static bool is_other_on(const struct quota_slot *slot, const struct uuid *uuid)
-{
-    uint64_t owner = slot->token;
-    return owner && owner != token && memcmp(&slot->uuid, uuid, sizeof *uuid) == 0;
 }
 
 static bool is_in(const struct quota_slot *slot, uint64_t group)
@@ -216,79 +228,73 @@ COLD struct quota_sum quota_living_others(const struct uuid *uuid, uint64_t grou
     return sum;
 }
 
-static bool is_peer(const struct quota_slot *other, const struct quota_slot *slot)
-{
-    return other != slot && other->job == slot->job && is_other_on(other, &slot->uuid);
-}
-
 struct company {
     uint64_t held;
     uint64_t hash; /* of the peers' tokens; 0 with none */
 };
 
+static void raise_to(atomic_uint_least64_t *figure, uint64_t value)
+{
+    uint64_t seen = *figure;
+    while (seen < value && !atomic_compare_exchange_weak(figure, &seen, value))
+        continue;
+}
+
 /* It also takes over any higher peak of a peer. */
 static struct company survey_job(struct quota_slot *slot)
 {
     struct company company = {.held = slot->held};
-    for (unsigned i = 0, used = quota_file_used(&file); i < used; i++) {
-        const struct quota_slot *peer = &file.map->slots[i];
-        if (!is_peer(peer, slot))
-            continue;
-        company.held = add_u64(company.held, peer->held);
+    EACH_PEER(peer, slot) {
+        company.held = add_u64(company.held, peer->is_leaving ? 0 : peer->held);
         company.hash += peer->token;
-        if (peer->job_peak > slot->job_peak) {
-            slot->job_peak = peer->job_peak;
-            slot->job_peak_time = peer->job_peak_time;
-        }
+        if (peer->job_peak > slot->job_peak)
+            raise_to(&slot->job_peak, peer->job_peak);
     }
     return company;
 }
 
-COLD static struct company survey_living(struct quota_slot *slot)
+/* Each peer is told, since this process and its slot may be gone by the time that it asks. */
+COLD static struct company note_peak(struct quota_slot *slot, struct company company, uint64_t time)
 {
-    quota_living_others(&slot->uuid, slot->job);
-    return survey_job(slot);
+    if (company.hash) {
+        quota_living_others(&slot->uuid, slot->job);
+        company = survey_job(slot);
+    }
+    if (company.held <= slot->job_peak)
+        return company;
+    raise_to(&slot->job_peak, company.held);
+    raise_to(&slot->job_peak_time, time);
+    EACH_PEER(peer, slot) {
+        raise_to(&peer->job_peak, company.held);
+        raise_to(&peer->job_peak_time, time);
+    }
+    return company;
 }
 
 uint64_t quota_note_peak(struct quota_slot *slot, uint64_t time)
 {
     struct company company = survey_job(slot);
-    if (company.held > slot->job_peak && company.hash)
-        company = survey_living(slot);
-    if (company.held > slot->job_peak) {
-        atomic_store_explicit(&slot->job_peak_time, time, memory_order_relaxed);
-        atomic_store_explicit(&slot->job_peak, company.held, memory_order_release);
-    }
-    /* The joins, for a peer that came and was killed since the last call. */
-    return company.hash + file.map->joins;
+    if (company.held > slot->job_peak)
+        company = note_peak(slot, company, time);
+    /* The arrivals, for a peer that came and was killed since the last call. */
+    return company.hash + slot->arrivals + 1;
+}
+
+void quota_note_refusal(struct quota_slot *slot, uint64_t time)
+{
+    raise_to(&slot->job_refusal_time, time);
+    EACH_PEER(peer, slot)
+        raise_to(&peer->job_refusal_time, time);
 }
 
 unsigned quota_peers(const struct quota_slot *slot, uint64_t tokens[QUOTA_PEERS_MAX])
 {
     unsigned count = 0;
-    for (unsigned i = 0, used = quota_file_used(&file); i < used; i++)
-        if (is_peer(&file.map->slots[i], slot) && count++ < QUOTA_PEERS_MAX)
-            tokens[count - 1] = file.map->slots[i].token;
-    return count;
-}
-
-void quota_job_times(struct quota_slot *slot, uint64_t *peak, uint64_t *refusal)
-{
-    uint64_t highest = 0;
-    *peak = *refusal = 0;
-    for (unsigned i = 0, used = quota_file_used(&file); i < used; i++) {
-        const struct quota_slot *any = &file.map->slots[i];
-        if (any->job != slot->job || memcmp(&any->uuid, &slot->uuid, sizeof slot->uuid) != 0)
-            continue;
-        *refusal = max_u64(*refusal, any->job_refusal_time);
-        if (any->job_peak > highest) {
-            highest = any->job_peak;
-            *peak = any->job_peak_time;
-        }
+    EACH_PEER(peer, slot) {
+        if (count++ < QUOTA_PEERS_MAX)
+            tokens[count - 1] = peer->token;
     }
-    slot->job_peak_time = *peak;
-    slot->job_peak = highest;
-    slot->job_refusal_time = *refusal;
+    return count;
 }
 
 static atomic_uint *surprises(void)
@@ -311,6 +317,8 @@ void quota_leave(void)
 {
     struct shield shield;
     shield_begin(&shield);
+    for (unsigned i = 0; i < own_count; i++)
+        file.map->slots[own[i]].is_leaving = true;
     if (own_count || open_file(QUOTA_EXISTING))
         quota_file_retire(&file, own, own_count);
     if (!own_count)

@@ -41,9 +41,8 @@ uint64_t quota_note_peak(struct quota_slot *slot, uint64_t time);
 /* Their tokens. Returns their number, which may be more than there is room for. */
 unsigned quota_peers(const struct quota_slot *slot, uint64_t tokens[QUOTA_PEERS_MAX]);
 
-/* When the job had its peak and its last refusal on this GPU, or 0. Processes that have ended count
- * as long as their slots are not used again. */
-void quota_job_times(struct quota_slot *slot, uint64_t *peak, uint64_t *refusal);
+/* Tells the job's processes on this GPU. */
+void quota_note_refusal(struct quota_slot *slot, uint64_t time);
 
 /* A count of growth that was not reserved, here or in another process. A claim that sees it change
  * may have been let in on figures that were too low. */

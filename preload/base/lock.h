@@ -16,7 +16,7 @@ struct lock {
 __attribute__((weak, visibility("default"))) void __tsan_acquire(void *address);
 __attribute__((weak, visibility("default"))) void __tsan_release(void *address);
 
-/* For exit and exec, which a signal handler may call with the lock held: it gives up in a while. */
+/* Gives up after about 100 ms: for exit and exec, which a signal handler may call with it held. */
 bool lock_take_if_safe(struct lock *lock);
 
 void lock_wait(struct lock *lock);

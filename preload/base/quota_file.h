@@ -20,7 +20,8 @@ enum {
     QUOTA_SLOTS = 8192
 };
 
-/* One process on one GPU. Only its owner writes it; others may only clear a dead one's `token`.
+/* One process on one GPU. Only its owner writes the figures that limits rest on. Others may clear a
+ * dead one's `token`, and its job's may raise `job_peak`, the times and `arrivals`.
  * The owner proves that it lives by an open-file-description lock on the slot's first byte. */
 struct quota_slot {
     _Alignas(64) atomic_uint_least64_t token; /* 0 while the slot is free */
@@ -33,6 +34,8 @@ struct quota_slot {
     atomic_uint_least64_t refusals;
     atomic_uint_least64_t job_peak_time; /* these two tell each log what compaction must keep */
     atomic_uint_least64_t job_refusal_time;
+    atomic_uint arrivals;   /* of peers */
+    atomic_uint is_leaving; /* its log has ended, so a replay counts it no more */
     uint64_t limits[LAYER_SCOPES];
     uint32_t observed;
     uint32_t pid;

@@ -71,9 +71,7 @@ void tensor_failed(const struct tensor *tensor, uint64_t in_use, uint64_t pool_l
         .scope = LOG_SCOPE_POOL,
         .card_used = refusal_card_used(tensor->device),
     };
-    body.time = clock_now();
-    LOG_RECORD(LOG_REFUSAL, tensor->device->gpu.index, body);
-    log_flush();
+    refusal_log(tensor->device, &body);
 }
 
 void tensor_pool_is(const struct device *device, uint64_t pool, atomic_uint_least64_t *last,

@@ -23,13 +23,20 @@ EXPORTED int dlclose(void *handle)
     return result;
 }
 
+static void (*real_pthread_exit)(void *) AT_HAND;
+
+/* At load, since a constructor may hold the loader's lock and wait for the thread. */
+HOT __attribute__((constructor)) static void find_pthread_exit(void)
+{
+    real_pthread_exit = lookup_real_dlsym()(RTLD_NEXT, "pthread_exit");
+}
+
 EXPORTED void pthread_exit(void *result)
 {
-    static void (*_Atomic real)(void *);
-    if (!real)
-        real = lookup_real_dlsym()(RTLD_NEXT, "pthread_exit");
+    if (!real_pthread_exit)
+        find_pthread_exit();
     if (syscall(SYS_gettid) == getpid())
         thread_end_all();
-    real(result);
+    real_pthread_exit(result);
     abort();
 }

@@ -1,6 +1,5 @@
 #include "hooks/heritage.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -32,15 +31,14 @@ static void offer(enum option_id id, const char *value, enum rule rule)
     variables[id].rule = rule;
 }
 
-void heritage_prepare(void)
+void heritage_prepare(const char *own_path)
 {
     const struct settings *settings = settings_get();
     follows = *settings->error || layers_follow(&settings->layers);
-    Dl_info self = {0};
-    if (dladdr((void *)heritage_prepare, &self) && *self.dli_fname == '/')
-        library = self.dli_fname;
-    else if (self.dli_fname && startup_folder())
-        library = startup_format("%s/%s", startup_folder(), self.dli_fname);
+    if (own_path && *own_path == '/')
+        library = own_path;
+    else if (own_path && startup_folder())
+        library = startup_format("%s/%s", startup_folder(), own_path);
     if (*settings->error) {
         /* So that a bad value stops CUDA in the children too. */
         for (int id = 0; id < OPTION_COUNT; id++)

@@ -5,8 +5,8 @@
 
 #include <stddef.h>
 
-/* Call it once, before the others. */
-void heritage_prepare(void);
+/* Call it once, before the others, with the path that this library was loaded by. */
+void heritage_prepare(const char *own_path);
 
 struct heritage_room {
     size_t entries;

@@ -21,7 +21,7 @@
 
 BEFORE_RUNTIMES dlsym_function *lookup_real_dlsym(void)
 {
-    static dlsym_function *real;
+    static dlsym_function *real AT_HAND;
     dlsym_function *found = __atomic_load_n(&real, __ATOMIC_RELAXED);
     if (!found) {
         found = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
@@ -40,7 +40,7 @@ void *lookup_next_spawn(const char *name)
 {
     void *found = lookup_real_dlsym()(RTLD_NEXT, name);
 #ifdef __x86_64__
-    if (next_takes_first_version() && found == dlvsym(RTLD_NEXT, name, FIRST_GLIBC))
+    if (found == dlvsym(RTLD_NEXT, name, FIRST_GLIBC))
         found = dlvsym(RTLD_NEXT, name, "GLIBC_2.15");
 #endif
     return found;

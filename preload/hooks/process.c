@@ -107,13 +107,11 @@ static void note_exit_status(int status, void *nothing)
 
 static bool say_what_to_keep(struct keep *keep, bool is_tight)
 {
-    account_lock();
     for (struct device *device = NULL; (device = device_next(device));) {
-        uint64_t *times = keep->job_times[device->gpu.index];
-        if (device->gpu.slot)
-            quota_job_times(device->gpu.slot, &times[0], &times[1]);
+        const struct quota_slot *slot = device->gpu.slot;
+        keep->job_times[device->gpu.index][0] = slot ? slot->job_peak_time : 0;
+        keep->job_times[device->gpu.index][1] = slot ? slot->job_refusal_time : 0;
     }
-    account_unlock();
     return stack_keep(keep, is_tight);
 }
 

@@ -9,6 +9,20 @@
 #include "stacks/python.h"
 #include "stacks/stack.h"
 
+void refusal_log(struct device *device, struct log_refusal *body)
+{
+    struct gpu *gpu = &device->gpu;
+    account_lock();
+    body->time = clock_now();
+    LOG_RECORD(LOG_REFUSAL, gpu->index, *body);
+    if (gpu->slot) {
+        gpu->slot->refusals += body->scope < LOG_SCOPE_CARD;
+        quota_note_refusal(gpu->slot, body->time);
+    }
+    account_unlock();
+    log_flush();
+}
+
 static void record(const struct refusal *refusal, const struct shortfall *shortfall)
 {
     struct log_refusal body = {
@@ -22,16 +36,7 @@ static void record(const struct refusal *refusal, const struct shortfall *shortf
         .flags = shortfall->observe ? LOG_FLAG_OBSERVED : 0,
         .card_used = shortfall->scope == LOG_SCOPE_CARD ? shortfall->charged : LOG_UNKNOWN,
     };
-    struct gpu *gpu = &refusal->device->gpu;
-    account_lock();
-    body.time = clock_now();
-    LOG_RECORD(LOG_REFUSAL, gpu->index, body);
-    if (gpu->slot) {
-        gpu->slot->refusals += shortfall->scope != LOG_SCOPE_CARD;
-        gpu->slot->job_refusal_time = body.time;
-    }
-    account_unlock();
-    log_flush();
+    refusal_log(refusal->device, &body);
 }
 
 static void say_where_the_log_is(void)

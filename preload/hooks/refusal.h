@@ -19,4 +19,7 @@ void refusal_by_card(const struct refusal *refusal);
 /* What everyone holds on the real card, or LOG_UNKNOWN. */
 uint64_t refusal_card_used(const struct device *device);
 
+/* Gives the record its time, logs it, and tells the job's other processes. */
+void refusal_log(struct device *device, struct log_refusal *body);
+
 #endif

@@ -2,12 +2,10 @@
  * drop the cap by accident. glibc's variants call each other directly, so each needs its own. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <gnu/libc-version.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -30,10 +28,15 @@ static struct {
     int (*system)(const char *);
     FILE *(*popen)(const char *, const char *);
     pid_t (*fork)(void);
-} real;
+    const char *library;
+} real AT_HAND;
 
-static void find_and_prepare(void)
+/* At load, since dlsym takes the loader's lock: a constructor may hold that and wait for the thread
+ * that starts a program. Another library's constructor may get here first, through a hook. */
+static void find_real(void)
 {
+    if (real.fork)
+        return;
     int saved = errno;
     dlsym_function *find = lookup_real_dlsym();
     real.execve = find(RTLD_NEXT, "execve");
@@ -43,27 +46,31 @@ static void find_and_prepare(void)
     real.posix_spawnp = lookup_next_spawn("posix_spawnp");
     real.system = find(RTLD_NEXT, "system");
     real.popen = find(RTLD_NEXT, "popen");
+    Dl_info self;
+    real.library = dladdr(&real, &self) ? self.dli_fname : NULL;
     real.fork = find(RTLD_NEXT, "fork");
-    heritage_prepare();
     errno = saved;
 }
 
-static void prepare(void)
+static void prepare_heritage(void)
 {
-    static struct once once;
-    once_run(&once, find_and_prepare);
+    int saved = errno;
+    heritage_prepare(real.library);
+    errno = saved;
 }
 
-/* Before 2.34 a thread's first dlsym calls calloc, which an exec in a signal handler must not. */
-static bool dlsym_allocates(void)
+__attribute__((noinline)) static void prepare(void)
 {
-    return !__GLIBC_PREREQ(2, 34) && strverscmp(gnu_get_libc_version(), "2.34") < 0;
+    static struct once once;
+    find_real();
+    once_run(&once, prepare_heritage);
 }
 
 /* Before the job can change its environment. */
-__attribute__((constructor)) static void at_load(void)
+HOT __attribute__((constructor)) static void at_load(void)
 {
-    if (!startup_save() || dlsym_allocates())
+    find_real();
+    if (!startup_save())
         prepare();
 }
 

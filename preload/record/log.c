@@ -100,10 +100,11 @@ COLD static bool make_way(uint64_t size, bool may_wait)
         compaction.is_due = true;
     if (file.end + size <= most)
         return true;
-    char why[128];
-    snprintf(why, sizeof why, "it reached --log-max, and could not be compacted (%.60s)",
-             compaction.error == EFBIG ? "what is held does not fit"
-                                       : strerror(compaction.error ? compaction.error : ENOMEM));
+    char why[128] = "it reached --log-max";
+    if (compaction.error)
+        snprintf(why, sizeof why, "it reached --log-max, and could not be compacted (%.60s)",
+                 compaction.error == EFBIG ? "what is held does not fit"
+                                           : strerror(compaction.error));
     stop(why);
     return false;
 }
@@ -152,11 +153,14 @@ static uint64_t lock_and_flush(void)
 static void end_compaction(struct compaction *work, bool has_succeeded)
 {
     compaction.error = has_succeeded ? 0 : errno;
+    bool tries_at_once = compaction.error == EFBIG && !compaction.is_tight;
     compaction.is_tight = has_succeeded ? file.end > most / 3 : errno == EFBIG;
     if (!has_succeeded)
         log_file_discard(&work->out);
     compaction.running = NULL;
-    compact_at(has_succeeded ? most / 2 : max_u64(file.end, compaction.next + most / 32));
+    compact_at(has_succeeded
+                   ? most / 2
+                   : max_u64(file.end, compaction.next + (tries_at_once ? 0 : most / 32)));
     lock_give(&lock);
     compact_end(work); /* which is slow, as the old file's pages go */
 }
@@ -194,8 +198,9 @@ static bool begin_compaction(struct compaction *work)
 
 COLD static void start_compaction(void)
 {
+    /* Other threads wait here, or they could fill the log while the first is held up. */
     static struct lock starting;
-    if (!lock_try(&starting))
+    if (!lock_take_if_safe(&starting))
         return;
     struct shield shield;
     shield_begin(&shield);

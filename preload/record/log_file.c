@@ -187,6 +187,7 @@ static bool map_next_window(struct log_file *file, uint64_t needed, uint64_t mos
     if (!errno)
         window = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, (off_t)start);
     if (window != MAP_FAILED) {
+        madvise(window, length, MADV_DONTFORK); /* or a child would keep a replaced log on disk */
         if (file->window)
             munmap(file->window, file->length);
         file->window = window;

@@ -15,6 +15,12 @@ struct known {
     unsigned long long unloads_when_seen;
 };
 
+/* A file keeps its number however often it is loaded, since compaction keeps every module. */
+struct logged {
+    struct entry entry;
+    uint32_t id;
+};
+
 struct search {
     uintptr_t address;
     struct module module;
@@ -27,6 +33,7 @@ struct search {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table known_modules;
+static struct table logged_files;
 static uint32_t last_id;
 static atomic_ullong unloads_checked;
 static atomic_uint_least64_t generation;
@@ -95,8 +102,16 @@ static void log_module(struct search *search)
         search->record.file_size = (uint64_t)status.st_size;
         search->record.file_time = (uint64_t)status.st_mtime;
     }
-    search->record.id = search->module.id;
-    LOG_RECORD_TEXT(LOG_MODULE, LOG_GPU_NONE, search->record, path ? path : search->name);
+    const char *name = path ? path : search->name;
+    uint64_t key = hash_text(hash_bytes(0, &search->record, sizeof search->record), name);
+    struct logged *logged = table_obtain(&logged_files, key, sizeof *logged);
+    search->module.id = logged ? logged->id : 0;
+    if (!search->module.id) {
+        search->record.id = search->module.id = ++last_id;
+        LOG_RECORD_TEXT(LOG_MODULE, LOG_GPU_NONE, search->record, name);
+    }
+    if (logged)
+        logged->id = search->module.id;
     free(path);
     shield_end(&shield);
 }
@@ -126,7 +141,6 @@ struct module module_of(uintptr_t address)
     pthread_mutex_lock(&lock);
     if (!recall(address, &search.module)) {
         struct known *known = table_create(&known_modules, search.key, sizeof *known);
-        search.module.id = ++last_id;
         log_module(&search);
         if (known) {
             known->module = search.module;

@@ -13,6 +13,8 @@ either_disk = pytest.mark.parametrize("disk", [None, NETWORK], ids=["local", "ne
 pytestmark = pytest.mark.simulated
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 NOTE = "To stay within --log-max"
+# These leave no room for checkpoints, which would keep a slow block too.
+CROWD = "for _ in range(40): [free(each) for each in [alloc(1) for _ in range(1500)]]"
 VARYING = {"time", "peak_time", "pid", "parent_pid", "start", "log", "host_memory", "uuid", "gpu"}
 
 
@@ -100,7 +102,7 @@ def test_a_long_job_stays_in_its_bound_and_keeps_its_first_peak_and_its_leak(mac
     leaks = min(events // 2 >> 14, 1024)
     assert sites["early_peak"]["bytes_at_peak"] == 400 * MIB
     assert sites["leak"]["bytes_at_end"] == leaks * 64 * KIB
-    assert sites["main"]["allocations"] == events // 2
+    assert sites["churn"]["allocations"] == events // 2
 
 
 def test_growth_is_still_found(machine):
@@ -128,19 +130,26 @@ def test_the_timeline_keeps_a_spike_that_is_not_the_peak(machine):
     assert {CONTEXT + 2000 * MIB, CONTEXT + 1000 * MIB} <= figures
 
 
-def test_each_process_keeps_what_it_held_at_the_jobs_peak_and_refusal(machine):
-    code = """
+CHILDREN = {
+    "refused": "alloc(700 * MIB); same(alloc(2 * GIB), None)",
+    "out of tensors": "alloc(700 * MIB); import churn; churn.fail(GIB, 0, 0, 1)",
+}
+
+
+@pytest.mark.parametrize("child", CHILDREN.values(), ids=CHILDREN)
+def test_each_process_keeps_what_it_held_at_the_jobs_peak_and_refusal(machine, child):
+    code = f"""
         import subprocess
         start()
         if len(sys.argv) > 1:
-            alloc(700 * MIB); same(alloc(2 * GIB), None)
+            if sys.argv[1] == "peak": {child}
             sys.exit()
         free(alloc(400 * MIB))
         during = alloc(100 * MIB)
-        subprocess.run([sys.executable, __file__, "child"], check=True)
+        subprocess.run([sys.executable, __file__, "peak"], check=True)
+        subprocess.run([sys.executable, __file__, "takes the same slot"], check=True)
         free(during)
-        # These leave no room for checkpoints, one of which would keep `during` too.
-        for _ in range(40): [free(each) for each in [alloc(1) for _ in range(1500)]]
+        {CROWD}
     """
     machine.run("--job-limit 2G --log-max 2M", code)
     assert NOTE in machine.text()
@@ -149,6 +158,58 @@ def test_each_process_keeps_what_it_held_at_the_jobs_peak_and_refusal(machine):
     for moment in "peak", "refusal":
         held = {lines_of(s, "job1.py")[0]: s["bytes_at"] for s in machine.sites("--at", moment)}
         assert (held[5], held[7], held[8]) == (700 * MIB, 0, 100 * MIB)
+
+
+def test_a_peer_that_is_slow_to_exit_does_not_move_the_jobs_peak(machine):
+    code = f"""
+        import subprocess
+        from ctypes import c_size_t, c_void_p
+        start()
+        if len(sys.argv) > 1:
+            alloc(700 * MIB); os.write(2, b"."); input()
+            # The exit's last step is to flush this, into a pipe that is too small for it.
+            c = ctypes.CDLL(None); c.fdopen.restype = c.malloc.restype = c_void_p
+            out = c_void_p(c.fdopen(1, b"w"))
+            c.setvbuf(out, c_void_p(c.malloc(MIB)), 0, c_size_t(MIB)); c.fputs(b"." * 200000, out)
+            sys.exit()
+        free(alloc(400 * MIB)); during = alloc(100 * MIB)
+        child = subprocess.Popen([sys.executable, __file__, "child"], stdin=-1, stdout=-1, stderr=-1)
+        child.stderr.read(1); free(during)
+        child.stdin.write(b"\\n"); child.stdin.close(); child.stdout.read(1)
+        free(alloc(200 * MIB)); child.stdout.read(); child.wait()
+        {CROWD}
+    """
+    machine.run("--job-limit 2G --log-max 2M", code)
+    assert NOTE in machine.text()
+    assert machine.report()["gpus"][0]["charged_peak"] == 2 * CONTEXT + 800 * MIB
+
+
+def test_a_forked_child_keeps_no_replaced_log_on_disk(machine):
+    code = """
+        start()
+        if not os.fork(): os._exit(".vramcap" in open("/proc/self/maps").read())
+        same(os.wait()[1], 0)
+        assert ".vramcap" in open("/proc/self/maps").read()
+    """
+    machine.run("", code)
+
+
+def test_many_threads_do_not_outrun_the_compaction(machine):
+    job = machine.run("--limit 1G --log-max 1M", [PROGRAMS / "week", 2**16, 32])
+    assert "stops here" not in job.stderr
+    sites = [s for s in machine.sites(kind="tensor") if s["place"]["function"] == "churn"]
+    assert sum(site["allocations"] for site in sites) == 32 * 2**15
+
+
+def test_a_file_that_is_loaded_again_and_again_is_logged_once(machine):
+    code = f"""
+        import _ctypes
+        start()
+        for _ in range(20):
+            plugin = ctypes.CDLL("{PROGRAMS}/libplugin_a.so"); plugin.work(); _ctypes.dlclose(plugin._handle)
+    """
+    machine.run("", code)
+    assert machine.logs()[0].read_bytes().count(b"/libplugin_a.so\0") == 1
 
 
 def test_stacks_that_never_repeat_do_not_fill_the_log(machine):

@@ -136,3 +136,12 @@ def test_settings_first_read_in_a_signal_handler_are_those_of_the_start(machine)
     assert child["VRAMCAP_INHERITED"].startswith(f"{child['VRAMCAP_JOB']}:4G:")
     assert child["VRAMCAP_LOG"] == str(machine.folder / "vramcap-logs")
     assert os.path.isabs(child["LD_PRELOAD"]) and LIBRARY.samefile(child["LD_PRELOAD"])
+
+
+def test_a_constructor_may_wait_for_a_thread_that_starts_a_program(machine):
+    code = f"""
+        signal.alarm(30)
+        library = ctypes.CDLL("{PROGRAMS}/libwaits_at_load.so")
+        same(c_int.in_dll(library, "status").value, 7 << 8)
+    """
+    machine.run("--limit 1G", code)

@@ -66,6 +66,7 @@ def run(steps):
             held[slot] = through(chance.randrange(4), take, gpu, size, chance.randrange(900 * MIB))
 
 
-chance = random.Random(int(sys.argv[1]))
-run(int(sys.argv[2]))
-die()
+if __name__ == "__main__":
+    chance = random.Random(int(sys.argv[1]))
+    run(int(sys.argv[2]))
+    die()

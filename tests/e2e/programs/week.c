@@ -1,5 +1,8 @@
-/* week EVENTS: a long job. It has its peak and a refusal early, and then only makes and frees
- * tensors, but for one in every 2^14 pairs of the first 2^24, which it leaks. */
+/* week EVENTS [THREADS]: a long job, with so many events in each thread. It has its peak and a
+ * refusal early, and then only makes and frees tensors, but for one in every 2^14 pairs of the
+ * first 2^24, which it leaks. */
+#include <pthread.h>
+
 #include "e2e/programs/job.h"
 
 static void (*tell)(uintptr_t address, int64_t change, size_t used, size_t pool, int16_t device);
@@ -19,17 +22,29 @@ __attribute__((noinline)) static void leak(uint64_t pair)
     tell(4 * GIB + 512 * pair, 64 * KIB, 0, 0, 1);
 }
 
-int main(int count, char **arguments)
+__attribute__((noinline)) static void *churn(void *events)
 {
-    SAME(count, 2);
-    tell = dlvsym(RTLD_DEFAULT, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", "VRAMCAP");
-    start(0);
-    early_peak();
-    for (uint64_t pair = 0, pairs = strtoull(arguments[1], NULL, 10) / 2; pair < pairs; pair++) {
-        tell(GIB, MIB, 0, 0, 1);
-        tell(GIB, -(int64_t)MIB, 0, 0, 1);
+    uintptr_t address = (uintptr_t)&address;
+    for (uint64_t pair = 0, pairs = strtoull(events, NULL, 10) / 2; pair < pairs; pair++) {
+        tell(address, MIB, 0, 0, 1);
+        tell(address, -(int64_t)MIB, 0, 0, 1);
         if (pair % (1 << 14) == 0 && pair < 1 << 24)
             leak(pair);
     }
+    return NULL;
+}
+
+int main(int count, char **arguments)
+{
+    tell = dlvsym(RTLD_DEFAULT, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", "VRAMCAP");
+    start(0);
+    early_peak();
+    pthread_t threads[64];
+    long others = count > 2 ? strtol(arguments[2], NULL, 10) - 1 : 0;
+    for (long i = 0; i < others; i++)
+        OK(pthread_create(&threads[i], NULL, churn, arguments[1]));
+    churn(arguments[1]);
+    for (long i = 0; i < others; i++)
+        pthread_join(threads[i], NULL);
     return 0;
 }
