@@ -91,15 +91,16 @@ const char *budget_join(struct gpu *gpu)
 
 void budget_change(struct gpu *gpu, int64_t held, int64_t pending)
 {
-    gpu->held += (uint64_t)held;
-    gpu->pending += (uint64_t)pending;
+    uint64_t now = gpu->held += (uint64_t)held;
+    uint64_t claimed = now + (gpu->pending += (uint64_t)pending);
+    struct quota_slot *slot = gpu->slot;
     if (held > 0)
-        gpu->peak = max_u64(gpu->peak, gpu->held);
+        gpu->peak = max_u64(gpu->peak, now);
     gpu->version++;
-    if (gpu->slot) {
-        atomic_store_explicit(&gpu->slot->claimed, gpu->held + gpu->pending, memory_order_release);
-        atomic_store_explicit(&gpu->slot->held, gpu->held, memory_order_release);
-    }
+    if (slot && held + pending)
+        atomic_store_explicit(&slot->claimed, claimed, memory_order_release);
+    if (slot && held)
+        atomic_store_explicit(&slot->held, now, memory_order_release);
 }
 
 /* `claimed` and `held` are this process's, each with the request added. */

@@ -43,14 +43,9 @@ void ledger_discard(struct block *block)
 
 enum ledger_space ledger_space_of(enum log_kind kind)
 {
-    switch (kind) {
-    case LOG_KIND_ARRAY:
-        return LEDGER_ARRAYS;
-    case LOG_KIND_PHYSICAL:
-        return LEDGER_PHYSICAL;
-    default:
-        return LEDGER_ADDRESSES;
-    }
+    static const uint8_t spaces[LOG_KIND_COUNT] = {
+        [LOG_KIND_ARRAY] = LEDGER_ARRAYS, [LOG_KIND_PHYSICAL] = LEDGER_PHYSICAL};
+    return spaces[kind];
 }
 
 struct table *ledger_blocks(enum ledger_space space)
@@ -71,7 +66,7 @@ uint64_t ledger_footprint(uint64_t requested)
 
 bool ledger_shares_pages(const struct block *block)
 {
-    return block->is_charged && block->size <= LEDGER_SMALL_MAX &&
+    return block->size <= LEDGER_SMALL_MAX && block->is_charged &&
            (block->kind == LOG_KIND_MEMORY || block->kind == LOG_KIND_MANAGED);
 }
 
@@ -117,10 +112,9 @@ static struct page *open_page(const struct block *block)
     return page;
 }
 
-bool ledger_add(struct block *block, uint64_t id, uint64_t *charge)
+bool ledger_add(struct table *table, struct block *block, uint64_t id, uint64_t *charge)
 {
     bool shares = ledger_shares_pages(block);
-    struct table *table = &blocks[ledger_space_of(block->kind)];
     *charge = shares ? LEDGER_PAGE : block->is_charged ? block->size : 0;
     block->serial = ++serial;
     if (!table_add(table, &block->entry, id))

@@ -47,8 +47,9 @@ bool ledger_shares_pages(const struct block *block);
 struct block *ledger_copy(const struct block *model);
 void ledger_discard(struct block *block);
 
-/* Sets `charge` to what the block adds. False if memory ran out: it is then not in the ledger. */
-bool ledger_add(struct block *block, uint64_t id, uint64_t *charge);
+/* `table` is that of the block's space. Sets `charge` to what the block adds. False if memory ran
+ * out: it is then not in the ledger. */
+bool ledger_add(struct table *table, struct block *block, uint64_t id, uint64_t *charge);
 
 /* Returns what the block gives back. */
 uint64_t ledger_remove(struct block *block);

@@ -9,9 +9,10 @@ static unsigned bucket_hash(const struct table *table, uint64_t key)
 {
     unsigned shift = key % (2 * MIB) ? 9 : 21;
     uint64_t near = key >> shift & 4095;
-    uint64_t far = hash_word((uintptr_t)table, key - (near << shift));
-    /* The last two terms spread out steps that are powers of two. */
-    return (unsigned)(((far * 0x9e3779b97f4a7c15U) >> 32) + near + (near >> 5) + (near >> 10));
+    uint64_t far = ((key ^ near << shift) + (uintptr_t)table) * 0x9e3779b97f4a7c15U;
+    far = (far ^ far >> 32) * 0x9e3779b97f4a7c15U;
+    /* The last term spreads out steps that are powers of two. */
+    return (unsigned)((far >> 32) + near + (near >> 6));
 }
 
 void *table_find(const struct table *table, uint64_t key)

@@ -85,11 +85,12 @@ COLD void books_enter_untracked(const struct block *block, uint64_t id)
 
 uint64_t books_enter(struct block *block, uint64_t id, uint16_t flags)
 {
-    struct block *old = table_find(ledger_blocks(ledger_space_of(block->kind)), id);
+    struct table *table = ledger_blocks(ledger_space_of(block->kind));
+    struct block *old = table_find(table, id);
     if (old)
         books_forget(old);
     uint64_t charge;
-    if (!ledger_add(block, id, &charge)) {
+    if (!ledger_add(table, block, id, &charge)) {
         books_enter_untracked(block, id);
         ledger_discard(block);
         return charge;
