@@ -205,9 +205,12 @@ static bool write_buffer(struct log_file *file)
     uint64_t size = file->end - file->start;
     bool written =
         file_write_all(descriptor, file->window, size + sizeof(struct log_head), file->start);
+    /* Part of it may be there, so a later write must start from the same place. */
+    if (!file_close_after(descriptor, written))
+        return false;
     memset(file->window, 0, min_u64(size, BUFFER_SIZE));
     file->start = file->end;
-    return file_close_after(descriptor, written);
+    return true;
 }
 
 bool log_file_flush(struct log_file *file)

@@ -165,6 +165,13 @@ def test_a_small_log_that_unfolds_to_a_huge_report_is_stopped(machine):
     assert usage.ru_maxrss * 1024 < 1.5 * GIB
 
 
+@slow
+def test_a_small_log_that_unfolds_to_an_endless_report_is_stopped(machine):
+    log = deep_sites(10_000, b"\xff" * 4000).save(machine.folder / "job/a.vramcap")
+    report = machine.vramcap("report", "--json", log, stdout=subprocess.DEVNULL, status=1)
+    assert "more than the time that logs of their size may take" in report.stderr
+
+
 def naming(source=b"", program=None, address=1):
     """A log whose one site is line 1 of `source`, or an address in `program`."""
     log = start()

@@ -31,7 +31,10 @@ def test_a_race_does_no_harm(machine, tally, race, disk):
         assert warnings(job.stderr) == []
         tally["races"] += 1
     processes = machine.report()["processes"]
-    assert [process["log_state"] for process in processes] == ["whole"] * len(machine.logs())
+    assert len(processes) == len(machine.logs())
+    # The end of a process can stop another thread's write between two pages.
+    may_be_cut = disk == "network" and race.startswith(("ex", "forks_while"))
+    assert {process["log_state"] for process in processes} <= {"whole", "cut" * may_be_cut}
     remove_logs(machine.folder)
     machine.call(*machine.script("start(); assert alloc(1016 * MIB)"), env=env)
 
