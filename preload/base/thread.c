@@ -30,7 +30,9 @@ static struct thread {
 static void *begin(void *work)
 {
     prctl(PR_SET_NAME, "vramcap");
-    if (syscall(CALL_CLOSE_RANGE, STDERR_FILENO + 1, ~0U, CLOSE_AFTER_UNSHARING) == 0) {
+    /* ThreadSanitizer would take our descriptors for the job's of the same numbers. */
+    if (!__tsan_acquire &&
+        syscall(CALL_CLOSE_RANGE, STDERR_FILENO + 1, ~0U, CLOSE_AFTER_UNSHARING) == 0) {
         close(STDIN_FILENO);
         close(STDOUT_FILENO);
     }
@@ -96,5 +98,19 @@ void thread_end_all(void)
     lock_take(&lock);
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         join(&threads[i]);
+    lock_give(&lock);
+}
+
+/* In a job built with ThreadSanitizer, one that had ended unjoined would be reported as a leak. */
+__attribute__((destructor)) static void let_threads_go(void)
+{
+    if (!__tsan_acquire || owner != getpid() || !lock_try(&lock))
+        return;
+    is_ending = true;
+    for (struct thread *thread = threads; thread < threads + COUNT_OF(threads); thread++) {
+        if (thread->is_joinable)
+            pthread_detach(thread->id);
+        thread->is_joinable = false;
+    }
     lock_give(&lock);
 }
