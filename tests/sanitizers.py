@@ -1,9 +1,11 @@
 """What changes when the product was built with a sanitizer, whose runtime SANITIZER names."""
 
 import os
+from pathlib import Path
 
 RUNTIME = os.environ.get("SANITIZER", "")
 KIND = "thread" if "tsan" in RUNTIME else "address" if RUNTIME else None
+SUPPRESSIONS = Path(__file__).parent / "faults/thread.supp"
 
 SHADOW = "a sanitizer reserves terabytes of address space"
 FIGURES = "it compares host memory, which shadow memory multiplies"
@@ -50,7 +52,7 @@ def options(reports):
     return {
         "ASAN_OPTIONS": f"{common}:detect_leaks=0:verify_asan_link_order=0",
         "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
-        "TSAN_OPTIONS": f"{common}:die_after_fork=0:atexit_sleep_ms=0",
+        "TSAN_OPTIONS": f"{common}:die_after_fork=0:atexit_sleep_ms=0:suppressions={SUPPRESSIONS}",
     }
 
 
