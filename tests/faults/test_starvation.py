@@ -185,7 +185,7 @@ LIMITS = {
     "fsize": (0, MIB, 4 * KIB, 4 * KIB, 37 * KIB),
     "nproc": (1, 8, 0, 2, 1),
     "as": (GIB, 128 * GIB, 8 * MIB, 8 * MIB, MIB),
-    "data": (MIB, 64 * MIB, 2 * MIB, 2 * MIB, 256 * KIB),
+    "data": (MIB, 64 * MIB, 4 * MIB, 4 * MIB, 256 * KIB),
     "stack": (16 * KIB, MIB, 32 * KIB, 64 * KIB, 8 * KIB),
     "memlock": (0, MIB, 0, 0, 64 * KIB),
     "sigpending": (0, 8, 0, 0, 1),
