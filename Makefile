@@ -33,12 +33,13 @@ $(BUILD)/obj/%.o: % Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-# Every process of a job loads it, so it has few segments, and binds its calls only when they are made.
+# Every process of a job loads it, so it has few segments, binds its calls only when they are made,
+# and does not call the empty _fini, which would cost a page fault.
 $(LIBRARY): $(LIBRARY_OBJECTS) preload/hooks/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(LIBRARY_OBJECTS) -Wl,-soname,libvramcap.so \
 		-Wl,--version-script=preload/hooks/exports.map -Wl,-z,nodelete,-Bsymbolic \
-		-Wl,-z,lazy,-z,noseparate-code,--as-needed -ldl -lpthread
+		-Wl,-z,lazy,-z,noseparate-code,-fini,none,--as-needed -ldl -lpthread
 
 $(COMMAND): $(COMMAND_OBJECTS)
 	@mkdir -p $(@D)

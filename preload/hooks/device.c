@@ -1,15 +1,22 @@
 #include "hooks/device.h"
 
 #include "base/message.h"
+#include "base/once.h"
 #include "hooks/process.h"
 #include "record/log.h"
 
 static struct device devices[LOG_GPU_MAX];
 static atomic_int known_count; /* no device from here on is known */
 
-/* Stands for a GPU that we cannot keep an account of. */
-static struct device unaccountable = {
-    .gpu.index = LOG_GPU_NONE, .is_known = true, .is_used = true, .is_barred = true};
+/* Stands for a GPU that we cannot keep an account of. It starts zeroed, since every process
+ * would pay for the page that its initial value takes. */
+static struct device unaccountable;
+
+static void bar_unaccountable(void)
+{
+    unaccountable.gpu.index = LOG_GPU_NONE;
+    unaccountable.is_known = unaccountable.is_used = unaccountable.is_barred = true;
+}
 
 static bool describe(CUdevice ordinal, struct limit_gpu *card)
 {
@@ -40,6 +47,8 @@ struct device *device_know(CUdevice ordinal)
         if (message_is_due(&rate))
             message("cannot account for GPU %d: vramcap handles %d GPUs in one process", ordinal,
                     LOG_GPU_MAX);
+        static struct once once;
+        once_run(&once, bar_unaccountable);
         return process_is_limited() ? &unaccountable : NULL;
     }
     process_guard_fork();
