@@ -19,7 +19,8 @@ static struct overhead {
     struct gauge unenforced; /* an estimate that a neighbour may have spoiled */
     struct identity identity;
     bool has_figure;
-    unsigned undoable; /* calls in flight whose growth may yet be undone */
+    atomic_bool is_doubtful; /* calls were in flight at the last reading */
+    unsigned undoable;       /* calls in flight whose growth may yet be undone */
     atomic_uint_least64_t expiry;
 } overheads[LOG_GPU_MAX];
 
@@ -152,6 +153,7 @@ static struct proposal propose(struct device *device, const struct watch *watch,
     struct overhead *overhead = overhead_of(device);
     struct proposal proposal = {overhead->charged.size, overhead->unenforced.size,
                                 overhead->charged.flags & LOG_FLAG_ESTIMATE};
+    overhead->is_doubtful = !reading->is_quiet;
     if (!reading->is_quiet)
         overhead->expiry = min_u64(overhead->expiry, coarse_now() + SECOND);
     if (!overhead->identity.count)
@@ -234,10 +236,20 @@ void overhead_measure_if_due(struct device *device)
         overhead_measure(device);
 }
 
+static bool is_idle(const struct device *device)
+{
+    account_lock();
+    bool has_none = !device->in_flight;
+    account_unlock();
+    return has_none;
+}
+
 void overhead_catch_up(struct device *device)
 {
     if (!device->is_used)
         return;
+    if (overhead_of(device)->is_doubtful && is_idle(device))
+        overhead_expire(device);
     overhead_measure_if_due(device);
     deferred_catch_up(device);
 }
