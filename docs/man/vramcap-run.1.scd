@@ -44,7 +44,8 @@ disagree on a limit, the smallest wins.
 	Where logs go. The default is _vramcap-logs_, and the later option wins.
 
 *--log-max* _size_
-	The most disk for one process's log. The default is 256M.
+	The most disk for one process's log. The default is 256M. From half of
+	that, old short-lived blocks are dropped; peaks and the end stay exact.
 
 *--record* _list_
 	Which of native, python and tensors to record, with commas between. The

@@ -184,6 +184,24 @@ def test_a_peer_that_is_slow_to_exit_does_not_move_the_jobs_peak(machine):
     assert machine.report()["gpus"][0]["charged_peak"] == 2 * CONTEXT + 800 * MIB
 
 
+def test_the_launchers_log_keeps_the_hosts_peaks(machine):
+    code = """
+        import glob, subprocess
+        (log,) = glob.glob("vramcap-logs/*/launcher.*")
+        first = os.stat(log).st_ino
+        big = subprocess.Popen([sys.executable, "-c", "import time; x = b'x' * 2**28; time.sleep(2)"])
+        print(big.pid, big.wait())
+        while os.stat(log).st_ino == first:
+            subprocess.run(["sh", "-c", "for i in $(seq 400); do sleep 1 & done; wait"])
+        sys.exit(3)
+    """
+    big = int(machine.run("--log-max 1M", code, status=3).stdout.split()[0])
+    report = machine.whole_report()
+    assert report["job"]["exit_status"] == 3 and report["job"]["host_used_peak"] > 256 * MIB
+    (process,) = [process for process in report["processes"] if process["pid"] == big]
+    assert process["host_memory"]["resident_peak"] > 256 * MIB
+
+
 def test_a_forked_child_keeps_no_replaced_log_on_disk(machine):
     code = """
         start()
