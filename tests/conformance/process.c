@@ -43,15 +43,15 @@ BELIEF(a_child_forked_after_the_start_cannot_use_the_driver)
     EXPECT(WEXITSTATUS(status), CUDA_ERROR_NOT_INITIALIZED * 11);
 }
 
+/* A sanitizer itself has no room under such a limit. */
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 BELIEF(the_start_fails_as_out_of_memory_under_a_small_address_space_limit)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    check_skip("room for a sanitizer under this limit");
-#endif
     __typeof__(cuInit) *start = CU(cuInit);
     setrlimit(RLIMIT_AS, &(struct rlimit){2 * GIB, 2 * GIB});
     EXPECT(start(0), CUDA_ERROR_OUT_OF_MEMORY);
 }
+#endif
 
 BELIEF(the_primary_context_lives_until_its_last_release)
 {

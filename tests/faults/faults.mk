@@ -41,7 +41,7 @@ $(P)/libstart.so: tests/faults/sanitized.h | $(BUILD)/tests/conformance
 # Every family of calls, the races, and every view. ThreadSanitizer needs fixed addresses.
 SANITIZED_QUICK = tests/e2e/test_property.py tests/faults/test_races.py \
 	tests/faults/test_hostile_logs.py tests/e2e/test_compaction.py \
-	-k 'no_harm and local or drive_the_terminal or mixed or bad_store or tells_what'
+	-k 'no_harm and local and not main_thread or drive_the_terminal or mixed or bad_store or tells_what'
 SANITIZED_WHOLE = tests/e2e tests/faults/test_races.py tests/faults/test_hostile_logs.py
 sanitized-suites: test-programs $(UNITS) $(P)/libstart.so
 	@for unit in $(UNITS); do setarch -R $$unit || exit; done

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from forge import Log
 
-from harness import GIB, MIB, PROGRAMS, SOAK, VRAMCAP, wait_until
+from harness import GIB, MIB, PROGRAMS, VRAMCAP, wait_until
 
 ALICE, BOB = 61001, 61002
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-slow = pytest.mark.skipif(not SOAK, reason="waits out a limit on time, so it is left to make soak")
+
 VIEWS = [
     ["report", "--all", "--stacks", "--at", "refusal"],
     ["report", "--json"],
@@ -165,7 +165,6 @@ def test_a_small_log_that_unfolds_to_a_huge_report_is_stopped(machine):
     assert usage.ru_maxrss * 1024 < 1.5 * GIB
 
 
-@slow
 def test_a_small_log_that_unfolds_to_an_endless_report_is_stopped(machine):
     log = deep_sites(10_000, b"\xff" * 4000).save(machine.folder / "job/a.vramcap")
     report = machine.vramcap("report", "--json", log, stdout=subprocess.DEVNULL, status=1)
@@ -287,7 +286,6 @@ def test_a_crash_while_reading_a_program_costs_only_its_names(machine, stalling)
     assert "look_up" in report.stdout
 
 
-@slow
 def test_a_program_that_stalls_its_reader_costs_only_its_names(machine, stalling):
     report = machine.finish(stalling)
     assert "program: reading it took more than 30 s" in report.stderr
