@@ -5,11 +5,10 @@ import os
 import signal
 
 import pytest
+from disks import either_disk
 
 from harness import CONTEXT, KIB, MIB, PROGRAMS, ROOT, lines_of, wait_until
 
-NETWORK = {"LD_PRELOAD": PROGRAMS / "libnetwork.so"}
-either_disk = pytest.mark.parametrize("disk", [None, NETWORK], ids=["local", "network"])
 pytestmark = pytest.mark.simulated
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 NOTE = "To stay within --log-max"

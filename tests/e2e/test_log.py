@@ -8,11 +8,10 @@ import signal
 import struct
 
 import pytest
+from disks import either_disk
 
 from harness import GIB, LIBRARY, MIB, PROGRAMS, ROOT, line_with, lines_of
 
-NETWORK = {"LD_PRELOAD": PROGRAMS / "libnetwork.so"}
-either_disk = pytest.mark.parametrize("disk", [None, NETWORK], ids=["local", "network"])
 SOURCES = ROOT / "tests/e2e/programs"
 
 
