@@ -6,14 +6,13 @@ CFLAGS ?= -O2 -g -flto=auto
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wmissing-prototypes -Wformat=2 \
 	-Wno-format-nonliteral $(if $(WERROR),-Werror)
 INCLUDES = -D_GNU_SOURCE -Iinclude -Ipreload -Itools -Itests
-COMPILE = $(CC) -std=c11 $(INCLUDES) -include preload/base/compat.h $(WARNINGS) $(CPPFLAGS) \
+COMPILE = $(CC) -std=c11 $(INCLUDES) -include preload/core/base/compat.h $(WARNINGS) $(CPPFLAGS) \
 	$(CFLAGS) -fPIC -MMD -MP
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
-BASE = $(call objects,preload/base/*.c)
-LIBRARY_OBJECTS = $(call objects,preload/*/*.c preload/*/*.S)
-COMMAND_OBJECTS = $(BASE) $(call objects,preload/record/*.c preload/host/*.c \
-	tools/*/*.c tools/*/*/*.c)
+CORE = $(call objects,preload/core/*/*.c)
+LIBRARY_OBJECTS = $(CORE) $(call objects,preload/*/*.c preload/*/*.S)
+COMMAND_OBJECTS = $(CORE) $(call objects,tools/*/*.c tools/*/*/*.c)
 
 LIBRARY = $(BUILD)/lib/libvramcap.so
 COMMAND = $(BUILD)/bin/vramcap
@@ -22,7 +21,7 @@ COMMAND = $(BUILD)/bin/vramcap
 all: $(LIBRARY) $(COMMAND)
 
 # The link-time optimiser does not see names that .symver gives.
-$(call objects,preload/hooks/entry.c preload/frameworks/pytorch.c preload/frameworks/tensorflow.c): \
+$(call objects,preload/interpose/entry.c preload/frameworks/pytorch.c preload/frameworks/tensorflow.c): \
 	COMPILE += -fno-lto
 
 $(BUILD)/obj/preload/%.o: preload/% Makefile
@@ -35,10 +34,10 @@ $(BUILD)/obj/%.o: % Makefile
 
 # Every process of a job loads it, so it has few segments, binds its calls only when they are made,
 # and does not call the empty _fini, which would cost a page fault.
-$(LIBRARY): $(LIBRARY_OBJECTS) preload/hooks/exports.map
+$(LIBRARY): $(LIBRARY_OBJECTS) preload/interpose/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(LIBRARY_OBJECTS) -Wl,-soname,libvramcap.so \
-		-Wl,--version-script=preload/hooks/exports.map -Wl,-z,nodelete,-Bsymbolic \
+		-Wl,--version-script=preload/interpose/exports.map -Wl,-z,nodelete,-Bsymbolic \
 		-Wl,-z,lazy,-z,noseparate-code,-fini,none,--as-needed -ldl -lpthread
 
 $(COMMAND): $(COMMAND_OBJECTS)

@@ -5,8 +5,8 @@ SIMULATE = BUILD=$(BUILD) tests/simulator/simulate
 NEED = tests/need
 
 SIM = $(BUILD)/simulator
-SIM_COMMON = $(call objects,tests/simulator/card.c preload/base/uuid.c preload/base/text.c)
-SIM_DRIVER = $(SIM_COMMON) $(call objects,preload/base/table.c) \
+SIM_COMMON = $(call objects,tests/simulator/card.c preload/core/base/uuid.c preload/core/base/text.c)
+SIM_DRIVER = $(SIM_COMMON) $(call objects,preload/core/base/table.c) \
 	$(filter-out %/lookup.c.o,$(call objects,tests/simulator/driver/*.c))
 SIM_LOOKUP = $(call objects,tests/simulator/driver/lookup.c)
 SIMULATOR = $(addprefix $(SIM)/,libcuda.so.1 libnvidia-ml.so.1 \
@@ -41,7 +41,7 @@ $(BUILD)/tests/conformance: $(call objects,tests/conformance/*.c)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ldl -lpthread
 
 UNITS = $(patsubst tests/unit/%.c,$(BUILD)/tests/unit_%,$(wildcard tests/unit/*.c))
-$(BUILD)/tests/unit_%: $(BUILD)/obj/tests/unit/%.c.o $(BASE)
+$(BUILD)/tests/unit_%: $(BUILD)/obj/tests/unit/%.c.o $(CORE)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka
 
@@ -73,12 +73,12 @@ test-full:
 # A kit is used as it is, since the machine that it was carried to may be unable to build.
 test-gpu:
 	@test -d $(BUILD)/kit || $(MAKE) -s $(JOBS) test-programs
-	BUILD=$(BUILD) tests/on-gpu $(PYTEST_FLAGS)
+	BUILD=$(BUILD) tests/support/on-gpu $(PYTEST_FLAGS)
 
 gpu-kit:
 	@$(NEED) build test
 	@$(MAKE) -s $(JOBS) test-programs
-	BUILD=$(BUILD) $(PYTHON) tests/make_gpu_kit.py
+	BUILD=$(BUILD) $(PYTHON) tests/support/make_gpu_kit.py
 
 .PHONY: soak-long-job
 soak: soak-long-job
@@ -89,4 +89,4 @@ soak-long-job:
 
 lint format:
 	@$(NEED) build test lint
-	tests/lint $@ $(INCLUDES)
+	tests/support/lint $@ $(INCLUDES)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-TABLE = Path(__file__).resolve().parent.parent / "preload/hooks/table.def"
+TABLE = Path(__file__).resolve().parent.parent / "preload/core/cuda/table.def"
 
 
 def markdown() -> str:

@@ -1,5 +1,6 @@
 /* The slice of the CUDA driver's ABI that vramcap uses, so that it builds with no toolkit.
- * Names are NVIDIA's; tests/full/test_abi.py checks every value and offset against cuda.h. */
+ * Names are NVIDIA's; tests/full/driver/test_abi.py checks every value and offset against cuda.h.
+ */
 #ifndef VRAMCAP_CUDA_ABI_H
 #define VRAMCAP_CUDA_ABI_H
 

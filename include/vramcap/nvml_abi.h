@@ -1,4 +1,5 @@
-/* The slice of NVML's ABI that vramcap uses. tests/full/test_abi.py checks it against nvml.h. */
+/* The slice of NVML's ABI that vramcap uses. tests/full/driver/test_abi.py checks it against
+ * nvml.h. */
 #ifndef VRAMCAP_NVML_ABI_H
 #define VRAMCAP_NVML_ABI_H
 

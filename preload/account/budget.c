@@ -3,24 +3,24 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "base/util.h"
+#include "core/base/util.h"
 
-struct lock account_mutex;
+struct lock account_mutex = LOCK_INIT(LOCK_ACCOUNT);
 
 void budget_init(struct gpu *gpu, const struct limit_gpu *card)
 {
-    const struct layers *layers = &settings_get()->layers;
+    const struct limit_sources *sources = &settings_get()->sources;
     *gpu = (struct gpu){.card = *card};
-    for (int i = 0; i < layers->count; i++) {
-        const struct layer *layer = &layers->items[i];
-        for (enum log_scope scope = 0; scope < (enum log_scope)LAYER_SCOPES; scope++) {
-            const char *limit = layer->limits[scope];
-            uint64_t bytes = limit ? limit_on_gpu(limit, layer->visible, card) : SIZE_NONE;
+    for (int i = 0; i < sources->count; i++) {
+        const struct limit_source *source = &sources->items[i];
+        for (enum log_scope scope = 0; scope < (enum log_scope)SOURCE_SCOPES; scope++) {
+            const char *limit = source->limits[scope];
+            uint64_t bytes = limit ? limit_on_gpu(limit, source->visible, card) : SIZE_NONE;
             if (bytes == SIZE_NONE)
                 continue;
-            uint64_t group = scope == LOG_SCOPE_JOB ? quota_job_key(layer->job) : QUOTA_WHOLE_USER;
-            gpu->bounds[gpu->bound_count++] = (struct bound){scope, layer->observe, group, bytes};
-            gpu->is_shared |= scope != LOG_SCOPE_PROCESS && !layer->observe;
+            uint64_t group = scope == LOG_SCOPE_JOB ? quota_job_key(source->job) : QUOTA_WHOLE_USER;
+            gpu->bounds[gpu->bound_count++] = (struct bound){scope, source->observe, group, bytes};
+            gpu->is_shared |= scope != LOG_SCOPE_PROCESS && !source->observe;
         }
     }
 }
@@ -35,10 +35,10 @@ uint64_t budget_limit(const struct gpu *gpu, enum log_scope scope, bool *observe
     return smallest[*observe];
 }
 
-uint32_t budget_limits(const struct gpu *gpu, uint64_t limits[LAYER_SCOPES])
+uint32_t budget_limits(const struct gpu *gpu, uint64_t limits[SOURCE_SCOPES])
 {
     uint32_t observed = 0;
-    for (unsigned scope = 0; scope < LAYER_SCOPES; scope++) {
+    for (unsigned scope = 0; scope < SOURCE_SCOPES; scope++) {
         bool observe;
         limits[scope] = budget_limit(gpu, scope, &observe);
         observed |= (unsigned)observe << scope;
@@ -77,9 +77,9 @@ const char *budget_join(struct gpu *gpu)
         .pid = (uint32_t)getpid(),
     };
     int groups = 0;
-    for (int i = 0; i < settings->layers.count; i++)
-        if (settings->layers.items[i].limits[LOG_SCOPE_JOB])
-            model.groups[groups++] = quota_job_key(settings->layers.items[i].job);
+    for (int i = 0; i < settings->sources.count; i++)
+        if (settings->sources.items[i].limits[LOG_SCOPE_JOB])
+            model.groups[groups++] = quota_job_key(settings->sources.items[i].job);
     model.observed = budget_limits(gpu, model.limits);
     strncpy(model.job_name, settings->job, sizeof model.job_name - 1);
     prctl(PR_GET_NAME, model.command);

@@ -9,8 +9,8 @@
 #define VRAMCAP_BUDGET_H
 
 #include "account/quota.h"
-#include "base/limit.h"
-#include "base/lock.h"
+#include "core/base/lock.h"
+#include "core/config/limit.h"
 #include "vramcap/log_format.h"
 
 struct bound {
@@ -23,7 +23,7 @@ struct bound {
 struct gpu {
     uint16_t index; /* its number in the log */
     struct limit_gpu card;
-    struct bound bounds[LAYER_MAX * LAYER_SCOPES];
+    struct bound bounds[SOURCE_MAX * SOURCE_SCOPES];
     int bound_count;
     bool is_shared;          /* some bound needs the quota file */
     struct quota_slot *slot; /* null until it is joined, and without a quota file */
@@ -71,7 +71,7 @@ void budget_init(struct gpu *gpu, const struct limit_gpu *card);
 uint64_t budget_limit(const struct gpu *gpu, enum log_scope scope, bool *observe);
 
 /* That of each scope. Returns a bit for each scope whose limit only observes. */
-uint32_t budget_limits(const struct gpu *gpu, uint64_t limits[LAYER_SCOPES]);
+uint32_t budget_limits(const struct gpu *gpu, uint64_t limits[SOURCE_SCOPES]);
 
 /* The card's size as the job should see it. Needs no lock. */
 uint64_t budget_total(const struct gpu *gpu, uint64_t card);

@@ -3,8 +3,8 @@
 #ifndef VRAMCAP_LEDGER_H
 #define VRAMCAP_LEDGER_H
 
-#include "base/table.h"
-#include "base/util.h"
+#include "core/base/table.h"
+#include "core/base/util.h"
 #include "vramcap/log_format.h"
 
 #define LEDGER_PAGE (2 * MIB)

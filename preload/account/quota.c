@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/shield.h"
-#include "base/util.h"
+#include "core/base/io_guard.h"
+#include "core/base/util.h"
 #include "vramcap/log_format.h"
 
 enum {
@@ -43,11 +43,11 @@ const char *quota_check(void)
 {
     if (own_count)
         return NULL;
-    struct shield shield;
-    shield_begin(&shield);
+    struct io_guard guard;
+    io_guard_begin(&guard);
     bool opened = open_file(QUOTA_CREATE);
     quota_file_close(&file);
-    shield_end(&shield);
+    io_guard_end(&guard);
     return opened ? NULL : file.error;
 }
 
@@ -159,10 +159,10 @@ static bool is_peer(const struct quota_slot *other, const struct quota_slot *slo
 
 struct quota_slot *quota_join(const struct quota_slot *model, const char **why)
 {
-    struct shield shield;
-    shield_begin(&shield);
+    struct io_guard guard;
+    io_guard_begin(&guard);
     int index = open_and_take_slot();
-    shield_end(&shield);
+    io_guard_end(&guard);
     *why = file.error;
     if (index < 0)
         return NULL;
@@ -183,7 +183,7 @@ struct quota_slot *quota_join(const struct quota_slot *model, const char **why)
 
 static bool is_in(const struct quota_slot *slot, uint64_t group)
 {
-    for (int i = 0; i < LAYER_MAX && slot->groups[i]; i++)
+    for (int i = 0; i < SOURCE_MAX && slot->groups[i]; i++)
         if (slot->groups[i] == group)
             return true;
     return group == QUOTA_WHOLE_USER || slot->job == group;
@@ -213,18 +213,18 @@ static void clear_dead(const struct uuid *uuid, uint64_t group)
     close(descriptor);
 }
 
-COLD struct quota_sum quota_living_others(const struct uuid *uuid, uint64_t group)
+struct quota_sum quota_living_others(const struct uuid *uuid, uint64_t group)
 {
     if (own_count && !quota_others(uuid, group).claimed)
         return (struct quota_sum){0};
-    struct shield shield;
-    shield_begin(&shield);
+    struct io_guard guard;
+    io_guard_begin(&guard);
     if (own_count || open_file(QUOTA_EXISTING))
         clear_dead(uuid, group);
     struct quota_sum sum = quota_others(uuid, group);
     if (!own_count)
         quota_file_close(&file);
-    shield_end(&shield);
+    io_guard_end(&guard);
     return sum;
 }
 
@@ -254,7 +254,7 @@ static struct company survey_job(struct quota_slot *slot)
 }
 
 /* Each peer is told, since this process and its slot may be gone by the time that it asks. */
-COLD static struct company note_peak(struct quota_slot *slot, struct company company, uint64_t time)
+static struct company note_peak(struct quota_slot *slot, struct company company, uint64_t time)
 {
     if (company.hash) {
         quota_living_others(&slot->uuid, slot->job);
@@ -315,15 +315,15 @@ void quota_note_surprise(void)
 
 void quota_leave(void)
 {
-    struct shield shield;
-    shield_begin(&shield);
+    struct io_guard guard;
+    io_guard_begin(&guard);
     for (unsigned i = 0; i < own_count; i++)
         file.map->slots[own[i]].is_leaving = true;
     if (own_count || open_file(QUOTA_EXISTING))
         quota_file_retire(&file, own, own_count);
     if (!own_count)
         quota_file_close(&file);
-    shield_end(&shield);
+    io_guard_end(&guard);
 }
 
 void quota_forget(void)

@@ -3,7 +3,7 @@
 #ifndef VRAMCAP_QUOTA_H
 #define VRAMCAP_QUOTA_H
 
-#include "base/quota_file.h"
+#include "core/quota/quota_file.h"
 
 #define QUOTA_WHOLE_USER 0
 

@@ -2,8 +2,8 @@
  * A release with other parameters has other symbol names, and so never reaches these. */
 #include <errno.h>
 
+#include "core/log/log.h"
 #include "frameworks/tensor.h"
-#include "record/log.h"
 
 #define USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"

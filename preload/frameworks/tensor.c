@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 
-#include "hooks/lookup.h"
-#include "hooks/refusal.h"
-#include "record/log.h"
+#include "charge/refusal.h"
+#include "core/log/log.h"
+#include "interpose/lookup.h"
 #include "stacks/stack.h"
 
 static void *find_in(const char *library, const char *name)
@@ -37,7 +37,7 @@ bool tensor_is_recorded(void)
     return false;
 }
 
-HOT void tensor_made(const struct tensor *tensor)
+void tensor_made(const struct tensor *tensor)
 {
     struct log_alloc body = {
         .id = tensor->address,
@@ -52,7 +52,7 @@ HOT void tensor_made(const struct tensor *tensor)
     log_flush_soon();
 }
 
-HOT void tensor_freed(const struct device *device, uint64_t address)
+void tensor_freed(const struct device *device, uint64_t address)
 {
     struct log_free body = {.time = clock_now(), .id = address, .kind = LOG_KIND_TENSOR};
     LOG_RECORD(LOG_FREE, device->gpu.index, body);

@@ -3,7 +3,7 @@
 #ifndef VRAMCAP_TENSOR_H
 #define VRAMCAP_TENSOR_H
 
-#include "hooks/device.h"
+#include "charge/device.h"
 
 /* Exports `function` under a C++ name, as hooks/entry.c does the driver's: calls bind to it, and
  * dlsym passes it over. */

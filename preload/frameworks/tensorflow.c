@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "charge/charge.h"
+#include "core/log/log.h"
 #include "frameworks/tensor.h"
-#include "hooks/books.h"
-#include "record/log.h"
 
 #define ALLOCATE "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE"
 #define DEALLOCATE "_ZN3tsl12BFCAllocator13DeallocateRawEPv"
@@ -147,9 +147,9 @@ void *entry_tensorflow_allocate(void *allocator, size_t alignment, size_t bytes,
                                 const void *options)
 {
     attach(__builtin_return_address(0));
-    books_trail = (struct books_trail){0};
+    charge_trail = (struct charge_trail){0};
     void *address = real.allocate(allocator, alignment, bytes, options);
-    struct books_trail trail = books_trail;
+    struct charge_trail trail = charge_trail;
     struct pool *pool = pool_of_allocator(allocator, trail.device);
     if (!pool || !bytes || !tensor_is_recorded())
         return address;

@@ -1,7 +1,7 @@
 /* Hooks for arrays and mipmaps. The descriptor gives a lower bound on the size; the driver's
  * padding shows afterwards, as overhead. */
-#include "hooks/claim.h"
-#include "hooks/overhead.h"
+#include "charge/claim.h"
+#include "charge/overhead.h"
 
 enum {
     MIPMAP_LEVELS_MAX = 32

@@ -1,7 +1,7 @@
 /* Hooks for loading and unloading modules and libraries. A load may itself synchronise the
  * context, so undoing one that does not fit brings no new kind of wait. */
+#include "charge/overhead.h"
 #include "hooks/first_use.h"
-#include "hooks/overhead.h"
 
 static struct watch load_begin(void)
 {

@@ -1,12 +1,12 @@
 #include "hooks/context.h"
 
-#include "hooks/address_space.h"
-#include "hooks/books.h"
-#include "hooks/deferred.h"
+#include "charge/address_space.h"
+#include "charge/charge.h"
+#include "charge/deferred.h"
+#include "charge/overhead.h"
+#include "charge/pool.h"
+#include "core/log/log.h"
 #include "hooks/first_use.h"
-#include "hooks/overhead.h"
-#include "hooks/pool.h"
-#include "record/log.h"
 #include "stacks/stack.h"
 
 struct context {
@@ -91,7 +91,7 @@ static void sweep(const struct device *device, uintptr_t owner, uint64_t serial)
         TABLE_EACH(struct block, block, ledger_blocks(spaces[i]))
             if (block->gpu == device->gpu.index && block->owner == owner && !pool_of(block) &&
                 block->serial <= serial)
-                books_forget(block);
+                charge_forget(block);
     account_unlock();
     first_use_forget_all();
     log_flush();

@@ -2,7 +2,7 @@
 #ifndef VRAMCAP_CONTEXT_H
 #define VRAMCAP_CONTEXT_H
 
-#include "hooks/driver.h"
+#include "driver/driver.h"
 
 /* The context itself if cuCtxCreate made it. Else 0, for the device's primary context, which also
  * owns what green contexts allocate. Hold no lock. */

@@ -1,8 +1,8 @@
 #include "hooks/first_use.h"
 
-#include "base/util.h"
-#include "hooks/overhead.h"
-#include "hooks/refusal.h"
+#include "charge/overhead.h"
+#include "charge/refusal.h"
+#include "core/base/util.h"
 
 /* A first use cannot be undone, and most take nothing, so they go on until the charge is this far
  * over the limit. */

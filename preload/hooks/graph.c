@@ -1,9 +1,9 @@
 /* Hooks for graphs. Allocation nodes take memory at upload or launch, out of a reserve that all of
  * a GPU's graphs share. A graph with no such nodes costs one look-up for each launch. */
-#include "hooks/graph_plan.h"
-#include "hooks/overhead.h"
-#include "hooks/pool.h"
-#include "record/log.h"
+#include "charge/graph_plan.h"
+#include "charge/overhead.h"
+#include "charge/pool.h"
+#include "core/log/log.h"
 
 struct executable {
     struct entry entry; /* the key is its handle */
@@ -43,7 +43,7 @@ static bool study(CUgraph graph, struct executable **executable)
         if (!plan.count || *executable)
             return true;
     }
-    books_note_starvation();
+    charge_note_starvation();
     return false;
 }
 
@@ -56,7 +56,7 @@ static void install(CUgraphExec handle, struct executable *executable)
         table_remove(&executables, &old->entry);
     let_go(old);
     if (executable && !table_add(&executables, &executable->entry, (uintptr_t)handle)) {
-        books_note_starvation(); /* its memory will be found as overhead */
+        charge_note_starvation(); /* its memory will be found as overhead */
         let_go(executable);
     }
     executable_count = (unsigned)table_count(&executables);
@@ -110,7 +110,7 @@ static bool begin_claims(struct launch *launch, CUstream stream)
     launch->claims = calloc((size_t)__builtin_popcountll(ordinals) + 1, sizeof *launch->claims);
     bool fits = launch->claims != NULL;
     if (!fits)
-        books_note_starvation();
+        charge_note_starvation();
     for (; fits && ordinals; ordinals &= ordinals - 1) {
         CUdevice ordinal = __builtin_ctzll(ordinals);
         struct device *device = device_use(ordinal);
@@ -138,7 +138,7 @@ static void log_steps(const struct launch *launch, struct pool_claim *claim)
         block->requested = step->bytes;
         block->size = round_up(step->bytes, LEDGER_SMALL_STEP);
         passing = sub_u64(passing, block->size);
-        books_enter(block, step->address, 0);
+        charge_enter(block, step->address, 0);
     }
     pool_note_freeing(claim->pool, launch->lane, passing);
 }
@@ -152,7 +152,7 @@ static void note_run(const struct launch *launch)
         struct block *block = table_find(ledger_blocks(LEDGER_ADDRESSES), step->address);
         if (!step->bytes && pool_of(block)) {
             pool_note_freeing(pool_of(block), launch->lane, block->size);
-            books_forget(block);
+            charge_forget(block);
         }
     }
     for (int i = 0; i < launch->claim_count; i++)

@@ -1,8 +1,8 @@
 /* Hooks that tell the job how large and how full a card is. */
-#include "base/util.h"
-#include "hooks/device.h"
-#include "hooks/overhead.h"
-#include "hooks/process.h"
+#include "charge/device.h"
+#include "charge/overhead.h"
+#include "charge/process.h"
+#include "core/base/util.h"
 
 static uint64_t shown_total(const struct device *device, uint64_t total)
 {
@@ -73,7 +73,7 @@ static bool shrink_card(nvmlDevice_t handle, nvmlMemory_t *memory)
 {
     char text[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
     struct limit_gpu card = {.position = -1};
-    if (!layers_enforce(&settings_get()->layers) ||
+    if (!limit_sources_enforce(&settings_get()->sources) ||
         driver.nvmlDeviceGetUUID(handle, text, sizeof text) != NVML_SUCCESS ||
         uuid_parse(span_of(text), &card.uuid) != UUID_DIGITS)
         return false;

@@ -1,6 +1,6 @@
 /* Hooks for linear memory: plain, pitched, managed and pinned. */
-#include "hooks/claim.h"
-#include "hooks/pool.h"
+#include "charge/claim.h"
+#include "charge/pool.h"
 
 static struct claim claim_here(const void *out, enum log_kind kind, uint64_t bytes)
 {
@@ -18,7 +18,7 @@ CUresult hook_cuMemAlloc(CUdeviceptr_v1 *address, unsigned bytes)
                                              : claim_drop(&claim, result);
 }
 
-HOT CUresult hook_cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
+CUresult hook_cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
 {
     struct claim claim = claim_here(address, LOG_KIND_MEMORY, bytes);
     if (!claim_begin(&claim))
@@ -95,7 +95,7 @@ CUresult hook_cuMemFree(CUdeviceptr_v1 address)
     return end_free(release, driver.cuMemFree(address));
 }
 
-HOT CUresult hook_cuMemFree_v2(CUdeviceptr address)
+CUresult hook_cuMemFree_v2(CUdeviceptr address)
 {
     struct release release = release_begin(LEDGER_ADDRESSES, address);
     return end_free(release, driver.cuMemFree_v2(address));

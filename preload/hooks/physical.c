@@ -1,6 +1,6 @@
 /* Hooks for cuMemCreate's memory. It lives while any handle or mapping of it does. The driver may
  * reuse a released handle's value meanwhile, so the ledger knows it by a number of ours. */
-#include "hooks/claim.h"
+#include "charge/claim.h"
 
 struct physical {
     uint64_t id;
@@ -31,7 +31,7 @@ static bool refer(struct table *table, uint64_t key, struct physical *physical, 
         reference->amount = (reference->physical == physical ? reference->amount : 0) + amount;
         reference->physical = physical;
     } else {
-        books_note_starvation();
+        charge_note_starvation();
     }
     return reference != NULL;
 }
@@ -83,7 +83,7 @@ CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
             free(physical);
         account_unlock();
     } else {
-        books_note_starvation();
+        charge_note_starvation();
     }
     return result;
 }

@@ -1,7 +1,7 @@
 /* Hooks for stream-ordered allocation, for pools, and for the synchronisations at which they
  * shrink. Under capture these calls only add nodes; graph.c charges those. */
-#include "hooks/deferred.h"
-#include "hooks/pool.h"
+#include "charge/deferred.h"
+#include "charge/pool.h"
 
 static struct pool *known_pool(CUmemoryPool handle)
 {

@@ -1,6 +1,6 @@
 #include "stacks/intern.h"
 
-#include "record/log.h"
+#include "core/log/log.h"
 
 enum {
     WAYS = 5, /* with their numbers, a cache line */

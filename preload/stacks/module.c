@@ -5,9 +5,9 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-#include "base/shield.h"
-#include "base/table.h"
-#include "record/log.h"
+#include "core/base/io_guard.h"
+#include "core/base/table.h"
+#include "core/log/log.h"
 
 struct known {
     struct entry entry; /* the key is the hash of where and what it is */
@@ -94,8 +94,8 @@ struct module module_extent(uintptr_t address)
 
 static void log_module(struct search *search)
 {
-    struct shield shield;
-    shield_begin(&shield);
+    struct io_guard guard;
+    io_guard_begin(&guard);
     char *path = realpath(search->name, NULL);
     struct stat status;
     if (stat(search->name, &status) == 0) {
@@ -113,7 +113,7 @@ static void log_module(struct search *search)
     if (logged)
         logged->id = search->module.id;
     free(path);
-    shield_end(&shield);
+    io_guard_end(&guard);
 }
 
 static bool recall(uintptr_t address, struct module *module)

@@ -9,9 +9,9 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "base/shield.h"
-#include "record/log.h"
-#include "stacks/unwinder.h"
+#include "core/base/io_guard.h"
+#include "core/base/unwinder.h"
+#include "core/log/log.h"
 
 #define STACK_HEADROOM (40 * KIB)
 #define QUOTED(name) #name
@@ -32,11 +32,11 @@ static THREAD_LOCAL struct {
     bool was_asked;
 } own_stack;
 
-COLD static void ask_for_stack(void)
+static void ask_for_stack(void)
 {
     own_stack.was_asked = true;
-    struct shield shield;
-    shield_begin(&shield);
+    struct io_guard guard;
+    io_guard_begin(&guard);
     pthread_attr_t attributes;
     void *bottom;
     size_t size;
@@ -47,7 +47,7 @@ COLD static void ask_for_stack(void)
         }
         pthread_attr_destroy(&attributes);
     }
-    shield_end(&shield);
+    io_guard_end(&guard);
 }
 
 bool native_has_headroom(void)

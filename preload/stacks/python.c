@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/text.h"
-#include "record/log.h"
+#include "core/base/text.h"
+#include "core/log/log.h"
 #include "stacks/python_layout.h"
 
 enum {

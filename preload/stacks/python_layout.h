@@ -1,5 +1,6 @@
-/* Where CPython keeps what a stack needs, by version. tests/full/test_python_versions.py checks
- * each row against that version's headers. Offsets are bytes, for 64-bit builds with the GIL. */
+/* Where CPython keeps what a stack needs, by version. tests/full/frameworks/test_python_versions.py
+ * checks each row against that version's headers. Offsets are bytes, for 64-bit builds with the
+ * GIL. */
 #ifndef VRAMCAP_PYTHON_LAYOUT_H
 #define VRAMCAP_PYTHON_LAYOUT_H
 

@@ -2,12 +2,12 @@
 
 #include <dlfcn.h>
 
-#include "base/lock.h"
-#include "base/shield.h"
-#include "record/log.h"
+#include "core/base/io_guard.h"
+#include "core/base/lock.h"
+#include "core/log/log.h"
 #include "stacks/intern.h"
 #include "stacks/native.h"
-#include "stacks/trace.h"
+#include "stacks/stack_cache.h"
 
 enum {
     NATIVE_MAX = 127,
@@ -31,7 +31,7 @@ struct unwound {
     uint64_t hash;
 };
 
-static struct lock lock;
+static struct lock lock = LOCK_INIT(LOCK_STACKS);
 static atomic_int unwinding; /* threads that may hold a lock of the loader's */
 static atomic_int forks;
 
@@ -74,7 +74,7 @@ void stack_before_fork(void)
 {
     forks++;
     for (uint64_t deadline = clock_now() + SECOND; unwinding && clock_now() < deadline;)
-        shield_pause(MILLISECOND / 10);
+        io_guard_pause(MILLISECOND / 10);
 }
 
 void stack_after_fork(bool is_child)
@@ -90,7 +90,7 @@ static void enter_loader(void)
     unwinding++;
     for (int pauses = 0; forks && pauses < 2000; pauses++) {
         unwinding--;
-        shield_pause(MILLISECOND);
+        io_guard_pause(MILLISECOND);
         unwinding++;
     }
 }
@@ -176,7 +176,7 @@ __attribute__((noinline)) static uint32_t capture_slowly(struct origin *origin)
     return id;
 }
 
-HOT __attribute__((noinline)) static uint32_t capture(unsigned wanted)
+__attribute__((noinline)) static uint32_t capture(unsigned wanted)
 {
     struct origin origin = {.place = {__builtin_frame_address(0), native_stack_top(), 0},
                             .caller = __builtin_return_address(0),

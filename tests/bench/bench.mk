@@ -5,7 +5,7 @@ BENCH = $(BUILD)/bench
 bench:
 	@$(NEED) build heaptrack time
 	@$(MAKE) -s $(JOBS) all simulator $(addprefix $(BENCH)/,pairs starts libempty.so)
-	@BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) tests/bench/bench.py $(ONLY)
+	@BUILD=$(BUILD) PYTHONPATH=tests/support $(PYTHON) tests/bench/bench.py $(ONLY)
 
 $(BENCH)/libcuda.so.1: tests/bench/null_driver.c
 	$(SHARED) $<

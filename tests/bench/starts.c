@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/util.h"
+#include "core/base/util.h"
 
 enum {
     STARTS = 2001,

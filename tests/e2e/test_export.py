@@ -1,4 +1,4 @@
-"""`vramcap export`, against the report's own figures. tests/full/test_consumers.py gives the files
+"""`vramcap export`, against the report's own figures. tests/full/views/test_consumers.py gives the files
 to the tools that they are for."""
 
 import json

@@ -1,4 +1,4 @@
-"""The file that `report --html` writes. tests/full/test_page_browser.py opens it."""
+"""The file that `report --html` writes. tests/full/views/test_page_browser.py opens it."""
 
 import html
 import random

@@ -101,7 +101,7 @@ def test_a_broken_policy_is_named_with_its_line_and_stops_only_cuda(machine, tex
 
 
 def test_the_shipped_policy_is_frugal_unless_the_user_asks(machine):
-    shipped = ROOT / "tools/schedulers/vramcap.conf"
+    shipped = ROOT / "tools/site/vramcap.conf"
     (machine.folder / "p").write_text(shipped.read_text().replace("~/", f"{machine.folder}/%u/"))
     setup = machine.vramcap("env", "--policy", "p").stdout
     for line in "RECORD=native,python", "LOG_MAX=16M", f"LOG={machine.folder}/{USER}/vramcap-logs":

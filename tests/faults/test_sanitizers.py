@@ -15,4 +15,4 @@ MISUSES = {
 def test_a_bad_store_inside_the_library_is_reported(machine, misuse, words):
     job = machine.run("", [PROGRAMS / "misuser", misuse], status=None)
     report = "".join(sanitizers.take_reports(machine.reports)) + job.stderr
-    assert job.returncode and words in report and "preload/hooks/public.c" in report
+    assert job.returncode and words in report and "preload/interpose/public.c" in report

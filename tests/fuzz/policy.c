@@ -1,5 +1,5 @@
 /* A policy file. */
-#include "schedulers/policy.h"
+#include "site/policy.h"
 
 #include "fuzz/rig.h"
 

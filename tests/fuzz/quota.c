@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/quota_file.h"
+#include "core/quota/quota_file.h"
 #include "fuzz/rig.h"
 
 void fuzz(char *input, size_t size)

@@ -12,7 +12,7 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "analysis/deputy.h"
+#include "read/sandbox.h"
 
 enum {
     WORDS_MAX = 16,
@@ -76,14 +76,14 @@ WRAP(void, watchdog_allow_for, (uint64_t bytes))
 }
 
 /* No file that an input names is opened. Its path is given back as each name and line. */
-WRAP(struct deputy_answer *, deputy_ask,
-     (deputy_work * work, const char *path, const void *details, size_t size))
+WRAP(struct sandbox_answer *, sandbox_ask,
+     (sandbox_work * work, const char *path, const void *details, size_t size))
 {
     (void)work, (void)details, (void)size;
-    static struct deputy_answer answer;
+    static struct sandbox_answer answer;
     answer.size = answer.taken = 0;
     for (size_t i = 0; i < strlen(path) % 8; i++)
-        deputy_put(&answer, path);
+        sandbox_put(&answer, path);
     return &answer;
 }
 

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#include "analysis/alloc.h"
+#include "util/alloc.h"
 
 #define REQUIRE(truth) ((truth) ? (void)0 : rig_fail(#truth))
 

@@ -1,6 +1,6 @@
 /* What the schedulers' clients print, in the order in which they are run, and last a PE_HOSTFILE.
  * Zeros part them. */
-#include "schedulers/scheduler.h"
+#include "site/scheduler.h"
 
 #include "fuzz/rig.h"
 

@@ -108,7 +108,7 @@ def scheduler(machine):
 
 
 def policy(machine):
-    shipped = (ROOT / "tools/schedulers/vramcap.conf").read_bytes()
+    shipped = (ROOT / "tools/site/vramcap.conf").read_bytes()
     sections = b"[queue gpu.q]\nlimit = '4G'\n[group 0]\nexempt = no\n[user root]\nhost_grace = 5\n"
     return [shipped, re.sub(rb"(?m)^[#;] ?(\w+ =)", rb"\1", shipped), sections]
 

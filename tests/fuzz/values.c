@@ -1,7 +1,7 @@
-/* Lines that are the values of the options, in their order: sizes, limits, inherited layers and
+/* Lines that are the values of the options, in their order: sizes, limits, inherited sources and
  * the rest. All of it also stands for any text of a user's. */
-#include "base/limit.h"
-#include "base/settings.h"
+#include "core/config/limit.h"
+#include "core/config/settings.h"
 #include "fuzz/rig.h"
 
 static void try_size(const char *text)
@@ -19,16 +19,17 @@ static void try_size(const char *text)
 }
 
 /* A child must be bound exactly as its parent was. */
-static void try_inheriting(const struct layers *layers)
+static void try_inheriting(const struct limit_sources *sources)
 {
-    struct layers child;
-    REQUIRE(layers_parse(&child, must(layers_format(layers))) && child.count == layers->count);
+    struct limit_sources child;
+    REQUIRE(limit_sources_parse(&child, must(limit_sources_format(sources))) &&
+            child.count == sources->count);
     struct limit_gpu gpu = {.total = 16 * GIB, .position = 1};
-    for (int i = 0; i < layers->count; i++) {
-        const struct layer *before = &layers->items[i];
-        const struct layer *after = &child.items[i];
+    for (int i = 0; i < sources->count; i++) {
+        const struct limit_source *before = &sources->items[i];
+        const struct limit_source *after = &child.items[i];
         REQUIRE(before->observe == after->observe);
-        for (int scope = 0; scope < LAYER_LIMITS; scope++) {
+        for (int scope = 0; scope < SOURCE_LIMITS; scope++) {
             REQUIRE(!before->limits[scope] == !after->limits[scope]);
             REQUIRE(!before->limits[scope] ||
                     limit_on_gpu(before->limits[scope], before->visible, &gpu) ==
@@ -49,7 +50,7 @@ void fuzz(char *input, size_t size)
         try_size(line);
     }
     if (settings_parse(settings))
-        try_inheriting(&settings->layers);
+        try_inheriting(&settings->sources);
     else
         REQUIRE(*settings->error);
 }

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "base/util.h"
+#include "core/base/util.h"
 #include "simulator/abi.h"
 
 #define RULE(text)

@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "base/uuid.h"
+#include "core/base/uuid.h"
 #include "simulator/api.h"
 
 #define CARD_RESERVED (256 * MIB) /* the firmware's: in NVML's total, and not in CUDA's */

@@ -1,7 +1,7 @@
-#include "base/size.h"
+#include "core/base/size.h"
 
-#include "base/limit.h"
-#include "base/util.h"
+#include "core/base/util.h"
+#include "core/config/limit.h"
 #include "unit/unit.h"
 
 static void assert_size(const char *text, uint64_t wanted)

@@ -1,6 +1,6 @@
 #include "analysis/history.h"
 
-#include "analysis/replay.h"
+#include "replay/replay.h"
 
 enum {
     /* A job's series share this many stretches, within the two bounds. */

@@ -4,8 +4,8 @@
 #ifndef VRAMCAP_HISTORY_H
 #define VRAMCAP_HISTORY_H
 
-#include "analysis/locate.h"
 #include "analysis/timeline.h"
+#include "read/locate.h"
 
 struct instant {
     uint64_t time; /* since the job's start */

@@ -5,8 +5,8 @@
 #include <search.h>
 #undef entry
 
-#include "analysis/replay.h"
-#include "base/message.h"
+#include "core/base/message.h"
+#include "replay/replay.h"
 
 /* Above the addresses that a process usually has, and still exact in JavaScript. */
 #define MADE_UP_START ((uint64_t)1 << 52)

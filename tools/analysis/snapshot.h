@@ -3,8 +3,8 @@
 #ifndef VRAMCAP_SNAPSHOT_H
 #define VRAMCAP_SNAPSHOT_H
 
-#include "analysis/locate.h"
-#include "analysis/observer.h"
+#include "read/locate.h"
+#include "replay/observer.h"
 
 enum {
     SNAPSHOT_EVENTS_MAX = 100000

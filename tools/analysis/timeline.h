@@ -4,7 +4,7 @@
 #ifndef VRAMCAP_TIMELINE_H
 #define VRAMCAP_TIMELINE_H
 
-#include "analysis/observer.h"
+#include "replay/observer.h"
 
 /* A level that holds until the next point. Times here are nanoseconds since the job's start. */
 struct point {

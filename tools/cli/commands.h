@@ -4,14 +4,9 @@
 
 #include <getopt.h>
 
-#define VRAMCAP_VERSION "0.1.0"
+#include "util/exit_status.h"
 
-enum {
-    EXIT_USAGE = 2,
-    EXIT_RUN_FAILED = 125,
-    EXIT_CANNOT_EXECUTE = 126,
-    EXIT_NOT_FOUND = 127,
-};
+#define VRAMCAP_VERSION "0.1.0"
 
 int command_run(int count, char **arguments);
 int command_env(int count, char **arguments);

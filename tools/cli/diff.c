@@ -1,9 +1,9 @@
 #include "views/diff.h"
 
-#include "analysis/replay.h"
-#include "base/message.h"
 #include "cli/commands.h"
 #include "cli/subject.h"
+#include "core/base/message.h"
+#include "replay/replay.h"
 #include "views/terminal.h"
 
 static const char help[] =

@@ -6,14 +6,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "analysis/phrase.h"
-#include "base/message.h"
-#include "base/proc.h"
-#include "base/size.h"
 #include "cli/commands.h"
-#include "cli/cuda.h"
-#include "cli/setup.h"
+#include "core/base/message.h"
+#include "core/base/proc.h"
+#include "core/base/size.h"
 #include "doctor/probe.h"
+#include "launch/setup.h"
+#include "replay/phrase.h"
+#include "util/cuda.h"
 #include "views/terminal.h"
 
 enum {
@@ -165,7 +165,7 @@ static bool check_settings(struct doctor *doctor)
     settings_read_environment(&settings);
     const char *error = site_read(&site, &settings);
     bool is_sound = !error && settings_parse(&settings);
-    int before_site = settings.layers.count;
+    int before_site = settings.sources.count;
     if (!is_sound || !site_add_limits(&site, &settings, false)) {
         put_row(doctor, error ? "policy" : "settings", PROBE_FAILED, error ? error : settings.error,
                 "CUDA will not start in a wrapped job until this is corrected.");
@@ -182,9 +182,9 @@ static bool check_settings(struct doctor *doctor)
                 "Check that its client commands work on this node, or set scheduler_bin in the "
                 "policy.");
     for (int i = 0; i < before_site; i++)
-        for (int option = 0; option < LAYER_LIMITS; option++)
-            if (settings.layers.items[i].limits[option])
-                put_limit(doctor, option, settings.layers.items[i].limits[option],
+        for (int option = 0; option < SOURCE_LIMITS; option++)
+            if (settings.sources.items[i].limits[option])
+                put_limit(doctor, option, settings.sources.items[i].limits[option],
                           i < settings.inherited_count ? "the enclosing job"
                                                        : option_rows[option].variable);
     LIST_EACH(origin, site.origins)

@@ -1,9 +1,9 @@
 #include <stdio.h>
 
-#include "base/message.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/setup.h"
+#include "core/base/message.h"
+#include "core/base/text.h"
+#include "launch/setup.h"
 #include "views/terminal.h"
 
 /* Slurm takes the rest of the line as it is, with no quotes. */

@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
-#include "analysis/phrase.h"
-#include "analysis/replay.h"
-#include "base/message.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/subject.h"
+#include "core/base/message.h"
+#include "replay/phrase.h"
+#include "replay/replay.h"
 #include "views/terminal.h"
 
 static const char help[] =

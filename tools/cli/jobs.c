@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "base/message.h"
 #include "cli/commands.h"
+#include "core/base/message.h"
 #include "views/terminal.h"
 
 static const char help[] =
@@ -28,9 +28,9 @@ int command_jobs(int count, char **arguments)
         is_json = flag == 'j';
     }
     static struct job_rows rows;
-    bool is_read = optind < count || census_add(&rows, locate_usual_folder());
+    bool is_read = optind < count || job_list_add(&rows, locate_usual_folder());
     for (int i = optind; i < count; i++)
-        is_read &= census_add(&rows, arguments[i]);
+        is_read &= job_list_add(&rows, arguments[i]);
     (is_json ? jobs_json : jobs_csv)(&rows);
     return terminal_finish() || !is_read;
 }

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
-#include "base/message.h"
 #include "cli/commands.h"
+#include "core/base/message.h"
 #include "views/terminal.h"
 
 static const struct {

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/message.h"
-#include "base/text.h"
+#include "core/base/message.h"
+#include "core/base/text.h"
 #include "vramcap/log_format.h"
 
 bool output_is_usable(const char *flag, const char *path)

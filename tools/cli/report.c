@@ -3,11 +3,11 @@
 #include <stdio.h>
 
 #include "analysis/history.h"
-#include "analysis/replay.h"
-#include "base/message.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/subject.h"
+#include "core/base/message.h"
+#include "replay/replay.h"
 #include "views/terminal.h"
 
 static const char help[] =

@@ -3,13 +3,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "analysis/replay.h"
-#include "base/message.h"
-#include "base/quota_file.h"
 #include "cli/commands.h"
-#include "cli/setup.h"
-#include "cli/supervise.h"
-#include "record/log.h"
+#include "core/base/message.h"
+#include "core/log/log.h"
+#include "core/quota/quota_file.h"
+#include "launch/setup.h"
+#include "launch/supervise.h"
+#include "replay/replay.h"
 #include "views/report.h"
 
 static void open_log(const struct settings *settings, char **command)

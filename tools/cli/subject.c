@@ -1,6 +1,6 @@
 #include "cli/subject.h"
 
-#include "base/message.h"
+#include "core/base/message.h"
 
 static bool parse_time(struct span text, uint64_t *nanoseconds)
 {

@@ -2,8 +2,8 @@
 #ifndef VRAMCAP_SUBJECT_H
 #define VRAMCAP_SUBJECT_H
 
-#include "analysis/job.h"
-#include "analysis/locate.h"
+#include "read/locate.h"
+#include "replay/job.h"
 
 /* Each returns false after a message. */
 

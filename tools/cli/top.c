@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/message.h"
 #include "cli/commands.h"
-#include "schedulers/site.h"
+#include "core/base/message.h"
+#include "site/site.h"
 #include "views/terminal.h"
 
 static const char help[] =

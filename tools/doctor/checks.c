@@ -4,11 +4,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "analysis/alloc.h"
-#include "base/size.h"
-#include "cli/cuda.h"
+#include "core/base/size.h"
+#include "core/base/unwinder.h"
 #include "doctor/probe.h"
-#include "stacks/unwinder.h"
+#include "util/alloc.h"
+#include "util/cuda.h"
 
 static void check_module(const struct probe *probe)
 {
@@ -65,7 +65,7 @@ static void check_versions(const struct probe *probe)
 #define RULE(text)
 #define HOOK(name, ...) #name,
 #define NVML_HOOK(...)
-#include "hooks/table.def"
+#include "core/cuda/table.def"
     };
     (void)probe;
     int version;

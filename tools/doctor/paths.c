@@ -1,8 +1,8 @@
 /* The ways of taking GPU memory that doctor tries. */
 #include <dlfcn.h>
 
-#include "cli/cuda.h"
 #include "doctor/probe.h"
+#include "util/cuda.h"
 
 #define REPORT_IT "Jobs that use this call can pass their limit. Report this output as a bug."
 #define ROW_BYTES (32 * KIB)

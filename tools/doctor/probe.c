@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/size.h"
-#include "cli/cuda.h"
+#include "core/base/size.h"
+#include "util/cuda.h"
 
 /* The driver may keep a few buffers of its own after a first call. */
 #define SLACK (32 * MIB)

@@ -3,7 +3,7 @@
 #ifndef VRAMCAP_PROBE_H
 #define VRAMCAP_PROBE_H
 
-#include "base/util.h"
+#include "core/base/util.h"
 
 /* The cap leaves this much beside the context. Half of it must fit, and twice it must not. */
 #define PROBE_ROOM (256 * MIB)

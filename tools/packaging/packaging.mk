@@ -24,9 +24,9 @@ install: all $(if $(HAS_SCDOC),manuals)
 	install -D -m 644 $(LIBRARY) "$(TREE)/lib/libvramcap.so"
 	install -D -m 644 include/vramcap/vramcap.h "$(TREE)/include/vramcap/vramcap.h"
 	install -d "$(TREE)/share/vramcap" "$(TREE)/share/doc/vramcap/docs" "$(TREE)/share/man/man1"
-	install -m 755 tools/schedulers/grid-engine-starter tools/schedulers/slurm-task-prolog \
+	install -m 755 tools/site/grid-engine-starter tools/site/slurm-task-prolog \
 		"$(TREE)/share/vramcap"
-	install -m 644 tools/schedulers/vramcap.conf "$(TREE)/share/vramcap"
+	install -m 644 tools/site/vramcap.conf "$(TREE)/share/vramcap"
 	install -m 644 README.md LICENSE "$(TREE)/share/doc/vramcap"
 	install -m 644 $(wildcard docs/*.*) "$(TREE)/share/doc/vramcap/docs"
 	install -D -m 644 $(COMPLETIONS)/bash "$(TREE)/share/bash-completion/completions/vramcap"

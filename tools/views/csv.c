@@ -1,6 +1,6 @@
 #include "views/csv.h"
 
-#include "analysis/alloc.h"
+#include "util/alloc.h"
 
 /* Spreadsheets trim a cell and drop its quotes before they look. */
 static bool starts_formula(const char *text)

@@ -2,7 +2,7 @@
 #ifndef VRAMCAP_DIFF_VIEWS_H
 #define VRAMCAP_DIFF_VIEWS_H
 
-#include "analysis/diff/diff.h"
+#include "diff/diff.h"
 
 /* `shows_all` is for every line and GPU, and not only the largest changes. */
 void diff_text(const struct diff *diff, bool shows_all);

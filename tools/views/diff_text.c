@@ -1,5 +1,5 @@
-#include "analysis/phrase.h"
-#include "base/size.h"
+#include "core/base/size.h"
+#include "replay/phrase.h"
 #include "views/diff.h"
 #include "views/report_words.h"
 #include "views/terminal.h"

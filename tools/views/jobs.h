@@ -2,7 +2,7 @@
 #ifndef VRAMCAP_JOBS_H
 #define VRAMCAP_JOBS_H
 
-#include "analysis/census.h"
+#include "analysis/job_list.h"
 
 void jobs_json(const struct job_rows *rows);
 void jobs_csv(const struct job_rows *rows);

@@ -1,7 +1,7 @@
 #include "views/json.h"
 
-#include "analysis/alloc.h"
-#include "base/text.h"
+#include "core/base/text.h"
+#include "util/alloc.h"
 
 json_t *json_text(const char *text)
 {

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "analysis/job.h"
+#include "replay/job.h"
 
 /* Null gives JSON's null. Bytes that are not UTF-8 are written as \xNN. */
 json_t *json_text(const char *text);

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "analysis/job.h"
+#include "replay/job.h"
 
 struct history;
 

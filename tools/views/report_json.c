@@ -1,6 +1,6 @@
 /* docs/report.schema.json describes what this prints. Fields may be added, never changed. */
-#include "analysis/host.h"
-#include "analysis/phrase.h"
+#include "replay/host.h"
+#include "replay/phrase.h"
 #include "views/json.h"
 #include "views/report.h"
 

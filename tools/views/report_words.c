@@ -1,7 +1,7 @@
 #include "views/report_words.h"
 
-#include "analysis/phrase.h"
-#include "base/size.h"
+#include "core/base/size.h"
+#include "replay/phrase.h"
 #include "views/terminal.h"
 
 enum {

@@ -3,7 +3,7 @@
 #ifndef VRAMCAP_REPORT_WORDS_H
 #define VRAMCAP_REPORT_WORDS_H
 
-#include "analysis/job.h"
+#include "replay/job.h"
 
 /* "GPU 0: peak 3.9 GiB, limit 4.0 GiB, 1 refusal". */
 const char *words_headline(const struct card *card);

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "analysis/alloc.h"
-#include "base/message.h"
-#include "base/text.h"
+#include "core/base/message.h"
+#include "core/base/text.h"
+#include "util/alloc.h"
 
 enum {
     COLUMNS = 100

@@ -3,7 +3,7 @@
 #ifndef VRAMCAP_TERMINAL_H
 #define VRAMCAP_TERMINAL_H
 
-#include "base/util.h"
+#include "core/base/util.h"
 
 enum style {
     STYLE_PLAIN,

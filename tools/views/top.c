@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/size.h"
+#include "core/base/size.h"
 #include "views/json.h"
 #include "views/terminal.h"
 
@@ -12,7 +12,7 @@ static const char *const scopes[] = {"process", "job", "user"};
 static void put_limits(const struct node_job *job)
 {
     bool has_any = false;
-    for (int scope = 0; scope < LAYER_SCOPES; scope++) {
+    for (int scope = 0; scope < SOURCE_SCOPES; scope++) {
         if (job->limits[scope] == SIZE_NONE)
             continue;
         terminal_put(STYLE_PLAIN, "%s%s per %s", has_any ? ", " : "", SIZE_TEXT(job->limits[scope]),
@@ -98,7 +98,7 @@ void top_prometheus(const struct node_jobs *jobs)
     PUT_METRIC("observing", observes, "1 if a limit is only observed.");
     put_heading("limit_bytes", "The job's limit, for each scope that has one.");
     LIST_EACH(job, jobs->list)
-        for (int scope = 0; scope < LAYER_SCOPES; scope++)
+        for (int scope = 0; scope < SOURCE_SCOPES; scope++)
             if (job->limits[scope] != SIZE_NONE)
                 put_sample("limit_bytes", job, scopes[scope], job->limits[scope]);
 }

@@ -2,7 +2,7 @@
 #ifndef VRAMCAP_TOP_H
 #define VRAMCAP_TOP_H
 
-#include "analysis/node.h"
+#include "analysis/live_jobs.h"
 
 void top_table(const struct node_jobs *jobs);
 void top_json(const struct node_jobs *jobs);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <utlist.h>
 
-#include "base/table.h"
+#include "core/base/table.h"
 #include "simulator/card.h"
 
 #define PAGE (2 * MIB)

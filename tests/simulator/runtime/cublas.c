@@ -1,7 +1,7 @@
 /* A stand-in for cuBLAS and cuBLASLt, whose real builds carry a private copy of the runtime. It
  * accepts matrix products and computes nothing. Preloaded, it serves PyTorch by coming first, and
  * TensorFlow by having the name that it asks for. */
-#include "base/util.h"
+#include "core/base/util.h"
 
 #define DEFINE(name, parameters, ...)                                                              \
     EXPORTED int name parameters;                                                                  \

@@ -1,5 +1,5 @@
 /* The slice of the CUDA runtime's ABI that the stand-in fills in. These fields lie at the same
- * offsets in CUDA 11 and 12; tests/full/test_abi.py checks them. */
+ * offsets in CUDA 11 and 12; tests/full/driver/test_abi.py checks them. */
 #ifndef CUDASIM_RUNTIME_ABI_H
 #define CUDASIM_RUNTIME_ABI_H
 

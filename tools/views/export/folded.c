@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "analysis/phrase.h"
+#include "replay/phrase.h"
 #include "views/export/export.h"
 
 struct total {

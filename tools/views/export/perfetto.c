@@ -2,8 +2,8 @@
  * calls processes. They get numbers of their own, since real PIDs repeat across hosts and execs. */
 #include <inttypes.h>
 
-#include "analysis/host.h"
-#include "analysis/phrase.h"
+#include "replay/host.h"
+#include "replay/phrase.h"
 #include "views/export/export.h"
 #include "views/json.h"
 

@@ -3,7 +3,7 @@
 #ifndef VRAMCAP_PICKLE_H
 #define VRAMCAP_PICKLE_H
 
-#include "analysis/alloc.h"
+#include "util/alloc.h"
 
 /* Starts zeroed. */
 struct pickle {

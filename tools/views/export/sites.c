@@ -1,5 +1,5 @@
 /* CSV with a row for each site. Columns may be added at the end, never changed. */
-#include "analysis/phrase.h"
+#include "replay/phrase.h"
 #include "views/csv.h"
 #include "views/export/export.h"
 #include "views/json.h"

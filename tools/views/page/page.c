@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "base/message.h"
+#include "core/base/message.h"
 #include "views/page/parts.h"
 
 /* Bytes. With the page's own code and the libraries, they come to under 10 MB. The history
@@ -57,25 +57,25 @@ static void put_licences(FILE *out)
 void report_html(FILE *out, const struct job *job, struct history *history,
                  const struct report_options *options)
 {
-    static struct digest digest;
+    static struct selection selection;
     static struct shares shares;
-    json_t *tracks = page_tracks(job, &history->timeline, options, &digest, TRACKS_ROOM);
+    json_t *tracks = page_tracks(job, &history->timeline, options, &selection, TRACKS_ROOM);
     const char *nonce = make_nonce();
     put_head(out, job, nonce);
     fputs("<body>\n<main>\n", out);
-    page_verdict(out, job, &digest);
+    page_verdict(out, job, &selection);
     fputs(page_explorer, out);
-    page_remarks(out, job, &digest);
+    page_remarks(out, job, &selection);
     fputs("</main>\n<footer>\n<ul id=\"left-out\"></ul>\n", out);
     put_licences(out);
     fputs("</footer>\n", out);
     markup_put_data(out, "tracks-data", tracks);
-    markup_put_data(out, "marks-data", page_marks(job, &digest, MARKS_ROOM));
-    json_t *sites = page_sites(&digest, history, &shares, SITES_ROOM);
+    markup_put_data(out, "marks-data", page_marks(job, &selection, MARKS_ROOM));
+    json_t *sites = page_sites(&selection, history, &shares, SITES_ROOM);
     size_t unused = sub_u64(SITES_ROOM, markup_size(sites));
     markup_put_data(out, "sites-data", sites);
     markup_put_data(out, "history-data",
-                    page_history(&digest, history, &shares, HISTORY_ROOM + unused));
+                    page_history(&selection, history, &shares, HISTORY_ROOM + unused));
     fprintf(
         out,
         "<script nonce=\"%s\">\n%s</script>\n<script nonce=\"%s\">\n\"use strict\";\n%s</script>\n"

@@ -52,4 +52,4 @@ page-format: page-npm
 	@$(MAKE) -s $(PAGE_LINTERS)/fetched
 	$(PRETTIER) --write
 
-$(BUILD)/tests/unit_timeline: $(call objects,tools/analysis/timeline.c tools/analysis/alloc.c)
+$(BUILD)/tests/unit_timeline: $(call objects,tools/analysis/timeline.c tools/util/alloc.c)

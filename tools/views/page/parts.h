@@ -3,7 +3,7 @@
 #ifndef VRAMCAP_PAGE_PARTS_H
 #define VRAMCAP_PAGE_PARTS_H
 
-#include "analysis/digest.h"
+#include "analysis/selection.h"
 #include "views/page/markup.h"
 #include "views/report.h"
 
@@ -11,22 +11,22 @@
 #define PAGE_WORDS_MAX 1000000
 
 /* Plain HTML, which reads well where scripts are off. */
-void page_verdict(FILE *out, const struct job *job, const struct digest *digest);
-void page_remarks(FILE *out, const struct job *job, const struct digest *digest);
+void page_verdict(FILE *out, const struct job *job, const struct selection *selection);
+void page_remarks(FILE *out, const struct job *job, const struct selection *selection);
 
-/* Also fills `digest`, with the processes and GPUs that fit. */
+/* Also fills `selection`, with the processes and GPUs that fit. */
 json_t *page_tracks(const struct job *job, const struct timeline *timeline,
-                    const struct report_options *options, struct digest *digest, size_t room);
+                    const struct report_options *options, struct selection *selection, size_t room);
 
-json_t *page_marks(const struct job *job, const struct digest *digest, size_t room);
+json_t *page_marks(const struct job *job, const struct selection *selection, size_t room);
 
 /* Also fills `shares`, one for each row. The sums of what was left out take up to
  * PAGE_RESTS_MAX beyond the room. */
 #define PAGE_RESTS_MAX 700000
-json_t *page_sites(const struct digest *digest, const struct history *history,
+json_t *page_sites(const struct selection *selection, const struct history *history,
                    struct shares *shares, size_t room);
 
-json_t *page_history(const struct digest *digest, struct history *history,
+json_t *page_history(const struct selection *selection, struct history *history,
                      const struct shares *shares, size_t room);
 
 /* Embedded when the command is built. The libraries' three are empty if they were not fetched. */

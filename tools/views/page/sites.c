@@ -1,4 +1,4 @@
-#include "analysis/phrase.h"
+#include "replay/phrase.h"
 #include "views/page/parts.h"
 
 enum {
@@ -112,42 +112,42 @@ static json_t *stack_json(struct catalogue *catalogue, const struct site *site)
 }
 
 /* Takes `stack`, which is null for a sum. */
-static json_t *row_json(const struct digest *digest, const struct share *share, json_t *stack)
+static json_t *row_json(const struct selection *selection, const struct share *share, json_t *stack)
 {
     const struct site *site = share->sites[0];
     json_t *held = json_array();
     for (enum moment moment = 0; moment < MOMENT_COUNT; moment++)
         json_array_append_new(held, json_size(min_u64(share->held[moment], INT64_MAX)));
-    return json_pack("[i i i o i o o o o o]", digest_place(digest, site->usage->card),
-                     digest_place(digest, site->usage), site->layer, json_kind(site->kind),
+    return json_pack("[i i i o i o o o o o]", selection_place(selection, site->usage->card),
+                     selection_place(selection, site->usage), site->layer, json_kind(site->kind),
                      stack && site->is_uncharged, json_size(share->count),
                      json_size(share->allocations), json_size(share->largest), held,
                      stack ? stack : json_null());
 }
 
-json_t *page_sites(const struct digest *digest, const struct history *history,
+json_t *page_sites(const struct selection *selection, const struct history *history,
                    struct shares *shares, size_t room)
 {
     static struct sites sites;
-    sites = digest_sites(digest, history);
+    sites = selection_sites(selection, history);
     struct catalogue catalogue = {.texts.list = json_array(),
                                   .frames.list = json_array(),
                                   .nodes.list = json_array(),
                                   .room = room};
-    *shares = digest_shares(digest, &sites, sites.list.count);
+    *shares = selection_shares(selection, &sites, sites.list.count);
     json_t *rows = json_array();
     size_t kept = 0;
     for (json_t *stack;
          kept < sites.list.count && (stack = stack_json(&catalogue, sites.list.items[kept]));
          kept++) {
-        json_t *row = must(row_json(digest, &shares->list.items[kept], stack));
+        json_t *row = must(row_json(selection, &shares->list.items[kept], stack));
         catalogue.size += markup_size(row) + 1;
         json_array_append_new(rows, row);
     }
     free(shares->list.items);
-    *shares = digest_shares(digest, &sites, kept);
+    *shares = selection_shares(selection, &sites, kept);
     for (size_t i = kept; i < shares->list.count; i++)
-        json_array_append_new(rows, row_json(digest, &shares->list.items[i], NULL));
+        json_array_append_new(rows, row_json(selection, &shares->list.items[i], NULL));
     table_clear(&catalogue.texts.known);
     table_clear(&catalogue.frames.known);
     table_clear(&catalogue.nodes.known);
@@ -177,7 +177,7 @@ static json_t *instants_json(const struct instants *instants)
 }
 
 /* Null as soon as it is too large. */
-static json_t *history_json(const struct digest *digest, const struct history *history,
+static json_t *history_json(const struct selection *selection, const struct history *history,
                             const struct shares *shares, size_t room)
 {
     json_t *instants = json_array();
@@ -185,10 +185,11 @@ static json_t *history_json(const struct digest *digest, const struct history *h
     json_t *out = must(json_pack("{sb so so}", "isThinned", history->is_thinned, "instants",
                                  instants, "changes", changes));
     size_t size = markup_size(out);
-    size_t cards = digest->cards.count;
+    size_t cards = selection->cards.count;
     for (size_t i = 0; i < cards + shares->list.count && size <= room; i++) {
-        json_t *part = i < cards ? instants_json(history_instants(history, digest->cards.items[i]))
-                                 : changes_json(history, &shares->list.items[i - cards]);
+        json_t *part = i < cards
+                           ? instants_json(history_instants(history, selection->cards.items[i]))
+                           : changes_json(history, &shares->list.items[i - cards]);
         size += markup_size(part) + 1;
         json_array_append_new(i < cards ? instants : changes, part);
     }
@@ -199,11 +200,11 @@ static json_t *history_json(const struct digest *digest, const struct history *h
 }
 
 /* With no instant left, each row has an empty list, and those are far fewer bytes than the rows. */
-json_t *page_history(const struct digest *digest, struct history *history,
+json_t *page_history(const struct selection *selection, struct history *history,
                      const struct shares *shares, size_t room)
 {
     json_t *out;
-    while (!(out = history_json(digest, history, shares, room)) && history_thin(history))
+    while (!(out = history_json(selection, history, shares, room)) && history_thin(history))
         ;
     return out;
 }

@@ -1,4 +1,4 @@
-#include "analysis/phrase.h"
+#include "replay/phrase.h"
 #include "views/page/parts.h"
 #include "views/report_words.h"
 
@@ -13,7 +13,7 @@ enum {
 struct drawing {
     const struct job *job;
     const struct timeline *timeline;
-    const struct digest *digest;
+    const struct selection *selection;
     size_t resolution;
     bool is_thinned;
 };
@@ -91,8 +91,8 @@ static json_t *bursts_json(const struct drawing *drawing, const struct usage *us
 static json_t *usage_json(struct drawing *drawing, const struct usage *usage)
 {
     return json_pack(
-        "{si si so so so so so}", "gpu", digest_place(drawing->digest, usage->card), "process",
-        digest_place(drawing->digest, usage->process), "limits",
+        "{si si so so so so so}", "gpu", selection_place(drawing->selection, usage->card),
+        "process", selection_place(drawing->selection, usage->process), "limits",
         limits_json(usage->limits, usage->observed), "layers",
         layers_json(drawing, usage->layers, timeline_of_usage(drawing->timeline, usage)), "refusal",
         refusal_json(drawing->job, &usage->last_refusal), "bursts", bursts_json(drawing, usage),
@@ -131,7 +131,7 @@ static json_t *member_json(struct drawing *drawing, const struct member *member)
 
 static json_t *host_json(struct drawing *drawing)
 {
-    const struct total_track *total = drawing->digest->total;
+    const struct total_track *total = drawing->selection->total;
     const struct host_memory *host = &drawing->job->host;
     return json_pack("{so so so so}", "used",
                      total ? series_json(drawing, &total->used) : json_array(), "pid",
@@ -143,15 +143,15 @@ static json_t *host_json(struct drawing *drawing)
 static json_t *tracks_json(struct drawing *drawing, const struct report_options *options)
 {
     const struct job *job = drawing->job;
-    const struct digest *digest = drawing->digest;
+    const struct selection *selection = drawing->selection;
     json_t *gpus = json_array();
     json_t *usages = json_array();
     json_t *processes = json_array();
-    LIST_EACH(card, digest->cards)
+    LIST_EACH(card, selection->cards)
         json_array_append_new(gpus, card_json(drawing, *card));
-    LIST_EACH(usage, digest->usages)
+    LIST_EACH(usage, selection->usages)
         json_array_append_new(usages, usage_json(drawing, *usage));
-    LIST_EACH(member, digest->members)
+    LIST_EACH(member, selection->members)
         json_array_append_new(processes, member_json(drawing, member));
     json_t *host = host_json(drawing);
     return json_pack("{so so so so sb so so so so so so so sb}", "duration",
@@ -159,44 +159,44 @@ static json_t *tracks_json(struct drawing *drawing, const struct report_options 
                      json_moment(options->at), "chosenTime", json_size(job->chosen_time),
                      "showsStacks", options->shows_stacks, "gpus", gpus, "usages", usages,
                      "processes", processes, "host", host, "gpuCount", json_size(job->cards.count),
-                     "usageCount", json_size(digest->usages_in_job), "processCount",
-                     json_size(digest->members_in_job), "isThinned", drawing->is_thinned);
+                     "usageCount", json_size(selection->usages_in_job), "processCount",
+                     json_size(selection->members_in_job), "isThinned", drawing->is_thinned);
 }
 
 /* At the least detail there are 16 processes of two stretches, which fit whatever they hold. */
 json_t *page_tracks(const struct job *job, const struct timeline *timeline,
-                    const struct report_options *options, struct digest *digest, size_t room)
+                    const struct report_options *options, struct selection *selection, size_t room)
 {
     for (size_t resolution = timeline->resolution;;) {
-        digest_choose(digest, job, timeline,
-                      min_u64(resolution * MEMBERS_PER_STRETCH, MEMBERS_MAX));
-        json_t *out =
-            must(tracks_json(&(struct drawing){job, timeline, digest, resolution, false}, options));
+        selection_choose(selection, job, timeline,
+                         min_u64(resolution * MEMBERS_PER_STRETCH, MEMBERS_MAX));
+        json_t *out = must(
+            tracks_json(&(struct drawing){job, timeline, selection, resolution, false}, options));
         if (markup_size(out) <= room || resolution == 1)
             return out;
         json_decref(out);
-        digest_clear(digest);
+        selection_clear(selection);
         resolution /= 2;
     }
 }
 
-static json_t *marks_json(const struct job *job, const struct digest *digest, size_t stride)
+static json_t *marks_json(const struct job *job, const struct selection *selection, size_t stride)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < job->marks.count; i += stride) {
         const struct mark *mark = &job->marks.items[i];
         json_array_append_new(list, json_pack("[o i o]", time_json(job, mark->time),
-                                              digest_place(digest, mark->process),
+                                              selection_place(selection, mark->process),
                                               markup_json(mark->label, NAME_SIZE)));
     }
     return json_pack("{so so}", "count", json_size(job->marks.count), "list", list);
 }
 
 /* An odd stride, so that of ranks that take turns to mark, each keeps some. */
-json_t *page_marks(const struct job *job, const struct digest *digest, size_t room)
+json_t *page_marks(const struct job *job, const struct selection *selection, size_t room)
 {
     for (size_t stride = 1;;) {
-        json_t *out = must(marks_json(job, digest, stride));
+        json_t *out = must(marks_json(job, selection, stride));
         size_t size = markup_size(out);
         if (size <= room)
             return out;

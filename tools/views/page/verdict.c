@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
-#include "analysis/phrase.h"
-#include "base/size.h"
+#include "core/base/size.h"
+#include "replay/phrase.h"
 #include "views/page/parts.h"
 #include "views/report_words.h"
 
@@ -115,7 +115,7 @@ static void put_show_button(FILE *out, int gpu, int process, const char *at, con
                 gpu, process, at, label);
 }
 
-static void put_finding(FILE *out, const struct job *job, const struct digest *digest,
+static void put_finding(FILE *out, const struct job *job, const struct selection *selection,
                         const struct finding *finding)
 {
     const struct usage *usage = finding->usage;
@@ -123,9 +123,9 @@ static void put_finding(FILE *out, const struct job *job, const struct digest *d
     put_element(out, "span", "kind", finding->kind, NAME_SIZE);
     put_element(out, "span", "faint", words_whose(job, finding), NAME_SIZE);
     fputs("</h2>", out);
-    if (usage && digest_place(digest, usage) >= 0)
-        put_show_button(out, digest_place(digest, usage->card),
-                        digest_place(digest, usage->process),
+    if (usage && selection_place(selection, usage) >= 0)
+        put_show_button(out, selection_place(selection, usage->card),
+                        selection_place(selection, usage->process),
                         usage->has_failed                      ? "refusal"
                         : strcmp(finding->kind, "growth") == 0 ? "end"
                                                                : "peak",
@@ -151,12 +151,12 @@ static void put_left_out(FILE *out, size_t count, const char *one, const char *m
                 phrase_count(count, one, many));
 }
 
-static void put_findings(FILE *out, const struct job *job, const struct digest *digest)
+static void put_findings(FILE *out, const struct job *job, const struct selection *selection)
 {
     size_t count = 0;
     LIST_EACH(finding, job->findings)
         if (!(*finding)->is_repeat && !words_is_routine(job, *finding) && ++count < FINDINGS_SHOWN)
-            put_finding(out, job, digest, *finding);
+            put_finding(out, job, selection, *finding);
     put_left_out(out, sub_u64(count, FINDINGS_SHOWN - 1), "more finding", "more findings");
 }
 
@@ -170,7 +170,7 @@ static uint64_t capacity_of(const struct card *card)
     return max_u64(max_u64(capacity, card->layers[LAYER_DRIVER].bytes), 1);
 }
 
-static void put_card(FILE *out, const struct digest *digest, const struct card *card)
+static void put_card(FILE *out, const struct selection *selection, const struct card *card)
 {
     fprintf(out,
             "<li><span class=\"meter\" title=\"The peaks of tensors (green) and of the charge "
@@ -186,19 +186,19 @@ static void put_card(FILE *out, const struct digest *digest, const struct card *
     if (card->last_refusal.time && !card->last_refusal.usage->has_failed)
         put_element(out, "span", "refusal", words_refusal(&card->last_refusal), SENTENCE_SIZE);
     fputs("</span>", out);
-    if (digest->cards.count > 1)
-        put_show_button(out, digest_place(digest, card), -1, "peak", "Show");
+    if (selection->cards.count > 1)
+        put_show_button(out, selection_place(selection, card), -1, "peak", "Show");
     fputs("</li>\n", out);
 }
 
-void page_verdict(FILE *out, const struct job *job, const struct digest *digest)
+void page_verdict(FILE *out, const struct job *job, const struct selection *selection)
 {
     put_header(out, job);
-    put_findings(out, job, digest);
-    size_t shown = min_u64(digest->cards.count, CARDS_SHOWN);
+    put_findings(out, job, selection);
+    size_t shown = min_u64(selection->cards.count, CARDS_SHOWN);
     fputs("<ul class=\"cards\">\n", out);
     for (size_t i = 0; i < shown; i++)
-        put_card(out, digest, digest->cards.items[i]);
+        put_card(out, selection, selection->cards.items[i]);
     fputs("</ul>\n", out);
     put_left_out(out, job->cards.count - shown, "more GPU", "more GPUs");
     shown = min_u64(job->notes.count, NOTES_SHOWN);
@@ -207,11 +207,11 @@ void page_verdict(FILE *out, const struct job *job, const struct digest *digest)
     put_left_out(out, job->notes.count - shown, "more note", "more notes");
 }
 
-void page_remarks(FILE *out, const struct job *job, const struct digest *digest)
+void page_remarks(FILE *out, const struct job *job, const struct selection *selection)
 {
     LIST_EACH(finding, job->findings) {
         if (words_is_routine(job, *finding)) {
-            put_finding(out, job, digest, *finding);
+            put_finding(out, job, selection, *finding);
             return;
         }
     }

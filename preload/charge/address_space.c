@@ -1,0 +1,85 @@
+#include "charge/address_space.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "core/base/io_guard.h"
+#include "core/base/message.h"
+#include "core/base/proc.h"
+#include "core/base/size.h"
+#include "core/host/sampler.h"
+#include "core/log/log.h"
+
+#define NOTED_MIN (256 * MIB)
+#define FAILURE                                                                                    \
+    "CUDA failed to start, with error %u, under an address-space limit of %s (h_vmem, or ulimit "  \
+    "-v). The driver reserves tens of gigabytes of address space that it never uses, and such a "  \
+    "limit counts them. Request s_vmem or h_rss instead, or a far larger h_vmem."
+
+enum {
+    CUDA_HAS_NO_DEVICE = 100
+};
+
+uint64_t address_space_size(void)
+{
+    char text[64];
+    struct io_guard guard;
+    io_guard_begin(&guard);
+    proc_read("/proc/self/statm", text, sizeof text);
+    io_guard_end(&guard);
+    return mul_u64(strtoull(text, NULL, 10), (uint64_t)getpagesize());
+}
+
+void address_space_note(const char *call, uint64_t before)
+{
+    struct log_reservation body = {sub_u64(address_space_size(), before)};
+    if (before && body.bytes >= NOTED_MIN)
+        LOG_RECORD_TEXT(LOG_RESERVATION, LOG_GPU_NONE, body, call);
+}
+
+static struct rlimit current_limit(void)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &limit);
+    return limit;
+}
+
+bool address_space_is_limited(void)
+{
+    sampler_lift_soft_limit(settings_get());
+    return current_limit().rlim_cur != RLIM_INFINITY;
+}
+
+void address_space_warn(void)
+{
+    static atomic_flag was_said;
+    if (atomic_flag_test_and_set(&was_said))
+        return;
+    uint64_t limit = current_limit().rlim_cur;
+    message(
+        "warning: address space is limited to %s (h_vmem, or ulimit -v). CUDA reserves far more "
+        "than it uses, and may fail or hang as it starts",
+        SIZE_TEXT(limit));
+    log_note(LOG_NOTE_ADDRESS_LIMIT, "CUDA was started under an address-space limit of %s.",
+             SIZE_TEXT(limit));
+}
+
+void address_space_explain(CUresult result)
+{
+    static struct message_rate rate;
+    if (result == CUDA_SUCCESS || result == CUDA_HAS_NO_DEVICE || !message_is_due(&rate))
+        return;
+    message(FAILURE, result, SIZE_TEXT(current_limit().rlim_cur));
+    log_note(LOG_NOTE_ADDRESS_FAILURE, FAILURE, result, SIZE_TEXT(current_limit().rlim_cur));
+}
+
+CUresult hook_cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignment,
+                                  CUdeviceptr wanted, unsigned long long flags)
+{
+    uint64_t before = bytes >= NOTED_MIN && log_is_on() ? address_space_size() : 0;
+    CUresult result = driver.cuMemAddressReserve(address, bytes, alignment, wanted, flags);
+    if (before)
+        address_space_note("cuMemAddressReserve", before);
+    return result;
+}

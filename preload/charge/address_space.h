@@ -1,0 +1,22 @@
+/* The address space that the driver reserves, and limits on it. */
+#ifndef VRAMCAP_ADDRESS_SPACE_H
+#define VRAMCAP_ADDRESS_SPACE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "driver/driver.h"
+
+uint64_t address_space_size(void);
+
+/* Logs that `call` took what the size has grown by since `before`, if that is much. */
+void address_space_note(const char *call, uint64_t before);
+
+/* Before cuInit: lifts a soft limit that a host limit stands in for. True if a limit remains. */
+bool address_space_is_limited(void);
+
+/* Under a limit, before cuInit, which may hang, and after it. */
+void address_space_warn(void);
+void address_space_explain(CUresult result);
+
+#endif

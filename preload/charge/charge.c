@@ -1,0 +1,184 @@
+#include "charge/charge.h"
+
+#include "charge/pool.h"
+#include "core/base/message.h"
+#include "core/log/log.h"
+
+THREAD_LOCAL struct charge_trail charge_trail;
+
+static int64_t on_device(const struct block *block)
+{
+    return block->kind == LOG_KIND_PINNED ? 0 : (int64_t)block->size;
+}
+
+/* The clock is much of a hook's cost, and only the log needs it. */
+static uint64_t log_time(void)
+{
+    return log_is_on() ? clock_now() : 0;
+}
+
+static void log_peers(const struct device *device, uint64_t time)
+{
+    static uint64_t tokens[QUOTA_PEERS_MAX];
+    struct log_peers body = {.time = time, .count = quota_peers(device->gpu.slot, tokens)};
+    if (body.count <= QUOTA_PEERS_MAX)
+        log_write(LOG_PEERS, device->gpu.index, &body, sizeof body, tokens,
+                  body.count * sizeof *tokens);
+}
+
+static void change(struct device *device, int64_t held, int64_t pending, bool is_managed)
+{
+    budget_change(&device->gpu, held, pending);
+    if (is_managed)
+        device->managed += (uint64_t)held;
+}
+
+/* After the charge has grown, and before that is logged. */
+static void note_growth(struct device *device, uint64_t time)
+{
+    if (!device->gpu.slot)
+        return;
+    uint64_t company = quota_note_peak(device->gpu.slot, time);
+    if (company != device->company)
+        log_peers(device, time);
+    device->company = company;
+}
+
+static void charge_block(const struct block *block, uint64_t id, uint64_t charge, uint16_t flags)
+{
+    struct device *device = device_at(block->gpu);
+    uint64_t time = log_time();
+    change(device, (int64_t)charge, 0, block->kind == LOG_KIND_MANAGED);
+    if (charge)
+        note_growth(device, time);
+    charge_trail.bytes += on_device(block);
+    if (!time)
+        return;
+    struct log_alloc body = {
+        .time = time,
+        .id = id,
+        .requested = block->requested,
+        .size = block->size,
+        .charge = charge,
+        .stack = block->stack,
+        .kind = block->kind,
+        .flags = flags | (block->is_charged ? 0 : LOG_FLAG_UNCHARGED),
+    };
+    LOG_RECORD(LOG_ALLOC, block->gpu, body);
+}
+
+void charge_note_starvation(void)
+{
+    static atomic_flag was_said;
+    if (!atomic_flag_test_and_set(&was_said))
+        message("out of host memory or descriptors: calls that cannot be counted will be refused, "
+                "and some GPU blocks may stay charged after they are freed");
+}
+
+void charge_enter_untracked(const struct block *block, uint64_t id)
+{
+    charge_note_starvation();
+    log_note(LOG_NOTE_UNTRACKED,
+             "Host memory ran out, so some blocks stayed charged after they were freed.");
+    charge_block(block, id, block->is_charged ? block->size : 0, 0);
+}
+
+uint64_t charge_enter(struct block *block, uint64_t id, uint16_t flags)
+{
+    struct table *table = ledger_blocks(ledger_space_of(block->kind));
+    struct block *old = table_find(table, id);
+    if (old)
+        charge_forget(old);
+    uint64_t charge;
+    if (!ledger_add(table, block, id, &charge)) {
+        charge_enter_untracked(block, id);
+        ledger_discard(block);
+        return charge;
+    }
+    if (block->kind == LOG_KIND_POOLED)
+        ((struct pool *)block->owner)->live += block->size;
+    charge_block(block, id, charge, flags);
+    return charge;
+}
+
+uint64_t charge_remove(struct block *block)
+{
+    uint64_t credit = ledger_remove(block);
+    charge_trail.bytes -= on_device(block);
+    if (block->kind == LOG_KIND_POOLED)
+        ((struct pool *)block->owner)->live -= block->size;
+    change(device_at(block->gpu), -(int64_t)credit, (int64_t)credit,
+           block->kind == LOG_KIND_MANAGED);
+    if (log_is_on()) {
+        struct log_free body = {
+            .time = clock_now(), .id = block->entry.key, .credit = credit, .kind = block->kind};
+        LOG_RECORD(LOG_FREE, block->gpu, body);
+    }
+    return credit;
+}
+
+__attribute__((noinline)) void charge_forget(struct block *block)
+{
+    budget_change(&device_at(block->gpu)->gpu, 0, -(int64_t)charge_remove(block));
+    ledger_discard(block);
+}
+
+uint64_t charge_ticket(struct gauge *gauge)
+{
+    return ++gauge->last_ticket;
+}
+
+uint64_t charge_set_gauge(struct device *device, struct gauge *gauge, uint64_t ticket,
+                          uint64_t size, uint32_t stack)
+{
+    if (ticket < gauge->applied_ticket)
+        return 0;
+    gauge->applied_ticket = ticket;
+    uint64_t before = gauge->size;
+    if (size == before)
+        return 0;
+    gauge->size = size;
+    bool is_charged = !(gauge->flags & LOG_FLAG_UNCHARGED);
+    if (is_charged)
+        change(device, (int64_t)(size - before), 0, gauge->is_managed);
+    struct log_gauge body = {log_time(), gauge->id, size, stack, gauge->kind, gauge->flags};
+    if (is_charged && size > before)
+        note_growth(device, body.time);
+    LOG_RECORD(LOG_GAUGE, device->gpu.index, body);
+    return is_charged ? sub_u64(size, before) : 0;
+}
+
+bool charge_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+                            uint32_t stack)
+{
+    if (growth)
+        quota_note_surprise();
+    return charge_recheck_overshoot(device, kind, growth, stack);
+}
+
+bool charge_recheck_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+                              uint32_t stack)
+{
+    static struct message_rate rate;
+    struct shortfall over;
+    if (!growth || !budget_is_over(&device->gpu, BOUNDS_ENFORCED, &over))
+        return false;
+    struct log_refusal body = {
+        .time = clock_now(),
+        .requested = growth,
+        .needed = growth,
+        .charged = over.charged,
+        .limit = over.limit,
+        .stack = stack,
+        .kind = kind,
+        .scope = over.scope,
+        .card_used = LOG_UNKNOWN,
+    };
+    LOG_RECORD(LOG_OVERSHOOT, device->gpu.index, body);
+    if (message_is_due(&rate))
+        message("GPU %d is %s over its %s limit: the driver took %s that could not be known "
+                "beforehand. Further growth will be refused",
+                device->ordinal, SIZE_TEXT(over.charged - over.limit), SIZE_TEXT(over.limit),
+                SIZE_TEXT(growth));
+    return true;
+}

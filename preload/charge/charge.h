@@ -1,0 +1,58 @@
+/* Changes to what a process holds. Each moves the ledger, the budget and the log together, so a
+ * replay of the log gives the live figures. The caller holds the account lock. */
+#ifndef VRAMCAP_CHARGE_H
+#define VRAMCAP_CHARGE_H
+
+#include "account/ledger.h"
+#include "charge/device.h"
+
+/* What the calling thread has asked of the driver since this was last zeroed. It lets a framework's
+ * hook see which GPU its pool is on, and how the pool grew. */
+extern THREAD_LOCAL struct charge_trail {
+    struct device *device;
+    int64_t bytes;
+} charge_trail;
+
+/* Enters a block that the driver has made, and returns its charge. The books own it from now on.
+ * A block that still has the same id must be gone, and is credited. */
+uint64_t charge_enter(struct block *block, uint64_t id, uint16_t flags);
+
+/* Says, once, what a lack of host memory costs. This one needs no lock. */
+void charge_note_starvation(void);
+
+/* Charges for a block that we have no memory to keep. It can never be credited. */
+void charge_enter_untracked(const struct block *block, uint64_t id);
+
+/* Takes a block out. Its credit, which is returned, becomes pending; the caller owns the block. */
+uint64_t charge_remove(struct block *block);
+
+/* For a block that the driver has already freed. */
+void charge_forget(struct block *block);
+
+/* Something whose size is read from the driver. */
+struct gauge {
+    uint64_t id;
+    uint64_t size;
+    enum log_kind kind;
+    uint16_t flags;
+    bool is_managed;
+    uint64_t last_ticket;
+    uint64_t applied_ticket;
+};
+
+/* Take one before reading the size, so that an older reading cannot undo a newer one. */
+uint64_t charge_ticket(struct gauge *gauge);
+
+/* Returns how much the charge grew. */
+uint64_t charge_set_gauge(struct device *device, struct gauge *gauge, uint64_t ticket,
+                          uint64_t size, uint32_t stack);
+
+/* After growth that was not reserved: logs an overshoot, and returns true, if there is one. */
+bool charge_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+                            uint32_t stack);
+
+/* The same, after growth that was reserved before some such. */
+bool charge_recheck_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+                              uint32_t stack);
+
+#endif

@@ -1,0 +1,56 @@
+/* How a hook takes memory and gives it back: reserve, call the driver, then settle or roll back.
+ * No lock is held between the two halves. With no device, both halves do nothing. */
+#ifndef VRAMCAP_CLAIM_H
+#define VRAMCAP_CLAIM_H
+
+#include "charge/charge.h"
+
+/* From `least`: ask again shortly. */
+#define CLAIM_WAIT UINT64_MAX
+
+struct claim {
+    struct device *device;
+    struct block block; /* what is to be made */
+    uint64_t most;      /* the most that the charge should grow by */
+    /* Optional, and called under the account lock if `most` does not fit: the growth that is
+     * likely, given memory that is charged but idle. */
+    uint64_t (*least)(const struct claim *claim);
+    uint64_t *asked; /* optional; counts the block's size while the claim is in flight */
+    bool is_overhead;
+
+    uint64_t reserved;
+    unsigned surprises; /* when it was let in */
+    bool is_gamble;
+    bool has_stack;
+};
+
+/* A claim for a block that belongs to the context at `place`. */
+struct claim claim_for(struct place place, enum log_kind kind, uint64_t bytes);
+
+/* False means refused: the hook returns CUDA_ERROR_OUT_OF_MEMORY and calls nothing else. */
+bool claim_begin(struct claim *claim);
+
+uint32_t claim_stack(struct claim *claim);
+
+/* The driver made the block. */
+CUresult claim_keep(struct claim *claim, uint64_t id);
+
+/* The driver made no block. Returns `result`. */
+CUresult claim_drop(struct claim *claim, CUresult result);
+
+/* The free is logged before the driver can hand the address out again, and the bytes are pending
+ * until the driver has them. */
+struct release {
+    struct block *block; /* null if we know no such block */
+    uint64_t credit;
+};
+
+struct release release_begin(enum ledger_space space, uint64_t id);
+
+/* The same, for a caller that holds the account lock. */
+struct release release_begin_locked(struct block *block);
+
+/* Puts the block back unless `result` is success. Returns `result`. */
+CUresult release_end(struct release release, CUresult result);
+
+#endif

@@ -1,0 +1,161 @@
+#include "charge/device.h"
+
+#include "charge/process.h"
+#include "core/base/message.h"
+#include "core/base/once.h"
+#include "core/log/log.h"
+
+static struct device devices[LOG_GPU_MAX];
+static atomic_int known_count; /* no device from here on is known */
+
+/* Stands for a GPU that we cannot keep an account of. It starts zeroed, since every process
+ * would pay for the page that its initial value takes. */
+static struct device unaccountable;
+
+static void bar_unaccountable(void)
+{
+    unaccountable.gpu.index = LOG_GPU_NONE;
+    unaccountable.is_known = unaccountable.is_used = unaccountable.is_barred = true;
+}
+
+static bool describe(CUdevice ordinal, struct limit_gpu *card)
+{
+    /* Only the second version tells MIG instances apart. */
+    CUresult (*get_uuid)(CUuuid *, CUdevice) =
+        driver.cuDeviceGetUuid_v2 ? driver.cuDeviceGetUuid_v2 : driver.cuDeviceGetUuid;
+    CUuuid uuid;
+    size_t total;
+    if (driver.cuDeviceTotalMem_v2(&total, ordinal) != CUDA_SUCCESS ||
+        get_uuid(&uuid, ordinal) != CUDA_SUCCESS)
+        return false;
+    memcpy(card->uuid.bytes, uuid.bytes, sizeof uuid.bytes);
+    card->total = total;
+    card->position = limit_position(option_getenv("CUDA_VISIBLE_DEVICES"), (unsigned)ordinal);
+    return true;
+}
+
+struct device *device_know(CUdevice ordinal)
+{
+    bool in_range = ordinal >= 0 && ordinal < LOG_GPU_MAX;
+    if (in_range && devices[ordinal].is_known)
+        return &devices[ordinal];
+    struct limit_gpu card;
+    if (!describe(ordinal, &card))
+        return NULL;
+    if (!in_range) {
+        static struct message_rate rate;
+        if (message_is_due(&rate))
+            message("cannot account for GPU %d: vramcap handles %d GPUs in one process", ordinal,
+                    LOG_GPU_MAX);
+        static struct once once;
+        once_run(&once, bar_unaccountable);
+        return process_is_limited() ? &unaccountable : NULL;
+    }
+    process_guard_fork();
+    struct device *device = &devices[ordinal];
+    account_lock();
+    if (!device->is_known) {
+        budget_init(&device->gpu, &card);
+        device->gpu.index = (uint16_t)ordinal;
+        device->ordinal = ordinal;
+        device->is_known = true;
+        known_count = ordinal >= known_count ? ordinal + 1 : known_count;
+    }
+    account_unlock();
+    return device;
+}
+
+static void log_device(const struct device *device, const char *name)
+{
+    struct log_gpu body = {
+        .time = clock_now(), .total = device->gpu.card.total, .ordinal = (uint32_t)device->ordinal};
+    memcpy(body.uuid, device->gpu.card.uuid.bytes, sizeof body.uuid);
+    body.observed = budget_limits(&device->gpu, body.limits);
+    LOG_RECORD_TEXT(LOG_GPU, device->gpu.index, body, name);
+}
+
+static struct device *begin_use(CUdevice ordinal)
+{
+    struct device *device = device_know(ordinal);
+    if (!device || device->is_used)
+        return device;
+    process_start();
+    char name[128] = "";
+    driver.cuDeviceGetName(name, sizeof name - 1, ordinal);
+    account_lock();
+    if (!device->is_used) {
+        /* Without a shared limit the slot serves `top` and others' user limits, and may fail. */
+        const char *why = budget_join(&device->gpu);
+        if (why && device->gpu.is_shared)
+            message(QUOTA_FAILURE, why);
+        device->is_barred = (why && device->gpu.is_shared) || *settings_get()->error;
+        log_device(device, name);
+        device->is_used = true;
+    }
+    account_unlock();
+    return device;
+}
+
+struct device *device_use(CUdevice ordinal)
+{
+    return (unsigned)ordinal < LOG_GPU_MAX && devices[ordinal].is_used ? &devices[ordinal]
+                                                                       : begin_use(ordinal);
+}
+
+struct place device_current(void)
+{
+    struct place place = {0};
+    CUdevice ordinal;
+    if (driver.cuCtxGetCurrent(&place.context) == CUDA_SUCCESS && place.context &&
+        driver.cuCtxGetDevice(&ordinal) == CUDA_SUCCESS)
+        place.device = device_use(ordinal);
+    return place;
+}
+
+struct place device_of_context(CUcontext context)
+{
+    struct place place = device_current();
+    if (!context || context == place.context)
+        return place;
+    if (driver.cuCtxPushCurrent_v2(context) != CUDA_SUCCESS)
+        return (struct place){0};
+    place = device_current();
+    driver.cuCtxPopCurrent_v2(&context);
+    return place;
+}
+
+struct place device_of_stream(CUstream stream)
+{
+    CUcontext context = NULL;
+    if ((uintptr_t)stream > (uintptr_t)CU_STREAM_PER_THREAD &&
+        driver.cuStreamGetCtx(stream, &context) != CUDA_SUCCESS)
+        context = NULL;
+    return device_of_context(context);
+}
+
+struct device *device_at(uint16_t index)
+{
+    return &devices[index];
+}
+
+struct device *device_by_uuid(const struct uuid *uuid)
+{
+    for (struct device *device = devices; device < devices + known_count; device++)
+        if (device->is_known && uuid_matches(&device->gpu.card.uuid, uuid, UUID_DIGITS))
+            return device;
+    return NULL;
+}
+
+struct device *device_next(const struct device *previous)
+{
+    for (int ordinal = previous ? previous->ordinal + 1 : 0; ordinal < known_count; ordinal++)
+        if (devices[ordinal].is_used)
+            return &devices[ordinal];
+    return NULL;
+}
+
+void device_forget_all(void)
+{
+    memset(devices, 0, (size_t)known_count * sizeof *devices);
+    known_count = 0;
+}

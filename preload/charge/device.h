@@ -1,0 +1,52 @@
+/* A GPU as this process sees it: its budget, and what hooks must know about calls in flight. */
+#ifndef VRAMCAP_DEVICE_H
+#define VRAMCAP_DEVICE_H
+
+#include "account/budget.h"
+#include "driver/driver.h"
+
+/* Guarded by the account lock, except where atomic or constant. */
+struct device {
+    struct gpu gpu;
+    CUdevice ordinal;
+    atomic_bool is_known; /* gpu.card and the bounds are set, and constant from now on */
+    atomic_bool is_used;  /* it is in the log and the quota file */
+    bool is_barred;       /* its shared quota cannot be had, so everything is refused */
+    bool is_gambling;     /* a small block is in flight with no page reserved */
+
+    uint64_t managed;     /* held bytes that NVML's figure leaves out */
+    uint64_t company;     /* stands for the peers that were last logged */
+    uint64_t kept_back;   /* pending until the gamble and the small frees are done */
+    unsigned in_flight;   /* claims and releases */
+    unsigned readers;     /* threads that want those to drain, to read NVML's figure */
+    unsigned small_frees; /* in flight; their gaps are not there yet */
+    unsigned overshoots;  /* by allocations, since the charge was last within the limit */
+};
+
+/* A context, as far as accounting goes. */
+struct place {
+    struct device *device; /* null if there is no context */
+    CUcontext context;
+};
+
+/* Null if the driver knows no such device. Hold no lock. */
+struct device *device_know(CUdevice ordinal);
+
+/* The same, and enters it in the log and the quota file. */
+struct device *device_use(CUdevice ordinal);
+
+struct place device_current(void);
+struct place device_of_context(CUcontext context);
+struct place device_of_stream(CUstream stream);
+
+struct device *device_at(uint16_t index);
+
+/* Null unless CUDA has told us of it. Needs the account lock. */
+struct device *device_by_uuid(const struct uuid *uuid);
+
+/* The used device after `previous`; the first, for null. */
+struct device *device_next(const struct device *previous);
+
+void device_forget_all(void);
+
+#endif

@@ -1,0 +1,209 @@
+#include "charge/process.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "account/budget.h"
+#include "charge/address_space.h"
+#include "charge/device.h"
+#include "core/base/io_guard.h"
+#include "core/base/message.h"
+#include "core/base/proc.h"
+#include "core/host/measure.h"
+#include "core/host/sampler.h"
+#include "core/log/log.h"
+#include "core/log/mark.h"
+#include "driver/driver.h"
+#include "stacks/stack.h"
+
+#define UNKNOWN_CALL                                                                               \
+    "the driver has a newer version of %s than this vramcap knows, and the job asked for it. "     \
+    "Calls to it are not counted, so THE LIMIT MAY NOT HOLD. Upgrade vramcap."
+
+enum {
+    ARGUMENTS_MAX = 16384
+};
+
+static atomic_bool is_started;
+static bool is_forked;
+static atomic_bool has_opened_log;
+static int exit_status = -1;
+static char *_Atomic unknown_call;
+
+bool process_is_started(void)
+{
+    return is_started && !is_forked;
+}
+
+bool process_is_forked(void)
+{
+    return is_forked;
+}
+
+bool process_is_limited(void)
+{
+    return *settings_get()->error || limit_sources_enforce(&settings_get()->sources);
+}
+
+static void before_fork(void)
+{
+    stack_before_fork();
+    account_lock();
+}
+
+static void after_fork_in_parent(void)
+{
+    account_unlock();
+    stack_after_fork(false);
+}
+
+static void after_fork_in_child(void)
+{
+    is_forked = is_started;
+    has_opened_log = false;
+    log_forget();
+    quota_forget();
+    device_forget_all();
+    account_unlock();
+    stack_after_fork(true);
+}
+
+static void register_fork_handlers(void)
+{
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+void process_guard_fork(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_fork_handlers);
+}
+
+static void note_unknown_call(void)
+{
+    if (unknown_call)
+        log_note(LOG_NOTE_UNKNOWN_CALL, "Warning: " UNKNOWN_CALL, unknown_call);
+}
+
+void process_warn_unknown_call(const char *name)
+{
+    static struct message_rate rate;
+    char *none = NULL;
+    char *copy = strdup(name);
+    if (!atomic_compare_exchange_strong(&unknown_call, &none, copy))
+        free(copy);
+    if ((!none || strcmp(none, name) != 0) && message_is_due(&rate))
+        message(UNKNOWN_CALL, name);
+    note_unknown_call();
+}
+
+static void note_exit_status(int status, void *nothing)
+{
+    (void)nothing;
+    exit_status = status & 0xff;
+    measure_and_log_self();
+}
+
+static bool say_what_to_keep(struct keep *keep, bool is_tight)
+{
+    for (struct device *device = NULL; (device = device_next(device));) {
+        const struct quota_slot *slot = device->gpu.slot;
+        keep->job_times[device->gpu.index][0] = slot ? slot->job_peak_time : 0;
+        keep->job_times[device->gpu.index][1] = slot ? slot->job_refusal_time : 0;
+    }
+    return stack_keep(keep, is_tight);
+}
+
+static void open_log(void)
+{
+    struct io_guard guard;
+    io_guard_begin(&guard);
+    char *arguments = malloc(ARGUMENTS_MAX);
+    size_t size = arguments ? proc_read("/proc/self/cmdline", arguments, ARGUMENTS_MAX) : 0;
+    log_ask_before_compacting(say_what_to_keep);
+    log_open(settings_get(), LOG_ROLE_PROCESS, quota_token(), arguments ? arguments : "", size);
+    free(arguments);
+    mark_write_waiting();
+    on_exit(note_exit_status, NULL);
+    io_guard_end(&guard);
+}
+
+/* Returns whether the driver had started already. */
+static bool open_log_once(bool starts)
+{
+    process_guard_fork();
+    account_lock();
+    bool had_started = is_started;
+    if (!has_opened_log)
+        open_log();
+    has_opened_log = true;
+    is_started |= starts;
+    account_unlock();
+    return had_started;
+}
+
+void process_start(void)
+{
+    if (!open_log_once(true))
+        sampler_start_if_unsupervised();
+    note_unknown_call();
+    stack_attach();
+}
+
+/* The cap fails closed: with no driver started, nothing can be allocated. */
+static bool may_start(void)
+{
+    static struct message_rate rate;
+    const struct settings *settings = settings_get();
+    if (*settings->error) {
+        if (message_is_due(&rate))
+            message("%s", settings->error);
+        return false;
+    }
+    if (is_started || !limit_sources_enforce_shared(&settings->sources))
+        return true;
+    process_guard_fork();
+    account_lock();
+    const char *why = quota_check();
+    if (why && message_is_due(&rate))
+        message(QUOTA_FAILURE, why);
+    account_unlock();
+    return !why;
+}
+
+CUresult hook_cuInit(unsigned flags)
+{
+    if (!may_start())
+        return CUDA_ERROR_INVALID_VALUE;
+    if (is_started)
+        return driver.cuInit(flags);
+    bool is_limited = address_space_is_limited();
+    if (is_limited) {
+        open_log_once(false);
+        address_space_warn();
+    }
+    uint64_t before = address_space_size();
+    CUresult result = driver.cuInit(flags);
+    if (is_limited)
+        address_space_explain(result);
+    if (result == CUDA_SUCCESS) {
+        open_log_once(false);
+        address_space_note("cuInit", before);
+        process_start();
+        measure_and_log_self();
+    }
+    return result;
+}
+
+/* The log stays open, since other threads and later destructors may still free. */
+__attribute__((destructor)) static void at_exit(void)
+{
+    if (!has_opened_log)
+        return;
+    log_state(exit_status < 0 ? LOG_STATE_EXITING : LOG_STATE_EXITED, (uint32_t)exit_status);
+    if (process_is_started() && lock_take_if_safe(&account_mutex)) {
+        quota_leave();
+        account_unlock();
+    }
+}

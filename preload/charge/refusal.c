@@ -1,0 +1,103 @@
+#include "charge/refusal.h"
+
+#include <stdio.h>
+
+#include "core/base/message.h"
+#include "core/log/log.h"
+#include "hooks/context.h"
+#include "stacks/native.h"
+#include "stacks/python.h"
+#include "stacks/stack.h"
+
+void refusal_log(struct device *device, struct log_refusal *body)
+{
+    struct gpu *gpu = &device->gpu;
+    account_lock();
+    body->time = clock_now();
+    LOG_RECORD(LOG_REFUSAL, gpu->index, *body);
+    if (gpu->slot) {
+        gpu->slot->refusals += body->scope < LOG_SCOPE_CARD;
+        quota_note_refusal(gpu->slot, body->time);
+    }
+    account_unlock();
+    log_flush();
+}
+
+static void record(const struct refusal *refusal, const struct shortfall *shortfall)
+{
+    struct log_refusal body = {
+        .requested = refusal->requested,
+        .needed = refusal->needed,
+        .charged = shortfall->charged,
+        .limit = shortfall->limit,
+        .stack = stack_capture(),
+        .kind = refusal->kind,
+        .scope = shortfall->scope,
+        .flags = shortfall->observe ? LOG_FLAG_OBSERVED : 0,
+        .card_used = shortfall->scope == LOG_SCOPE_CARD ? shortfall->charged : LOG_UNKNOWN,
+    };
+    refusal_log(refusal->device, &body);
+}
+
+static void say_where_the_log_is(void)
+{
+    static atomic_flag was_said;
+    const struct settings *settings = settings_get();
+    char folder[256];
+    char quoted[4 * sizeof folder];
+    if (!log_is_on() || atomic_flag_test_and_set(&was_said) ||
+        snprintf(folder, sizeof folder, "%s/%s", settings->log_dir, settings->job) >=
+            (int)sizeof folder)
+        return;
+    text_quote(quoted, folder);
+    message("for the full account, run: vramcap report %s", quoted);
+}
+
+void refusal_by_limit(const struct refusal *refusal, const struct shortfall *shortfall)
+{
+    static const char scopes[][8] = {"", "job ", "user "};
+    static struct message_rate rate;
+    record(refusal, shortfall);
+    if (shortfall->observe || !message_is_due(&rate))
+        return;
+    char line[128];
+    bool has_line = native_has_headroom() && python_user_line(line, sizeof line);
+    message("refused %s%s on GPU %d: %s of the %s %slimit is in use%s%s%s",
+            SIZE_TEXT(refusal->requested),
+            refusal->kind == LOG_KIND_OVERHEAD ? " for a context or module" : "",
+            refusal->device->ordinal, SIZE_TEXT(shortfall->charged), SIZE_TEXT(shortfall->limit),
+            scopes[shortfall->scope], has_line ? " (" : "", has_line ? line : "",
+            has_line ? ")" : "");
+    say_where_the_log_is();
+}
+
+/* The calling thread may have no context. The primary one serves if it exists; we never make one.
+ */
+uint64_t refusal_card_used(const struct device *device)
+{
+    CUcontext context = NULL;
+    if (device_current().device != device &&
+        (!context_primary_is_active(device->ordinal) ||
+         driver.cuDevicePrimaryCtxRetain(&context, device->ordinal) != CUDA_SUCCESS))
+        return LOG_UNKNOWN;
+    size_t free_bytes;
+    size_t total;
+    bool is_pushed = context && driver.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
+    CUstreamCaptureMode mode = driver_relax();
+    bool is_known =
+        (is_pushed || !context) && driver.cuMemGetInfo_v2(&free_bytes, &total) == CUDA_SUCCESS;
+    driver_unrelax(mode);
+    if (is_pushed)
+        driver.cuCtxPopCurrent_v2(&context);
+    if (context)
+        context_release_primary(device->ordinal);
+    return is_known ? sub_u64(total, free_bytes) : LOG_UNKNOWN;
+}
+
+void refusal_by_card(const struct refusal *refusal)
+{
+    if (log_is_on())
+        record(refusal, &(struct shortfall){.scope = LOG_SCOPE_CARD,
+                                            .limit = refusal->device->gpu.card.total,
+                                            .charged = refusal_card_used(refusal->device)});
+}

@@ -1,0 +1,53 @@
+#include "core/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int file_reopen(const char *path, ino_t inode)
+{
+    int descriptor = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    if (descriptor >= 0 && (fstat(descriptor, &status) != 0 || status.st_ino != inode)) {
+        close(descriptor);
+        errno = ENOENT;
+        return -1;
+    }
+    return descriptor;
+}
+
+bool file_close_after(int descriptor, bool succeeded)
+{
+    int error = errno;
+    if (close(descriptor) != 0 && succeeded && errno != EINTR)
+        return false;
+    errno = error;
+    return succeeded;
+}
+
+static bool transfer(int descriptor, char *bytes, uint64_t size, uint64_t offset, bool writes)
+{
+    for (uint64_t done = 0; done < size;) {
+        off_t at = (off_t)(offset + done);
+        ssize_t moved = writes ? pwrite(descriptor, bytes + done, size - done, at)
+                               : pread(descriptor, bytes + done, size - done, at);
+        if (!moved)
+            errno = EIO;
+        if (moved > 0)
+            done += (uint64_t)moved;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+bool file_write_all(int descriptor, const void *bytes, uint64_t size, uint64_t offset)
+{
+    return transfer(descriptor, (char *)bytes, size, offset, true);
+}
+
+bool file_read_all(int descriptor, void *bytes, uint64_t size, uint64_t offset)
+{
+    return transfer(descriptor, bytes, size, offset, false);
+}

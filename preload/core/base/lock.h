@@ -1,0 +1,39 @@
+/* The library's mutexes. Each has a rank, and a thread takes them only in rising order of rank, so
+ * they cannot deadlock. Builds with CHECK_LOCKS defined abort when a thread breaks that order. */
+#ifndef VRAMCAP_LOCK_H
+#define VRAMCAP_LOCK_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum lock_rank {
+    LOCK_ACCOUNT,
+    LOCK_STACKS,
+    LOCK_LOG_START,
+    LOCK_LOG,
+    LOCK_THREADS,
+};
+
+struct lock {
+    pthread_mutex_t mutex;
+    enum lock_rank rank;
+};
+
+#define LOCK_INIT(rank)                                                                            \
+    {                                                                                              \
+        PTHREAD_MUTEX_INITIALIZER, rank                                                            \
+    }
+
+void lock_take(struct lock *lock);
+bool lock_try(struct lock *lock);
+void lock_give(struct lock *lock);
+
+/* Gives up after about 100 ms. It is for exit and exec, which a signal handler may call while the
+ * thread that it interrupted holds the lock. */
+bool lock_take_if_safe(struct lock *lock);
+
+/* For the child of a fork, where the thread that held the lock may not exist. */
+void lock_reset(struct lock *lock);
+
+#endif

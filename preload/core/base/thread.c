@@ -1,0 +1,119 @@
+#include "core/base/thread.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/base/lock.h"
+#include "core/base/util.h"
+
+/* The default is the stack's resource limit, which schedulers make tiny or huge. */
+#define STACK_SIZE MIB
+
+enum {
+    CALL_CLOSE_RANGE = 436, /* on every architecture, from Linux 5.9 */
+    CLOSE_AFTER_UNSHARING = 2,
+    KINDS_OF_WORK = 3,
+};
+
+/* Null unless the job was built with ThreadSanitizer. */
+__attribute__((weak, visibility("default"))) void __tsan_acquire(void *address);
+
+static struct lock lock = LOCK_INIT(LOCK_THREADS);
+static atomic_bool is_ending;
+static atomic_int owner; /* a forked child has none of the threads */
+static struct thread {
+    void (*work)(void);
+    pthread_t id;
+    bool is_joinable;
+} threads[KINDS_OF_WORK];
+
+static void *begin(void *work)
+{
+    prctl(PR_SET_NAME, "vramcap");
+    /* ThreadSanitizer would take our descriptors for the job's of the same numbers. */
+    if (!__tsan_acquire &&
+        syscall(CALL_CLOSE_RANGE, STDERR_FILENO + 1, ~0U, CLOSE_AFTER_UNSHARING) == 0) {
+        close(STDIN_FILENO);
+        close(STDOUT_FILENO);
+    }
+    ((void (*)(void))work)();
+    return NULL;
+}
+
+/* The job's thread-local data comes out of the stack, and may not fit in ours. */
+static bool create(struct thread *thread)
+{
+    sigset_t all;
+    sigset_t old;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    bool has_started = pthread_create(&thread->id, &attributes, begin, (void *)thread->work) == 0 ||
+                       pthread_create(&thread->id, NULL, begin, (void *)thread->work) == 0;
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    pthread_attr_destroy(&attributes);
+    return has_started;
+}
+
+static void join(struct thread *thread)
+{
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (thread->is_joinable)
+        pthread_join(thread->id, NULL);
+    thread->is_joinable = false;
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+bool thread_start(void (*work)(void))
+{
+    /* One of ours may get here, and thread_end_all waits for it. */
+    while (!lock_try(&lock))
+        if (!thread_rest(MILLISECOND))
+            return false;
+    owner = getpid();
+    struct thread *thread = threads;
+    while (thread->work && thread->work != work)
+        thread++;
+    thread->work = work;
+    join(thread);
+    bool has_started = thread->is_joinable = !is_ending && create(thread);
+    lock_give(&lock);
+    return has_started;
+}
+
+bool thread_rest(uint64_t nanoseconds)
+{
+    syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = (long)nanoseconds}, NULL);
+    return !is_ending;
+}
+
+void thread_end_all(void)
+{
+    is_ending = true;
+    if (owner != getpid())
+        return;
+    lock_take(&lock);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        join(&threads[i]);
+    lock_give(&lock);
+}
+
+/* In a job built with ThreadSanitizer, one that had ended unjoined would be reported as a leak. */
+__attribute__((destructor)) static void let_threads_go(void)
+{
+    if (!__tsan_acquire || owner != getpid() || !lock_try(&lock))
+        return;
+    is_ending = true;
+    for (struct thread *thread = threads; thread < threads + COUNT_OF(threads); thread++) {
+        if (thread->is_joinable)
+            pthread_detach(thread->id);
+        thread->is_joinable = false;
+    }
+    lock_give(&lock);
+}

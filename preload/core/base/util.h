@@ -1,0 +1,92 @@
+/* Arithmetic, hashing and time that every part needs. Sums saturate, so that a huge request can
+ * never wrap round to a small one. */
+#ifndef VRAMCAP_UTIL_H
+#define VRAMCAP_UTIL_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <time.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define INTERNAL __attribute__((visibility("hidden")))
+#define EXPORTED __attribute__((visibility("default")))
+#define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
+#define GIB ((uint64_t)1 << 30)
+#define MILLISECOND ((uint64_t)1000000)
+#define SECOND (1000 * MILLISECOND)
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline uint64_t add_u64(uint64_t a, uint64_t b)
+{
+    return a > UINT64_MAX - b ? UINT64_MAX : a + b;
+}
+
+static inline uint64_t sub_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+static inline uint64_t mul_u64(uint64_t a, uint64_t b)
+{
+    uint64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
+/* `step` is a power of two. */
+static inline uint64_t round_up(uint64_t value, uint64_t step)
+{
+    return add_u64(value, step - 1) & ~(step - 1);
+}
+
+static inline uint64_t hash_word(uint64_t hash, uint64_t word)
+{
+    hash = ((hash << 23 | hash >> 41) ^ word ^ 0x5bd1e995U) * 0x9e3779b97f4a7c15U;
+    return hash ^ hash >> 29;
+}
+
+static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
+{
+    const unsigned char *at = (const unsigned char *)bytes;
+    uint64_t word;
+    hash = hash_word(hash, size);
+    for (; size >= sizeof word; size -= sizeof word, at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        hash = hash_word(hash, word);
+    }
+    for (word = 0; size; size--)
+        word = word << 8 | *at++;
+    return hash_word(hash, word);
+}
+
+static inline uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return hash_bytes(hash, text, strlen(text));
+}
+
+static inline uint64_t clock_read(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t clock_now(void)
+{
+    return clock_read(CLOCK_MONOTONIC);
+}
+
+#endif

@@ -1,0 +1,102 @@
+#include "core/compact/plan.h"
+
+#include "core/base/util.h"
+#include "core/compact/lifetimes.h"
+
+enum {
+    SPANS_MAX = 4096
+};
+
+void plan_raise(struct plan *plan, uint64_t index, unsigned rank, uint64_t size)
+{
+    if (!plan->ranks || !index || index > plan->count || rank <= plan->ranks[index])
+        return;
+    plan->bytes[plan->ranks[index]] -= size;
+    plan->bytes[rank] += size;
+    plan->ranks[index] = (uint8_t)rank;
+}
+
+static bool make_room(struct plan *plan, uint64_t span_bytes)
+{
+    uint64_t gpus = 0;
+    for (int gpu = 0; gpu < LOG_GPU_MAX; gpu++)
+        gpus += plan->gpus[gpu] != NULL;
+    uint64_t spans = span_bytes / max_u64(gpus, 1) / PLAN_SIZE_OF(log_span);
+    spans = max_u64(2, min_u64(spans, SPANS_MAX));
+    while (plan_span_of(plan, plan->until) >= spans)
+        plan->span_shift++;
+    for (int gpu = 0; gpu < LOG_GPU_MAX; gpu++)
+        if (plan->gpus[gpu] &&
+            !(plan->gpus[gpu]->highs = calloc(spans, sizeof *plan->gpus[gpu]->highs)))
+            return false;
+    plan->ranks = calloc(plan->count + 1, 1);
+    return plan->ranks != NULL;
+}
+
+/* The step never falls, since the older records have lost their finer checkpoints. */
+static void choose_step(struct plan *plan, uint64_t room)
+{
+    unsigned step = PLAN_RANK_MUST - 1;
+    for (; step > plan->step && plan->bytes[step] <= room; step--)
+        room -= plan->bytes[step];
+    plan->step = step;
+}
+
+static void keep_frame(struct keep *keep, uint32_t id, uint32_t parent, uint32_t text,
+                       uint32_t other_text)
+{
+    if (!keep_has_number(&keep->frames, id))
+        return;
+    keep_number(&keep->frames, parent);
+    keep_number(&keep->texts, text);
+    keep_number(&keep->texts, other_text);
+}
+
+/* A number is defined before it is used, so a walk backwards meets every use first. */
+static bool keep_what_it_uses(void *context, struct log_head *head, struct scan_place place)
+{
+    struct plan *plan = context;
+    struct keep *keep = plan->keep;
+    bool is_frame = head->type == LOG_NATIVE_FRAME || head->type == LOG_PYTHON_FRAME ||
+                    head->type == LOG_OP_FRAME;
+    if (is_frame && place.index > plan->count)
+        keep_number(&keep->frames, *(uint32_t *)(head + 1));
+    if (!is_frame && !plan_keeps(plan, place.index))
+        return true;
+    if (head->type == LOG_NATIVE_FRAME) {
+        const struct log_native_frame *frame = SCAN_BODY(log_native_frame, head);
+        keep_frame(keep, frame->id, frame->parent, 0, 0);
+    } else if (head->type == LOG_PYTHON_FRAME) {
+        const struct log_python_frame *frame = SCAN_BODY(log_python_frame, head);
+        keep_frame(keep, frame->id, frame->parent, frame->file, frame->function);
+    } else if (head->type == LOG_OP_FRAME) {
+        const struct log_op_frame *frame = SCAN_BODY(log_op_frame, head);
+        keep_frame(keep, frame->id, frame->parent, frame->name, frame->shape);
+    } else if (head->type == LOG_ALLOC) {
+        keep_number(&keep->frames, SCAN_BODY(log_alloc, head)->stack);
+    } else if (head->type == LOG_GAUGE) {
+        keep_number(&keep->frames, SCAN_BODY(log_gauge, head)->stack);
+    } else if (head->type == LOG_REFUSAL || head->type == LOG_OVERSHOOT) {
+        keep_number(&keep->frames, SCAN_BODY(log_refusal, head)->stack);
+    }
+    return true;
+}
+
+bool plan_make(struct plan *plan, struct scan *scan, const struct plan_limits *limits)
+{
+    if (!lives_follow(plan, scan, limits) || !make_room(plan, limits->spans) ||
+        !lives_follow(plan, scan, limits))
+        return false;
+    choose_step(plan, limits->checkpoints);
+    return scan_backward(scan, keep_what_it_uses, plan);
+}
+
+void plan_free(struct plan *plan)
+{
+    for (int gpu = 0; gpu < LOG_GPU_MAX; gpu++) {
+        if (plan->gpus[gpu])
+            free(plan->gpus[gpu]->highs);
+        free(plan->gpus[gpu]);
+    }
+    free(plan->ranks);
+}

@@ -1,0 +1,307 @@
+#include "core/config/settings.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/base/once.h"
+#include "core/base/util.h"
+#include "core/config/limit.h"
+#include "core/config/startup.h"
+
+enum {
+    QUOTED_MAX = 100
+};
+
+bool settings_fail(struct settings *settings, const char *format, ...)
+{
+    if (!*settings->error) {
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(settings->error, sizeof settings->error, format, arguments);
+        va_end(arguments);
+    }
+    return false;
+}
+
+static bool reject_text(struct settings *settings, const char *dashes, const char *source,
+                        struct span text, const char *why)
+{
+    return settings_fail(settings, "%s%s: cannot use \"%.*s%s\": %s", dashes, source,
+                         (int)min_u64(text.length, QUOTED_MAX), text.start,
+                         text.length > QUOTED_MAX ? "..." : "", why);
+}
+
+static void reject(struct settings *settings, enum option_id id, const char *why)
+{
+    bool flag = settings->is_flag[id];
+    reject_text(settings, flag ? "--" : "", flag ? option_rows[id].flag : option_rows[id].variable,
+                span_trim(span_of(settings->values[id])), why);
+}
+
+/* Settings last as long as the process, so what this returns is never freed. */
+static char *keep(struct settings *settings, const char *format, ...) PRINTF_LIKE(2);
+static char *keep(struct settings *settings, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = startup_vformat(format, arguments);
+    va_end(arguments);
+    if (!text)
+        settings_fail(settings, "no memory to read the settings");
+    return text;
+}
+
+static const char *scheduler_job(struct settings *settings)
+{
+    const char *slurm = startup_getenv("SLURM_JOB_ID");
+    const char *sge = startup_getenv("JOB_ID");
+    const char *task = startup_getenv("SGE_TASK_ID");
+    if (slurm)
+        return keep(settings, "slurm-%s", slurm);
+    return sge && task ? keep(settings, "sge-%s.%s", sge, task) : NULL;
+}
+
+static void drop_other_jobs_settings(struct settings *settings)
+{
+    const char *inherited = settings->values[OPTION_INHERITED];
+    char *text = keep(settings, "%s", inherited ? inherited : "");
+    struct limit_sources sources = {0};
+    if (text)
+        limit_sources_parse(&sources, text);
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        /* A limit that the other job did not have was meant for this one. */
+        if (id < SOURCE_LIMITS && !limit_sources_contain(&sources, id, settings->values[id]))
+            continue;
+        settings->values[id] = NULL;
+        option_unsetenv(option_rows[id].variable);
+    }
+}
+
+void settings_read_environment(struct settings *settings)
+{
+    /* Copies, since programs that set their title write over the original strings. */
+    for (int id = 0; id < OPTION_COUNT; id++) {
+        const char *value = startup_getenv(option_rows[id].variable);
+        settings->values[id] = value ? keep(settings, "%s", value) : NULL;
+    }
+    const char *now = scheduler_job(settings);
+    const char *then = settings->values[OPTION_SCHEDULER_JOB];
+    if (now && then && strcmp(now, then) != 0)
+        drop_other_jobs_settings(settings);
+    if (now)
+        settings->values[OPTION_SCHEDULER_JOB] = now;
+}
+
+bool settings_check_limit(struct settings *settings, enum option_id id, const char *source,
+                          const char *limit)
+{
+    struct span rest = span_of(limit);
+    if (rest.length > LIMIT_TEXT_MAX)
+        return reject_text(settings, "", source, rest, "it is longer than 4096 bytes");
+    while (rest.start) {
+        struct limit_item item;
+        const char *why = limit_next(&rest, &item);
+        if (!why && id == OPTION_HOST_LIMIT &&
+            (item.target != LIMIT_EVERY_GPU || item.size.share || rest.start))
+            why = "write one plain size, such as 16G";
+        if (why)
+            return reject_text(settings, "", source,
+                               item.text.length ? item.text : span_trim(span_of(limit)), why);
+    }
+    return true;
+}
+
+bool settings_add_source(struct settings *settings, const struct limit_source *source)
+{
+    struct limit_source real = *source;
+    for (int scope = 0; scope < SOURCE_LIMITS; scope++)
+        if (real.limits[scope] && span_is(span_trim(span_of(real.limits[scope])), "none"))
+            real.limits[scope] = NULL;
+    if (!limit_sources_add(&settings->sources, &real))
+        return settings_fail(settings, "limits are nested more than %d deep", SOURCE_MAX);
+    settings->charge_managed =
+        limit_sources_charge_managed(&settings->sources, !settings->own.spare_managed);
+    return true;
+}
+
+int settings_truth(const char *text)
+{
+    static const char words[][6] = {"0", "1", "no", "yes", "false", "true", "off", "on", ""};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (span_is(span_trim(span_of(text)), words[i]))
+            return (int)(i % 2);
+    return -1;
+}
+
+static bool parse_switch(struct settings *settings, enum option_id id)
+{
+    int truth = settings->values[id] ? settings_truth(settings->values[id]) : 0;
+    if (truth < 0)
+        reject(settings, id, "write yes or no");
+    return truth > 0;
+}
+
+static unsigned parse_log_readers(struct settings *settings)
+{
+    const char *value = settings->values[OPTION_LOG_READERS];
+    struct span word = span_trim(span_of(value ? value : "owner"));
+    unsigned bits = span_is(word, "all") ? 044 : span_is(word, "group") ? 040 : 0;
+    if (!bits && !span_is(word, "owner"))
+        reject(settings, OPTION_LOG_READERS, "write owner, group or all");
+    return bits;
+}
+
+static uint64_t parse_host_grace(struct settings *settings)
+{
+    const char *value = settings->values[OPTION_HOST_GRACE];
+    char *end = NULL;
+    uint64_t seconds = value ? strtoull(value, &end, 10) : SETTINGS_HOST_GRACE;
+    if (value && (end == value || span_trim(span_of(end)).length || seconds > 3600))
+        reject(settings, OPTION_HOST_GRACE, "write a number of seconds, up to 3600");
+    return seconds * SECOND;
+}
+
+static bool parse_spare_managed(struct settings *settings)
+{
+    const char *value = settings->values[OPTION_MANAGED];
+    struct span word = span_trim(span_of(value ? value : "charge"));
+    if (!span_is(word, "log") && !span_is(word, "charge"))
+        reject(settings, OPTION_MANAGED, "write charge or log");
+    return span_is(word, "log");
+}
+
+static unsigned parse_record(struct settings *settings)
+{
+    static const struct {
+        char word[8];
+        unsigned bits;
+    } words[] = {{"native", RECORD_NATIVE},
+                 {"python", RECORD_PYTHON},
+                 {"tensors", RECORD_TENSORS},
+                 {"all", ~0U},
+                 {"none", 0},
+                 {"", 0}};
+    const char *value = settings->values[OPTION_RECORD];
+    unsigned bits = 0;
+    for (struct span rest = span_of(value ? value : "all"); rest.start;) {
+        struct span word = span_trim(span_next(&rest, ", "));
+        size_t i = 0;
+        while (i < COUNT_OF(words) && !span_is(word, words[i].word))
+            i++;
+        if (i == COUNT_OF(words))
+            reject(settings, OPTION_RECORD, "list any of native, python and tensors, or none");
+        else
+            bits |= words[i].bits;
+    }
+    return bits;
+}
+
+static uint64_t parse_log_max(struct settings *settings)
+{
+    struct size size = {.bytes = 256 * MIB};
+    const char *value = settings->values[OPTION_LOG_MAX];
+    const char *why = value ? size_parse(span_of(value), &size) : NULL;
+    if (why || size.share)
+        reject(settings, OPTION_LOG_MAX, why ? why : "a share of the card is no size for a log");
+    return size.bytes;
+}
+
+/* Absolute, so that it means the same after the job changes its folder. */
+static const char *parse_folder(struct settings *settings, enum option_id id, const char *usual)
+{
+    struct span path = span_trim(span_of(settings->values[id] ? settings->values[id] : usual));
+    if (!path.length) {
+        reject(settings, id, "it is empty; name a folder");
+        path = span_of(usual);
+    }
+    while (path.length > 1 && path.start[path.length - 1] == '/')
+        path.length--;
+    const char *base = *path.start == '/' ? NULL : startup_folder();
+    const char *full = keep(settings, "%s%s%.*s", base ? base : "", base && base[1] ? "/" : "",
+                            (int)path.length, path.start);
+    return full ? full : usual;
+}
+
+static const char *parse_job(struct settings *settings)
+{
+    const char *name = settings->values[OPTION_JOB];
+    if (name) {
+        struct span word = span_trim(span_of(name));
+        if (word.length && word.length <= JOB_NAME_MAX && *word.start != '.' &&
+            strspn(word.start, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                               "0123456789._-") == word.length)
+            return keep(settings, "%.*s", (int)word.length, word.start);
+        reject(settings, OPTION_JOB, "use up to 63 letters, digits, dots, dashes and underscores");
+    }
+    struct startup_stamp stamp = startup_stamp();
+    return keep(settings, "%" PRIu64 "-%06x", stamp.wall_time / SECOND,
+                (unsigned)hash_word(stamp.wall_time, stamp.pid) & 0xffffffU);
+}
+
+static void parse_sources(struct settings *settings)
+{
+    const char *inherited = settings->values[OPTION_INHERITED];
+    char *text = inherited ? keep(settings, "%s", inherited) : NULL;
+    if (text && !limit_sources_parse(&settings->sources, text))
+        reject(settings, OPTION_INHERITED, "it is damaged; only vramcap should set it");
+    settings->inherited_count = settings->sources.count;
+
+    struct limit_source source = settings->own;
+    for (int scope = 0; scope < SOURCE_LIMITS; scope++) {
+        for (int i = 0; i < settings->inherited_count; i++)
+            if (settings->sources.items[i].limits[scope])
+                settings_check_limit(settings, scope, option_rows[OPTION_INHERITED].variable,
+                                     settings->sources.items[i].limits[scope]);
+        const char *value = settings->values[scope];
+        if (value && !limit_sources_contain(&settings->sources, scope, value) &&
+            settings_check_limit(settings, scope, option_rows[scope].variable, value))
+            source.limits[scope] = value;
+    }
+    settings_add_source(settings, &source);
+}
+
+bool settings_parse(struct settings *settings)
+{
+    if (settings->values[OPTION_ERROR])
+        settings_fail(settings, "%s", settings->values[OPTION_ERROR]);
+    const char *visible = startup_getenv("CUDA_VISIBLE_DEVICES");
+    const char *job = parse_job(settings);
+    settings->job = job ? job : "unnamed";
+    settings->own = (struct limit_source){
+        .job = settings->job,
+        .visible = visible ? keep(settings, "%s", visible) : NULL,
+        .observe = parse_switch(settings, OPTION_OBSERVE),
+        .spare_managed = parse_spare_managed(settings),
+        .no_follow = parse_switch(settings, OPTION_NO_FOLLOW),
+    };
+    parse_sources(settings);
+    if (!parse_switch(settings, OPTION_NO_LOG))
+        settings->log_dir = parse_folder(settings, OPTION_LOG, "vramcap-logs");
+    settings->state_dir = parse_folder(settings, OPTION_STATE_DIR, SETTINGS_STATE_DIR);
+    settings->log_readers = parse_log_readers(settings);
+    settings->host_grace = parse_host_grace(settings);
+    settings->log_max = parse_log_max(settings);
+    settings->record = parse_record(settings);
+    settings->quiet = parse_switch(settings, OPTION_QUIET);
+    return !*settings->error;
+}
+
+static struct settings current;
+
+static void read_current(void)
+{
+    int saved = errno;
+    settings_read_environment(&current);
+    settings_parse(&current);
+    errno = saved;
+}
+
+const struct settings *settings_get(void)
+{
+    static struct once once;
+    once_run(&once, read_current);
+    return &current;
+}

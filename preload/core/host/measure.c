@@ -1,0 +1,113 @@
+#include "core/host/measure.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/base/io_guard.h"
+#include "core/base/proc.h"
+#include "core/base/text.h"
+#include "core/log/log.h"
+
+enum {
+    STATUS_MAX = 16384
+};
+
+/* From malloc; null if it is empty or cannot be read. */
+static char *read_file(uint32_t pid, const char *name)
+{
+    char path[64];
+    char *text = malloc(STATUS_MAX);
+    snprintf(path, sizeof path, "/proc/%u/%s", pid, name);
+    if (text && proc_read(path, text, STATUS_MAX))
+        return text;
+    free(text);
+    return NULL;
+}
+
+/* `key` starts with a newline. */
+static uint64_t figure(const char *text, const char *key)
+{
+    const char *line = strstr(text, key);
+    return line ? strtoull(line + strlen(key), NULL, 10) * KIB : 0;
+}
+
+bool measure_counters(struct log_host *sample)
+{
+    char *text = read_file(sample->pid, "status");
+    if (!text)
+        return false;
+    const char *name = text + strlen("Name:\t");
+    snprintf(sample->name, sizeof sample->name, "%.*s", (int)strcspn(name, "\n"), name);
+    sample->parent_pid = (uint32_t)(figure(text, "\nPPid:") / KIB);
+    sample->virtual_size = figure(text, "\nVmSize:");
+    sample->virtual_peak = figure(text, "\nVmPeak:");
+    sample->resident = figure(text, "\nVmRSS:");
+    sample->resident_peak = figure(text, "\nVmHWM:");
+    sample->swapped = figure(text, "\nVmSwap:");
+    sample->pinned = figure(text, "\nVmPin:") + figure(text, "\nVmLck:");
+    sample->unshared = sub_u64(sample->resident, figure(text, "\nRssFile:")) + sample->swapped;
+    free(text);
+    return sample->virtual_size != 0;
+}
+
+static uint64_t *kind_of(struct log_host *sample, const char *line)
+{
+    const char *path = strchr(line, '/');
+    if (text_starts(strchr(line, ' '), " ---"))
+        return &sample->reserved;
+    if (!path || text_starts(path, "/dev/zero"))
+        return &sample->heap;
+    return text_starts(path, "/dev/") && !text_starts(path, "/dev/shm/") ? &sample->devices
+                                                                         : &sample->files;
+}
+
+void measure_mappings(struct log_host *sample)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%u/maps", sample->pid);
+    FILE *maps = fopen(path, "re");
+    if (!maps)
+        return;
+    sample->reserved = sample->files = sample->heap = sample->devices = 0;
+    char *line = NULL;
+    size_t room = 0;
+    while (getline(&line, &room, maps) > 0) {
+        char *rest;
+        uint64_t start = strtoull(line, &rest, 16);
+        if (*rest == '-' && strchr(line, ' '))
+            *kind_of(sample, line) += sub_u64(strtoull(rest + 1, NULL, 16), start);
+    }
+    free(line);
+    fclose(maps);
+}
+
+void measure_pages(struct log_host *sample)
+{
+    char *text = read_file(sample->pid, "smaps_rollup");
+    sample->proportional = text ? figure(text, "\nPss:") : sample->resident;
+    sample->used = sample->unshared;
+    /* Pages of files are left out, since the kernel can drop them at any time. */
+    if (text)
+        sample->used =
+            min_u64(sample->used, sub_u64(sample->proportional, figure(text, "\nPss_File:")) +
+                                      figure(text, "\nSwapPss:"));
+    free(text);
+}
+
+void measure_and_log_self(void)
+{
+    if (!log_is_on())
+        return;
+    struct io_guard guard;
+    io_guard_begin(&guard);
+    struct log_host sample = {.pid = (uint32_t)getpid()};
+    sample.start_ticks = proc_start_ticks(sample.pid);
+    if (measure_counters(&sample)) {
+        measure_mappings(&sample);
+        measure_pages(&sample);
+        sample.time = clock_now();
+        log_write_if_safe(LOG_HOST, &sample, sizeof sample);
+    }
+    io_guard_end(&guard);
+}

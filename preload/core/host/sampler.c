@@ -1,0 +1,246 @@
+#include "core/host/sampler.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "core/base/message.h"
+#include "core/base/proc.h"
+#include "core/base/size.h"
+#include "core/base/thread.h"
+#include "core/host/measure.h"
+#include "core/log/log.h"
+
+enum {
+    /* Walking pages holds up the job's own page faults, so it gets a bounded share of the time. */
+    REST_WHEN_NEAR_LIMIT = 4,
+    REST_OTHERWISE = 50,
+    ANCESTORS_MAX = 256,
+};
+
+/* A member stays one when its parent dies. */
+struct member {
+    struct entry entry; /* the key is its PID */
+    struct log_host sample;
+    struct log_host logged;
+};
+
+void sampler_init(struct sampler *sampler, const struct settings *settings)
+{
+    *sampler = (struct sampler){.grace = settings->host_grace};
+    sampler->limit = limit_sources_host_limit(&settings->sources, &sampler->observes);
+}
+
+void sampler_lift_soft_limit(const struct settings *settings)
+{
+    const char *lift = settings->values[OPTION_LIFT];
+    struct rlimit limit;
+    if (!lift || getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur >= limit.rlim_max ||
+        limit.rlim_cur != strtoull(lift, NULL, 10))
+        return;
+    message("lifted the soft limit of %s on address space (s_vmem), which CUDA cannot start under. "
+            "The job "
+            "is held to that much real memory instead",
+            SIZE_TEXT(limit.rlim_cur));
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_AS, &limit);
+}
+
+static void add_member(struct sampler *sampler, uint32_t pid)
+{
+    if (pid == sampler->spared || table_find(&sampler->members, pid))
+        return;
+    struct member *member = table_create(&sampler->members, pid, sizeof *member);
+    if (member)
+        member->sample = (struct log_host){.pid = pid, .start_ticks = proc_start_ticks(pid)};
+}
+
+static void add_children(struct sampler *sampler, uint32_t pid)
+{
+    char path[96];
+    snprintf(path, sizeof path, "/proc/%u/task", pid);
+    DIR *threads = opendir(path);
+    char *word = NULL;
+    size_t room = 0;
+    for (const struct dirent *thread; threads && (thread = readdir(threads));) {
+        snprintf(path, sizeof path, "/proc/%u/task/%.16s/children", pid, thread->d_name);
+        FILE *children = *thread->d_name == '.' ? NULL : fopen(path, "re");
+        while (children && getdelim(&word, &room, ' ', children) > 0)
+            add_member(sampler, (uint32_t)strtoul(word, NULL, 10));
+        if (children)
+            fclose(children);
+    }
+    free(word);
+    if (threads)
+        closedir(threads);
+}
+
+static bool has_moved(uint64_t now, uint64_t then)
+{
+    return max_u64(now, then) - min_u64(now, then) > max_u64(then / 32, MIB);
+}
+
+static bool is_worth_logging(const struct member *member)
+{
+    const struct log_host *now = &member->sample;
+    const struct log_host *then = &member->logged;
+    return !then->time || has_moved(now->virtual_size, then->virtual_size) ||
+           has_moved(now->virtual_peak, then->virtual_peak) ||
+           has_moved(now->resident, then->resident) ||
+           has_moved(now->resident_peak, then->resident_peak) ||
+           has_moved(now->swapped, then->swapped) || has_moved(now->pinned, then->pinned) ||
+           has_moved(now->used, then->used);
+}
+
+/* Returns the most that the job can be using. New members are appended, and so visited too. */
+static uint64_t read_counters(struct sampler *sampler)
+{
+    if (sampler->outsider)
+        add_children(sampler, sampler->outsider);
+    else
+        add_member(sampler, (uint32_t)getpid());
+    uint64_t most = 0;
+    for (struct member *member = sampler->members.anchor.hh.next, *next; member; member = next) {
+        struct log_host *sample = &member->sample;
+        bool lives = sample->start_ticks && proc_start_ticks(sample->pid) == sample->start_ticks &&
+                     measure_counters(sample);
+        if (lives)
+            add_children(sampler, sample->pid);
+        next = member->entry.hh.next;
+        sampler->has_changed |= !lives || is_worth_logging(member);
+        most += lives ? sample->unshared : 0;
+        if (!lives) {
+            table_remove(&sampler->members, &member->entry);
+            free(member);
+        }
+    }
+    return most;
+}
+
+static void walk_pages(struct sampler *sampler, bool is_near_limit)
+{
+    uint64_t start = clock_now();
+    uint64_t before = sampler->used;
+    sampler->used = 0;
+    TABLE_EACH(struct member, member, &sampler->members) {
+        measure_pages(&member->sample);
+        sampler->used += member->sample.used;
+    }
+    uint64_t now = clock_now();
+    sampler->next_walk =
+        now + (now - start) * (is_near_limit ? REST_WHEN_NEAR_LIMIT : REST_OTHERWISE);
+    sampler->times_over = sampler->used > sampler->limit ? sampler->times_over + 1 : 0;
+    struct log_host_total total = {now, sampler->used, sampler->limit, 0, 0};
+    if (sampler->has_changed || has_moved(sampler->used, before))
+        LOG_RECORD(LOG_HOST_TOTAL, LOG_GPU_NONE, total);
+    sampler->has_changed = false;
+}
+
+static void log_members(struct sampler *sampler)
+{
+    TABLE_EACH(struct member, member, &sampler->members) {
+        if (!log_is_on() || !is_worth_logging(member))
+            continue;
+        if (member->sample.virtual_size != member->logged.virtual_size)
+            measure_mappings(&member->sample);
+        member->sample.time = clock_now();
+        member->logged = member->sample;
+        LOG_RECORD(LOG_HOST, LOG_GPU_NONE, member->sample);
+    }
+    log_flush();
+}
+
+/* Ourselves last, since the signal may end us. */
+static void signal_all(const struct sampler *sampler, int number)
+{
+    uint32_t self = (uint32_t)getpid();
+    TABLE_EACH(struct member, member, &sampler->members)
+        if (member->sample.pid != self)
+            kill((pid_t)member->sample.pid, number);
+    if (!sampler->outsider)
+        kill((pid_t)self, number);
+}
+
+static void stop_job(struct sampler *sampler)
+{
+    struct log_host_total total = {clock_now(), sampler->used, sampler->limit, 1,
+                                   sampler->observes ? LOG_FLAG_OBSERVED : 0};
+    LOG_RECORD(LOG_HOST_TOTAL, LOG_GPU_NONE, total);
+    log_flush();
+    if (sampler->observes) {
+        sampler->limit = SIZE_NONE;
+        return;
+    }
+    message(
+        "the job uses %s of host memory, and its limit is %s. Sending SIGTERM, and SIGKILL in %u s",
+        SIZE_TEXT(sampler->used), SIZE_TEXT(sampler->limit), (unsigned)(sampler->grace / SECOND));
+    sampler->kill_time = clock_now() + sampler->grace;
+    signal_all(sampler, SIGTERM);
+}
+
+void sampler_tick(struct sampler *sampler)
+{
+    if (!log_is_on() && sampler->limit == SIZE_NONE)
+        return;
+    bool is_near_limit = read_counters(sampler) > sampler->limit;
+    if (!is_near_limit)
+        sampler->times_over = 0;
+    /* On first nearing the limit, the long rest that an earlier walk earned no longer applies. */
+    bool is_due = clock_now() >= sampler->next_walk || (is_near_limit && !sampler->was_near_limit);
+    sampler->was_near_limit = is_near_limit;
+    if (is_due && (is_near_limit || sampler->has_changed))
+        walk_pages(sampler, is_near_limit);
+    log_members(sampler);
+    /* Twice, since a child of vfork shows its parent's memory again for an instant. */
+    if (sampler->times_over >= 2 && !sampler->kill_time)
+        stop_job(sampler);
+    if (sampler->kill_time && clock_now() >= sampler->kill_time)
+        signal_all(sampler, SIGKILL);
+}
+
+void sampler_finish(struct sampler *sampler)
+{
+    while (sampler->kill_time && clock_now() < sampler->kill_time + SECOND) {
+        sampler_tick(sampler);
+        if (!table_count(&sampler->members))
+            return;
+        thread_rest(SAMPLER_PERIOD);
+    }
+}
+
+static void keep_sampling(void)
+{
+    static struct sampler sampler;
+    sampler_init(&sampler, settings_get());
+    do
+        sampler_tick(&sampler);
+    while (thread_rest(SAMPLER_PERIOD));
+    if (sampler.limit != SIZE_NONE)
+        message("the main thread has ended, so --host-limit is no longer enforced in this process");
+}
+
+/* The variable also reaches processes that a scheduler starts elsewhere, out of the launcher's
+ * sight. */
+static bool is_supervised(void)
+{
+    const char *text = settings_get()->values[OPTION_LAUNCHER];
+    uint32_t launcher = text ? (uint32_t)strtoul(text, NULL, 10) : 0;
+    struct log_host ancestor = {.parent_pid = (uint32_t)getppid()};
+    for (int i = 0; launcher && i < ANCESTORS_MAX; i++) {
+        ancestor.pid = ancestor.parent_pid;
+        if (ancestor.pid == launcher || !measure_counters(&ancestor))
+            return ancestor.pid == launcher && measure_counters(&ancestor) &&
+                   strcmp(ancestor.name, "vramcap") == 0;
+    }
+    return false;
+}
+
+void sampler_start_if_unsupervised(void)
+{
+    bool observes;
+    bool has_limit = limit_sources_host_limit(&settings_get()->sources, &observes) != SIZE_NONE;
+    if ((has_limit || log_is_on()) && !is_supervised() && !thread_start(keep_sampling) && has_limit)
+        message("cannot start a thread, so --host-limit is not enforced in this process");
+}

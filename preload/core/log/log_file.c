@@ -1,0 +1,251 @@
+#include "core/log/log_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "core/base/file.h"
+#include "core/base/io_guard.h"
+#include "core/base/util.h"
+
+#define WINDOW_MIN (64 * KIB)
+#define WINDOW_MAX MIB
+#define BUFFER_SIZE (256 * KIB)
+#define XFS_MAGIC 0x58465342
+
+enum {
+    NAME_ATTEMPTS = 10000
+};
+
+/* Only where allocated space stays ours: not over a network, and not with copy-on-write. */
+static bool is_safe_to_map(int descriptor)
+{
+    struct statfs status;
+    return fstatfs(descriptor, &status) == 0 &&
+           (status.f_type == EXT4_SUPER_MAGIC || status.f_type == XFS_MAGIC ||
+            status.f_type == TMPFS_MAGIC || status.f_type == 0x794c7630 /* overlayfs */);
+}
+
+/* Folders on the way follow the umask, as mkdir -p does. The job's own is private. */
+static bool make_folders(const char *folder)
+{
+    if (mkdir(folder, 0700) == 0 || errno == EEXIST)
+        return true;
+    char *path = errno == ENOENT ? strdup(folder) : NULL;
+    if (!path)
+        return false;
+    bool made = true;
+    for (char *slash = path; made && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        made = mkdir(path, 0777) == 0 || errno == EEXIST || access(path, F_OK) == 0;
+    }
+    free(path);
+    return made && (mkdir(folder, 0700) == 0 || errno == EEXIST);
+}
+
+/* Readers pass over this name, so a file has it until it can be read. */
+#define UNFINISHED ".new"
+
+static bool set_paths(struct log_file *file, const char *path)
+{
+    size_t size = strlen(path) + 1;
+    if (!(file->path = malloc(2 * size + strlen(UNFINISHED))))
+        return false;
+    file->final_path = stpcpy(stpcpy(file->path, path), UNFINISHED) + 1;
+    memcpy(file->final_path, path, size);
+    return true;
+}
+
+static bool write_header(struct log_file *file)
+{
+    int descriptor = open(file->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (descriptor < 0)
+        return false;
+    struct {
+        struct log_header header;
+        struct log_head end;
+    } first = {.header = file->header};
+    struct stat status = {0};
+    bool written =
+        (fchmod(descriptor, 0600 | file->readers) == 0 || errno == EPERM || errno == ENOTSUP) &&
+        fstat(descriptor, &status) == 0 && file_write_all(descriptor, &first, sizeof first, 0);
+    file->inode = status.st_ino;
+    file->is_mapped = is_safe_to_map(descriptor);
+    file->is_unfinished = true;
+    file->start = file->end = sizeof file->header;
+    return file_close_after(descriptor, written);
+}
+
+static bool take_final_path(struct log_file *file)
+{
+    if (rename(file->path, file->final_path) != 0)
+        return false;
+    file->path[strlen(file->final_path)] = '\0';
+    file->is_unfinished = false;
+    return true;
+}
+
+void log_file_discard(struct log_file *file)
+{
+    int error = errno;
+    if (file->is_unfinished)
+        unlink(file->path);
+    if (file->is_mapped && file->window)
+        munmap(file->window, file->length);
+    else
+        free(file->window);
+    free(file->path);
+    file->path = file->window = NULL;
+    file->is_unfinished = false;
+    errno = error;
+}
+
+/* Whoever has made the unfinished file has the name. */
+static bool create_named(struct log_file *file, const char *path)
+{
+    if (!set_paths(file, path) || !write_header(file))
+        return false;
+    if (access(path, F_OK) != 0)
+        return take_final_path(file);
+    errno = EEXIST;
+    return false;
+}
+
+/* An exec keeps the PID, so later images get a number. */
+bool log_file_create(struct log_file *file, const char *folder, const char *name, unsigned readers,
+                     const struct log_header *header)
+{
+    size_t room = strlen(folder) + strlen(name) + 32;
+    char *path = make_folders(folder) ? malloc(room) : NULL;
+    if (!path)
+        return false;
+    if (readers)
+        chmod(folder, 0700 | readers | readers >> 2);
+    *file = (struct log_file){.header = *header, .readers = readers};
+    bool is_made = false;
+    errno = EEXIST;
+    for (int image = 1; !is_made && errno == EEXIST && image < NAME_ATTEMPTS; image++) {
+        snprintf(path, room, "%s/%s.%d" LOG_SUFFIX, folder, name, image);
+        if (access(path, F_OK) == 0)
+            errno = EEXIST;
+        else if (!(is_made = create_named(file, path)))
+            log_file_discard(file);
+    }
+    int error = errno;
+    free(path);
+    errno = error;
+    return is_made;
+}
+
+bool log_file_create_heir(struct log_file *heir, const struct log_file *file)
+{
+    *heir = (struct log_file){.header = file->header, .readers = file->readers};
+    return set_paths(heir, file->path) && write_header(heir);
+}
+
+bool log_file_succeed(struct log_file *heir, struct log_file *file)
+{
+    if (!take_final_path(heir))
+        return false;
+    struct log_file old = *file;
+    *file = *heir;
+    *heir = old;
+    return true;
+}
+
+static int reopen(const struct log_file *file)
+{
+    return file_reopen(file->path, file->inode);
+}
+
+bool log_file_read(const struct log_file *file, char *out, uint64_t size, uint64_t offset)
+{
+    int descriptor = reopen(file);
+    return descriptor >= 0 &&
+           file_close_after(descriptor, file_read_all(descriptor, out, size, offset));
+}
+
+/* Windows grow with the file, so short logs stay small and long ones make few system calls. */
+static bool map_next_window(struct log_file *file, uint64_t needed, uint64_t most)
+{
+    int descriptor = reopen(file);
+    if (descriptor < 0)
+        return false;
+    uint64_t start = file->end & ~(WINDOW_MIN - 1);
+    uint64_t ahead = max_u64(WINDOW_MIN / 2, min_u64(file->end / 2, WINDOW_MAX));
+    uint64_t stop = min_u64(round_up(file->end + max_u64(needed, ahead), WINDOW_MIN), most);
+    uint64_t length = max_u64(stop, file->end + needed) - start;
+    void *window = MAP_FAILED;
+    while ((errno = posix_fallocate(descriptor, (off_t)start, (off_t)length)) == EINTR)
+        continue;
+    if (!errno)
+        window = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, (off_t)start);
+    if (window != MAP_FAILED) {
+        madvise(window, length, MADV_DONTFORK); /* or a child would keep a replaced log on disk */
+        if (file->window)
+            munmap(file->window, file->length);
+        file->window = window;
+        file->start = start;
+        file->length = length;
+    }
+    return file_close_after(descriptor, window != MAP_FAILED);
+}
+
+static bool write_buffer(struct log_file *file)
+{
+    int descriptor = reopen(file);
+    if (descriptor < 0)
+        return false;
+    uint64_t size = file->end - file->start;
+    bool written =
+        file_write_all(descriptor, file->window, size + sizeof(struct log_head), file->start);
+    /* Part of it may be there, so a later write must start from the same place. */
+    if (!file_close_after(descriptor, written))
+        return false;
+    memset(file->window, 0, min_u64(size, BUFFER_SIZE));
+    file->start = file->end;
+    return true;
+}
+
+bool log_file_flush(struct log_file *file)
+{
+    if (file->is_mapped || file->end == file->start)
+        return true;
+    struct io_guard guard;
+    io_guard_begin(&guard);
+    int error = write_buffer(file) ? 0 : errno;
+    io_guard_end(&guard);
+    errno = error;
+    return !error;
+}
+
+static bool make_room(struct log_file *file, uint64_t needed, uint64_t most)
+{
+    if (!file->is_mapped && file->window)
+        return log_file_flush(file);
+    if (!file->is_mapped) {
+        file->window = calloc(1, BUFFER_SIZE);
+        file->length = file->window ? BUFFER_SIZE : 0;
+        return file->window != NULL;
+    }
+    struct io_guard guard;
+    io_guard_begin(&guard);
+    int error = map_next_window(file, needed, most) ? 0 : errno;
+    io_guard_end(&guard);
+    errno = error;
+    return !error;
+}
+
+char *log_file_room(struct log_file *file, uint32_t size, uint64_t most)
+{
+    uint64_t needed = size + sizeof(struct log_head);
+    if (file->end + needed > file->start + file->length && !make_room(file, needed, most))
+        return NULL;
+    return file->window + (file->end - file->start);
+}

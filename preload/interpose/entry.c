@@ -1,0 +1,108 @@
+#include "interpose/entry.h"
+
+#include <errno.h>
+
+#include "charge/process.h"
+#include "core/base/util.h"
+#include "driver/driver.h"
+
+/* A row gives only types. These give the parameters names, and pass them on. */
+#define JOIN(a, b) JOIN_NOW(a, b)
+#define JOIN_NOW(a, b) a##b
+#define TWELFTH(a, b, c, d, e, f, g, h, i, j, k, n, ...) n
+#define EACH(f, ...)                                                                               \
+    JOIN(EACH_, TWELFTH(__VA_ARGS__, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0))(f, __VA_ARGS__)
+#define EACH_1(f, type) f(type, a1)
+#define EACH_2(f, type, ...) f(type, a2), EACH_1(f, __VA_ARGS__)
+#define EACH_3(f, type, ...) f(type, a3), EACH_2(f, __VA_ARGS__)
+#define EACH_4(f, type, ...) f(type, a4), EACH_3(f, __VA_ARGS__)
+#define EACH_5(f, type, ...) f(type, a5), EACH_4(f, __VA_ARGS__)
+#define EACH_6(f, type, ...) f(type, a6), EACH_5(f, __VA_ARGS__)
+#define EACH_7(f, type, ...) f(type, a7), EACH_6(f, __VA_ARGS__)
+#define EACH_8(f, type, ...) f(type, a8), EACH_7(f, __VA_ARGS__)
+#define EACH_9(f, type, ...) f(type, a9), EACH_8(f, __VA_ARGS__)
+#define EACH_10(f, type, ...) f(type, a10), EACH_9(f, __VA_ARGS__)
+#define EACH_11(f, type, ...) f(type, a11), EACH_10(f, __VA_ARGS__)
+#define PARAMETER(type, name) type name
+#define ARGUMENT(type, name) name
+
+/* Each is exported as a hidden version. The loader binds linked calls to it, but dlsym passes it
+ * over, so a job that tests for a function never finds one that the driver lacks. */
+#define ENTRY(name, parameters, ...)                                                               \
+    __asm__(".symver entry_" #name "," #name "@VRAMCAP");                                          \
+    EXPORTED unsigned entry_##name parameters;                                                     \
+    EXPORTED unsigned entry_##name parameters                                                      \
+    {                                                                                              \
+        int saved = errno;                                                                         \
+        unsigned result = __VA_ARGS__;                                                             \
+        errno = saved;                                                                             \
+        return result;                                                                             \
+    }
+
+/* The driver serves no child that was forked after cuInit, and such a child has no account. */
+#define CUDA_ENTRY(name, parameters, arguments)                                                    \
+    ENTRY(name, parameters,                                                                        \
+          !driver_attach(LIBRARY_CUDA, ATTACH_OR_LOAD) ? CUDA_ERROR_SHARED_OBJECT_INIT_FAILED      \
+          : !driver.name                               ? CUDA_ERROR_NOT_FOUND                      \
+          : !process_is_forked() || is_lookup(#name)   ? hook_##name arguments                     \
+          : process_is_limited()                       ? CUDA_ERROR_NOT_INITIALIZED                \
+                                                       : driver.name arguments)
+
+static bool is_lookup(const char *name)
+{
+    return text_starts(name, "cuGetProcAddress");
+}
+
+#define RULE(text)
+#define HOOK(name, ...)                                                                            \
+    CUDA_ENTRY(name, (EACH(PARAMETER, __VA_ARGS__)), (EACH(ARGUMENT, __VA_ARGS__)))
+#define BARE_HOOK(name) CUDA_ENTRY(name, (void), ())
+#define NVML_HOOK(name, ...)                                                                       \
+    ENTRY(name, (EACH(PARAMETER, __VA_ARGS__)),                                                    \
+          !driver_attach(LIBRARY_NVML, ATTACH_OR_LOAD) ? NVML_ERROR_LIBRARY_NOT_FOUND              \
+          : !driver.name                               ? NVML_ERROR_FUNCTION_NOT_FOUND             \
+                                                       : hook_##name(EACH(ARGUMENT, __VA_ARGS__)))
+#include "core/cuda/table.def"
+
+void *entry_for_address(const void *address)
+{
+    if (!address)
+        return NULL;
+#define RULE(text)
+#define HOOK(name, ...)                                                                            \
+    if (address == (const void *)driver.name)                                                      \
+        return (void *)entry_##name;
+#define NVML_HOOK HOOK
+#include "core/cuda/table.def"
+    return NULL;
+}
+
+/* One string, not an array of pointers: every process would pay for relocating those. */
+static const char names[] =
+#define RULE(text)
+#define HOOK(name, ...) #name " "
+#define NVML_HOOK HOOK
+#include "core/cuda/table.def"
+    ;
+
+static bool is_listed(struct span name, bool or_family)
+{
+    for (struct span rest = span_of(names); rest.length;) {
+        struct span row = span_next(&rest, " ");
+        if (or_family)
+            row = span_next(&row, "_");
+        if (row.length == name.length && memcmp(row.start, name.start, name.length) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool entry_is_named(const char *name)
+{
+    return is_listed(span_of(name), false);
+}
+
+bool entry_has_family(const char *name)
+{
+    return is_listed((struct span){name, strcspn(name, "_")}, true);
+}

@@ -1,0 +1,42 @@
+/* Hooks for what the job ends that we have a part in: loaded files, and its main thread. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/base/thread.h"
+#include "core/base/util.h"
+#include "interpose/lookup.h"
+#include "stacks/module.h"
+
+/* So that recording a stack need not ask the loader whether a file has gone. */
+EXPORTED int dlclose(void *handle)
+{
+    static int (*_Atomic real)(void *);
+    if (!real)
+        real = lookup_real_dlsym()(RTLD_NEXT, "dlclose");
+    module_note_close(false);
+    int result = real(handle);
+    module_note_close(true);
+    return result;
+}
+
+static void (*real_pthread_exit)(void *);
+
+/* At load, since a constructor may hold the loader's lock and wait for the thread. */
+__attribute__((constructor)) static void find_pthread_exit(void)
+{
+    real_pthread_exit = lookup_real_dlsym()(RTLD_NEXT, "pthread_exit");
+}
+
+EXPORTED void pthread_exit(void *result)
+{
+    if (!real_pthread_exit)
+        find_pthread_exit();
+    if (syscall(SYS_gettid) == getpid())
+        thread_end_all();
+    real_pthread_exit(result);
+    abort();
+}

@@ -1,0 +1,206 @@
+/* Hooks for starting programs, so that a parent that gives its child a fresh environment does not
+ * drop the cap by accident. glibc's variants call each other directly, so each needs its own. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/base/once.h"
+#include "core/config/startup.h"
+#include "core/log/log.h"
+#include "interpose/child_env.h"
+#include "interpose/lookup.h"
+
+typedef int exec_function(const char *, char *const[], char *const[]);
+typedef int spawn_function(pid_t *, const char *, const posix_spawn_file_actions_t *,
+                           const posix_spawnattr_t *, char *const[], char *const[]);
+
+static struct {
+    exec_function *execve;
+    exec_function *execvpe;
+    int (*fexecve)(int, char *const[], char *const[]);
+    spawn_function *posix_spawn;
+    spawn_function *posix_spawnp;
+    int (*system)(const char *);
+    FILE *(*popen)(const char *, const char *);
+    pid_t (*fork)(void);
+    const char *library;
+} real;
+
+/* At load, since dlsym takes the loader's lock: a constructor may hold that and wait for the thread
+ * that starts a program. Another library's constructor may get here first, through a hook. */
+static void find_real(void)
+{
+    if (real.fork)
+        return;
+    int saved = errno;
+    dlsym_function *find = lookup_real_dlsym();
+    real.execve = find(RTLD_NEXT, "execve");
+    real.execvpe = find(RTLD_NEXT, "execvpe");
+    real.fexecve = find(RTLD_NEXT, "fexecve");
+    real.posix_spawn = lookup_next_spawn("posix_spawn");
+    real.posix_spawnp = lookup_next_spawn("posix_spawnp");
+    real.system = find(RTLD_NEXT, "system");
+    real.popen = find(RTLD_NEXT, "popen");
+    Dl_info self;
+    real.library = dladdr(&real, &self) ? self.dli_fname : NULL;
+    real.fork = find(RTLD_NEXT, "fork");
+    errno = saved;
+}
+
+static void prepare_child_env(void)
+{
+    int saved = errno;
+    child_env_prepare(real.library);
+    errno = saved;
+}
+
+__attribute__((noinline)) static void prepare(void)
+{
+    static struct once once;
+    find_real();
+    once_run(&once, prepare_child_env);
+}
+
+/* Before the job can change its environment. */
+__attribute__((constructor)) static void at_load(void)
+{
+    find_real();
+    if (!startup_save())
+        prepare();
+}
+
+/* Once in the parent, and not in each child. A child of vfork prepares for its parent too. */
+EXPORTED pid_t fork(void)
+{
+    prepare();
+    return real.fork();
+}
+
+/* The storage is on the hook's own stack. */
+#define MEND(environment)                                                                          \
+    prepare();                                                                                     \
+    struct child_env_room room = child_env_measure(environment);                                   \
+    char *entries[room.entries];                                                                   \
+    char text[room.text];                                                                          \
+    (environment) = child_env_mend(environment, entries, text)
+
+static int exec_failed(int result)
+{
+    int saved = errno;
+    log_state(LOG_STATE_RUNNING, 0);
+    errno = saved;
+    return result;
+}
+
+static int exec_by(exec_function *const *function, const char *path, char *const arguments[],
+                   char *const environment[])
+{
+    MEND(environment);
+    log_state(LOG_STATE_EXEC, 0);
+    return exec_failed((*function)(path, arguments, environment));
+}
+
+EXPORTED int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    return exec_by(&real.execve, path, arguments, environment);
+}
+
+EXPORTED int execv(const char *path, char *const arguments[])
+{
+    return exec_by(&real.execve, path, arguments, environ);
+}
+
+EXPORTED int execvpe(const char *file, char *const arguments[], char *const environment[])
+{
+    return exec_by(&real.execvpe, file, arguments, environment);
+}
+
+EXPORTED int execvp(const char *file, char *const arguments[])
+{
+    return exec_by(&real.execvpe, file, arguments, environ);
+}
+
+EXPORTED int fexecve(int descriptor, char *const arguments[], char *const environment[])
+{
+    MEND(environment);
+    log_state(LOG_STATE_EXEC, 0);
+    return exec_failed(real.fexecve(descriptor, arguments, environment));
+}
+
+EXPORTED int execveat(int folder, const char *path, char *const arguments[],
+                      char *const environment[], int flags)
+{
+    MEND(environment);
+    log_state(LOG_STATE_EXEC, 0);
+    return exec_failed((int)syscall(SYS_execveat, folder, path, arguments, environment, flags));
+}
+
+static int exec_list(exec_function *const *function, const char *path, const char *first,
+                     va_list rest, bool has_environment)
+{
+    va_list again;
+    va_copy(again, rest);
+    size_t count = 1;
+    for (const char *next = first; next; next = va_arg(again, const char *))
+        count++;
+    va_end(again);
+    char *arguments[count];
+    arguments[0] = (char *)first;
+    for (size_t i = 1; i < count; i++)
+        arguments[i] = va_arg(rest, char *);
+    return exec_by(function, path, arguments,
+                   has_environment ? va_arg(rest, char *const *) : environ);
+}
+
+#define LIST_HOOK(name, function, has_environment)                                                 \
+    EXPORTED int name(const char *path, const char *first, ...)                                    \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        int result = exec_list(&real.function, path, first, rest, has_environment);                \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+LIST_HOOK(execl, execve, false)
+LIST_HOOK(execlp, execvpe, false)
+LIST_HOOK(execle, execve, true)
+
+EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                         const posix_spawnattr_t *attributes, char *const arguments[],
+                         char *const environment[])
+{
+    MEND(environment);
+    return real.posix_spawn(pid, path, actions, attributes, arguments, environment);
+}
+
+EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                          const posix_spawnattr_t *attributes, char *const arguments[],
+                          char *const environment[])
+{
+    MEND(environment);
+    return real.posix_spawnp(pid, file, actions, attributes, arguments, environment);
+}
+
+EXPORTED int system(const char *command)
+{
+    prepare();
+    char *wrapped = child_env_wrap_command(command);
+    int result = real.system(wrapped ? wrapped : command);
+    free(wrapped);
+    return result;
+}
+
+EXPORTED FILE *popen(const char *command, const char *mode)
+{
+    prepare();
+    char *wrapped = child_env_wrap_command(command);
+    FILE *stream = real.popen(wrapped ? wrapped : command, mode);
+    free(wrapped);
+    return stream;
+}

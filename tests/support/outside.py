@@ -1,0 +1,90 @@
+"""Software from conda-forge and Debian that the full tests run against, cached outside the checkout.
+
+python3 tests/support/outside.py NAME...    installs each, and prints its folder
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vramcap"
+PYTHONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"]
+
+SPECS = {
+    "pytorch": ["pytorch=2.5.1=cuda126*", "numpy"],
+    "tensorflow": ["tensorflow-base=2.14.0=cuda118*", "numpy=1"],
+    "driver-12": ["cuda-compat=12.9.1"],
+    "driver-13": ["cuda-compat=13.2.0"],
+    "headers-12": ["cuda-cudart-dev_linux-64=12.6.77", "cuda-crt-dev_linux-64=12.6"],
+    "headers-13": ["cuda-cudart-dev_linux-64=13.2.75", "cuda-nvml-dev=13.2.51"],
+    "bindings": ["python=3.12", "nvidia-ml-py=13.580.65"],
+    "glibc-2.17": ["sysroot_linux-64=2.17"],
+    "jupyter": ["python=3.12", "ipykernel=6"],
+    "apptainer": ["apptainer=1.4.5"],
+    "environment-modules": ["environment-modules=5.1.1"],
+    "lmod": ["lmod=8.7.25"],
+    "ruff": ["ruff=0.15.9"],
+    "python-3.8": ["python=3.8"],
+    "python-3.14t": ["python-freethreading=3.14"],
+    **{f"python-{version}": [f"python={version}"] for version in PYTHONS},
+}
+# These let a CUDA build be chosen on a machine with no card.
+CUDA_VERSIONS = {"pytorch": "12.6", "tensorflow": "11.8"}
+
+
+def installed(name: str) -> Path:
+    folder = CACHE / name
+    stamp = folder / ".spec"
+    if stamp.exists() and stamp.read_text() == str(SPECS[name]):
+        return folder
+    if not shutil.which("micromamba"):
+        sys.exit(f"micromamba is needed, to install {' '.join(SPECS[name])} from conda-forge")
+    shutil.rmtree(folder, ignore_errors=True)
+    subprocess.run(
+        ["micromamba", "create", "-y", "-q", "-p", folder, "-c", "conda-forge", *SPECS[name]],
+        env={**os.environ, "CONDA_OVERRIDE_CUDA": CUDA_VERSIONS.get(name, "")},
+        stdout=sys.stderr,
+        check=True,
+    )
+    stamp.write_text(str(SPECS[name]))
+    return folder
+
+
+def unpacked(package: str) -> Path:
+    """A Debian package's files. It is not installed, since that would start its daemon."""
+    download = f"apt-get download -qq {package}"
+    return unpack(f"debian-{package}", f"{download} || (apt-get update -qq && {download})")
+
+
+def unpacked_for(architecture: str, *packages: str) -> Path:
+    """The same for another architecture, with lists of its own, so that the machine's stay as
+    they are."""
+    settings = [
+        f"APT::Architecture={architecture}",
+        f"APT::Architectures={architecture}",
+        "Dir::State::Lists=$PWD/lists",
+        "Dir::Cache=$PWD",
+    ]
+    apt = "apt-get -qq" + "".join(f" -o {setting}" for setting in settings)
+    download = f"mkdir -p lists/partial && {apt} update && {apt} download {' '.join(packages)}"
+    return unpack(f"debian-{architecture}-{'-'.join(packages)}", download)
+
+
+def unpack(name: str, download: str) -> Path:
+    folder = CACHE / name
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            subprocess.run(["sh", "-c", download], cwd=scratch, check=True)
+            for archive in Path(scratch).glob("*.deb"):
+                subprocess.run(["dpkg", "-x", archive, "files"], cwd=scratch, check=True)
+            Path(scratch, "files").rename(folder)
+    return folder
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:]:
+        print(installed(wanted))

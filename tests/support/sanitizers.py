@@ -1,0 +1,64 @@
+"""What changes when the product was built with a sanitizer, whose runtime SANITIZER names."""
+
+import os
+from pathlib import Path
+
+RUNTIME = os.environ.get("SANITIZER", "")
+KIND = "thread" if "tsan" in RUNTIME else "address" if RUNTIME else None
+SUPPRESSIONS = Path(__file__).parent.parent / "faults/thread.supp"
+
+SHADOW = "a sanitizer reserves terabytes of address space"
+FIGURES = "it compares host memory, which shadow memory multiplies"
+ITS_LIBRARIES = "it lists what is loaded, and the sanitizer's runtime is"
+ITS_MALLOC = "it brings its own malloc, as the sanitizer does"
+
+# By the start of a test's name, less "test_".
+EXCLUDED = {
+    "reserved_addresses_are_told_from_use": SHADOW,
+    "under_an_address_space_limit": SHADOW,
+    "the_users_own_preload_stays_first": ITS_LIBRARIES,
+    "a_process_that_never_uses_cuda_gains_one_library": ITS_LIBRARIES,
+    "the_library_needs_only_glibc": ITS_LIBRARIES,
+    "address_sanitizer_works_beside": ITS_MALLOC,
+    "a_thread_of_a_job_built_with_thread_sanitizer": ITS_MALLOC,
+    "settings_first_read_in_a_signal_handler": ITS_MALLOC,
+    "jemalloc_works_beside": ITS_MALLOC,
+    "work_grows_in_step": "valgrind cannot run a sanitized program",
+    "a_small_log_that_unfolds": FIGURES,
+    "an_installed_tree_works": "it would relink the build without the sanitizer",
+}
+EXCLUDED_BY_KIND = {
+    "address": {},
+    "thread": {
+        "processes_that_never_touch_cuda_are_sampled": FIGURES,
+        "past_the_limit_all_get_sigterm": FIGURES,
+        "shared_pages_count_once": FIGURES,
+        "a_race_does_no_harm[ends_its_main": "its own thread never ends",
+        "the_job_inherits_masks": "its own thread changes how glibc's reserved signals are handled",
+        "a_child_can_only_tighten_its_parents_limit[VRAMCAP_NO_FOLLOW": "it unloads the runtime",
+    },
+}
+
+
+def why_excluded(test):
+    rows = {**EXCLUDED, **EXCLUDED_BY_KIND[KIND]} if KIND else {}
+    return next((why for start, why in rows.items() if test.startswith(f"test_{start}")), None)
+
+
+def options(reports):
+    """Reports go to files, so that one from any process is seen, whatever a test expects of it.
+    The command frees nothing before it exits, and a job's own SIGSEGV must stay its own."""
+    common = f"log_path={reports}/report:allocator_may_return_null=1:handle_segv=0"
+    return {
+        "ASAN_OPTIONS": f"{common}:detect_leaks=0:verify_asan_link_order=0",
+        "UBSAN_OPTIONS": f"{common}:print_stacktrace=1",
+        "TSAN_OPTIONS": f"{common}:die_after_fork=0:atexit_sleep_ms=0:suppressions={SUPPRESSIONS}",
+    }
+
+
+def take_reports(reports):
+    """ASan also writes a warning there for any use of swapcontext."""
+    texts = [path.read_text(errors="replace") for path in reports.iterdir()]
+    for path in reports.iterdir():
+        path.unlink()
+    return [text for text in texts if text.count("\n") > 1 or "swapcontext" not in text]

@@ -1,0 +1,250 @@
+#include "diff/align.h"
+
+/* Sizes outweigh a shift, so that a line is followed when one like it is put above it. */
+enum {
+    SCORE_SOME_DEEDS = 3,
+    SCORE_SAME_DEEDS = 4,
+    SCORE_SCALED_SIZE = 5,
+    SCORE_SAME_SIZE = 6,
+    COST_NEW_SHIFT = 2,
+    CLEAR_MARGIN = 4,
+    VOTES_NEEDED = 2,
+    CELLS_MAX = 1000 * 1000,
+};
+
+struct tally {
+    struct entry entry;
+    int value;
+};
+
+/* One line of A with one of B. The score is 0 if they cannot be paired. */
+struct cell {
+    int score;
+    int best[2]; /* of the pairings that end here, and of those that start here */
+};
+
+struct grid {
+    struct source_line *const *a;
+    struct source_line *const *b;
+    size_t rows;
+    size_t columns;
+    struct cell *cells;
+};
+
+struct step {
+    size_t row;
+    size_t column;
+};
+
+struct path {
+    LIST(struct step) steps;
+    int score;
+};
+
+static uint64_t factor_key(const struct source_line *a, const struct source_line *b)
+{
+    double factor = (double)b->largest / (double)a->largest;
+    return hash_bytes(0, &factor, sizeof factor);
+}
+
+static int size_score(const struct source_line *a, const struct source_line *b,
+                      const struct scales *scales)
+{
+    if (!scales || !a->largest || !b->largest)
+        return 0;
+    if (a->largest == b->largest)
+        return SCORE_SAME_SIZE;
+    const struct tally *votes = table_find(&scales->votes, factor_key(a, b));
+    return votes && votes->value >= VOTES_NEEDED ? SCORE_SCALED_SIZE : 0;
+}
+
+bool align_sizes_agree(const struct source_line *a, const struct source_line *b,
+                       const struct scales *scales)
+{
+    return size_score(a, b, scales) > 0;
+}
+
+static int deed_score(const struct source_line *a, const struct source_line *b)
+{
+    unsigned shared = 0;
+    for (unsigned i = 0; i < a->deed_count; i++)
+        for (unsigned k = 0; k < b->deed_count; k++)
+            shared += a->deeds[i] == b->deeds[k];
+    if (!shared)
+        return 0;
+    return shared == a->deed_count && shared == b->deed_count ? SCORE_SAME_DEEDS : SCORE_SOME_DEEDS;
+}
+
+static struct cell *cell_at(const struct grid *grid, struct step step)
+{
+    return &grid->cells[step.row * grid->columns + step.column];
+}
+
+static uint64_t shift_at(const struct grid *grid, struct step step)
+{
+    return grid->b[step.column]->number - grid->a[step.row]->number;
+}
+
+static int larger(int a, int b)
+{
+    return a > b ? a : b;
+}
+
+/* A pair follows either the best so far with the same shift, or the best of all at a cost. */
+static void sweep(const struct grid *grid, bool is_backward)
+{
+    struct table by_shift = {0};
+    int *above = alloc_zeroed(grid->columns * sizeof *above);
+    for (size_t i = 0; i < grid->rows; i++) {
+        int before = 0;
+        for (size_t k = 0; k < grid->columns; k++) {
+            struct step step = {is_backward ? grid->rows - 1 - i : i,
+                                is_backward ? grid->columns - 1 - k : k};
+            struct cell *cell = cell_at(grid, step);
+            if (cell->score) {
+                bool is_new;
+                uint64_t shift = shift_at(grid, step);
+                struct tally *same = alloc_entry(&by_shift, shift, sizeof *same, &is_new);
+                int start = is_new && shift && !is_backward ? -COST_NEW_SHIFT : same->value;
+                same->value = cell->score + larger(start, before - COST_NEW_SHIFT);
+                cell->best[is_backward] = same->value;
+            }
+            before = larger(before, above[k]);
+            above[k] = larger(above[k], cell->best[is_backward]);
+        }
+    }
+    free(above);
+    table_clear(&by_shift);
+}
+
+static int best_through(const struct grid *grid, struct step step)
+{
+    const struct cell *cell = cell_at(grid, step);
+    return cell->best[0] + cell->best[1] - cell->score;
+}
+
+static struct path best_path(const struct grid *grid)
+{
+    struct path path = {0};
+    for (size_t i = 0; i < grid->rows * grid->columns; i++)
+        path.score = larger(path.score, grid->cells[i].best[0]);
+    int left = path.score;
+    uint64_t shift = 0;
+    size_t first_column = 0;
+    for (size_t row = 0; row < grid->rows; row++) {
+        for (struct step step = {row, first_column}; step.column < grid->columns; step.column++) {
+            const struct cell *cell = cell_at(grid, step);
+            int cost = shift_at(grid, step) == shift ? 0 : COST_NEW_SHIFT;
+            if (!cell->score || cell->best[1] - cost != left)
+                continue;
+            LIST_ADD(path.steps, step);
+            left -= cell->score - cost;
+            shift = shift_at(grid, step);
+            first_column = step.column + 1;
+            break;
+        }
+    }
+    return path;
+}
+
+/* False if the function is too long. `scales` is null to leave sizes out. */
+static bool solve(struct grid *grid, const struct source_function *a,
+                  const struct source_function *b, const struct scales *scales)
+{
+    *grid = (struct grid){a->lines.items, b->lines.items, a->lines.count, b->lines.count, NULL};
+    if (mul_u64(grid->rows, grid->columns) > CELLS_MAX)
+        return false;
+    grid->cells = alloc_zeroed(grid->rows * grid->columns * sizeof *grid->cells);
+    for (size_t i = 0; i < grid->rows; i++) {
+        for (size_t k = 0; k < grid->columns; k++) {
+            int score = deed_score(grid->a[i], grid->b[k]);
+            cell_at(grid, (struct step){i, k})->score =
+                score ? score + size_score(grid->a[i], grid->b[k], scales) : 0;
+        }
+    }
+    sweep(grid, false);
+    sweep(grid, true);
+    return true;
+}
+
+void align_vote(const struct source_function *a, const struct source_function *b,
+                struct scales *scales)
+{
+    struct grid grid;
+    if (!solve(&grid, a, b, NULL))
+        return;
+    struct path path = best_path(&grid);
+    LIST_EACH(step, path.steps) {
+        const struct source_line *from = grid.a[step->row];
+        const struct source_line *to = grid.b[step->column];
+        if (!from->is_place || !from->largest || !to->largest)
+            continue;
+        bool is_new;
+        struct tally *votes =
+            alloc_entry(&scales->votes, factor_key(from, to), sizeof *votes, &is_new);
+        votes->value++;
+    }
+    free(path.steps.items);
+    free(grid.cells);
+}
+
+/* By how much the best pairing beats any that gives one of these two lines to another. */
+static int margin_at(const struct grid *grid, struct step step)
+{
+    int rival = -CLEAR_MARGIN;
+    for (struct step other = {0, step.column}; other.row < grid->rows; other.row++)
+        if (other.row != step.row && cell_at(grid, other)->score)
+            rival = larger(rival, best_through(grid, other));
+    for (struct step other = {step.row, 0}; other.column < grid->columns; other.column++)
+        if (other.column != step.column && cell_at(grid, other)->score)
+            rival = larger(rival, best_through(grid, other));
+    return best_through(grid, step) - rival;
+}
+
+/* Whether the line is as far from one of its neighbours as it was, or never had any. */
+static bool keeps_its_place(const struct grid *grid, const struct path *path, size_t at)
+{
+    const struct step *steps = path->steps.items;
+    uint64_t shift = shift_at(grid, steps[at]);
+    return (grid->rows == 1 && grid->columns == 1) ||
+           shift == (at ? shift_at(grid, steps[at - 1]) : 0) ||
+           (at + 1 < path->steps.count && shift == shift_at(grid, steps[at + 1]));
+}
+
+static void pair_same_numbers(const struct source_function *a, const struct source_function *b)
+{
+    size_t k = 0;
+    LIST_EACH(line, a->lines) {
+        while (k + 1 < b->lines.count && b->lines.items[k]->number < (*line)->number)
+            k++;
+        struct source_line *other = b->lines.items[k];
+        if (other->number == (*line)->number && deed_score(*line, other))
+            part_pair(&(*line)->part, &other->part, true);
+    }
+}
+
+void align_lines(const struct source_function *a, const struct source_function *b,
+                 const struct scales *scales)
+{
+    struct grid grid;
+    if (!solve(&grid, a, b, scales)) {
+        pair_same_numbers(a, b);
+        return;
+    }
+    struct path path = best_path(&grid);
+    for (size_t at = 0; at < path.steps.count; at++) {
+        struct step step = path.steps.items[at];
+        struct source_line *from = grid.a[step.row];
+        struct source_line *to = grid.b[step.column];
+        int margin = margin_at(&grid, step);
+        bool sizes_agree = align_sizes_agree(from, to, scales);
+        bool is_clear = sizes_agree ? margin >= CLEAR_MARGIN
+                                    : margin > CLEAR_MARGIN && keeps_its_place(&grid, &path, at);
+        /* Among lines that look alike, any choice gives the right sums. Otherwise a tie is chance.
+         */
+        if (margin || sizes_agree)
+            part_pair(&from->part, &to->part, !is_clear || a->part.is_guess);
+    }
+    free(path.steps.items);
+    free(grid.cells);
+}

@@ -1,0 +1,67 @@
+/* What the logs tell of a program's source: the files, functions and lines that led to memory on
+ * one GPU, and what each line did. It reads no source, since that has usually been edited. */
+#ifndef VRAMCAP_OUTLINE_H
+#define VRAMCAP_OUTLINE_H
+
+#include "replay/job.h"
+
+enum {
+    DEEDS_MAX = 8
+};
+
+/* Starts each file, function and line. */
+struct part {
+    struct entry entry;
+    struct part *partner; /* in the other job's outline, or null */
+    bool is_guess;
+};
+
+struct source_file {
+    struct part part;
+    const char *path;
+    const char *from_script; /* the path from the main script's folder, or null */
+    const char *from_folder; /* as a report gives it */
+    bool is_script;
+    bool is_edited; /* both jobs ran this path, and its lines do not stand as they did */
+};
+
+struct source_function {
+    struct part part;
+    struct source_file *file;
+    const char *name;
+    struct source_function *caller;   /* of several, the first by name; or null */
+    LIST(struct source_line *) lines; /* in order */
+};
+
+struct source_line {
+    struct part part;
+    struct source_function *function;
+    const struct frame *frame;
+    const struct process *process;
+    uint64_t number; /* for machine code with no source, its address */
+    /* The operations that it ran and the functions that it called, as sorted hashes. */
+    uint64_t deeds[DEEDS_MAX];
+    unsigned deed_count;
+    uint64_t largest; /* block that it led to; 0 if unknown */
+    bool has_tensors;
+    bool has_twin; /* a line just like it elsewhere in the other job puts its pairing in doubt */
+    bool is_place; /* of some site, and not only a caller */
+};
+
+struct outline {
+    struct table files;
+    struct table functions;
+    struct table lines;
+    bool ignores_ops; /* set beforehand */
+};
+
+/* Their earlier partners are left with none. */
+void part_pair(struct part *a, struct part *b, bool is_guess);
+
+void outline_build(struct outline *outline, const struct card *card);
+void outline_free(struct outline *outline);
+
+/* Null if the site has no line. */
+struct source_line *outline_line_of(const struct outline *outline, const struct site *site);
+
+#endif

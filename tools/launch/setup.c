@@ -1,0 +1,339 @@
+#include "launch/setup.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "core/base/message.h"
+#include "core/config/limit.h"
+#include "core/quota/quota_file.h"
+#include "util/cuda.h"
+
+#define LIBRARY_NAME "libvramcap.so"
+
+enum {
+    FIRST_FLAG = 256
+};
+
+int setup_help(const char *before, const char *after)
+{
+    fputs(before, stdout);
+    for (int id = 0; id < OPTION_FLAG_COUNT; id++) {
+        const struct option_row *row = &option_rows[id];
+        printf("  --%s %-*s%s\n", row->flag, 19 - (int)strlen(row->flag), row->value, row->help);
+    }
+    fputs(
+        "\nA size is like 4G, 512M, 0.5G, 25% or none; all units are binary. Each option has a\n"
+        "variable: --job-limit is VRAMCAP_JOB_LIMIT. Where limits disagree, the smallest wins.\n\n",
+        stdout);
+    return command_help(after);
+}
+
+const char *setup_library(void)
+{
+    char *self = realpath("/proc/self/exe", NULL);
+    char *wanted = alloc_text("%.*s../lib/" LIBRARY_NAME,
+                              self ? (int)(text_file_name(self) - self) : 0, self ? self : "");
+    char *path = realpath(wanted, NULL);
+    if (!path || access(path, R_OK) != 0) {
+        message("cannot read %s: %s. Keep bin/ and lib/ side by side", wanted, strerror(errno));
+        path = NULL;
+    } else if (strpbrk(path, " :$")) {
+        message("cannot preload %s: LD_PRELOAD cannot name a path with a space, colon or dollar "
+                "sign. Move vramcap",
+                path);
+        path = NULL;
+    }
+    free(self);
+    free(wanted);
+    return path;
+}
+
+/* The user's own entries stay first, as AddressSanitizer requires. Two copies of ours would each
+ * charge every block, so any other is dropped. */
+static const char *preload_with(const char *library)
+{
+    const char *old = option_getenv("LD_PRELOAD");
+    const char *kept = "";
+    for (struct span rest = span_of(old ? old : ""); rest.start;) {
+        struct span entry = span_next(&rest, ": ");
+        char *path = alloc_span(entry);
+        if (*path && strcmp(text_file_name(path), LIBRARY_NAME) != 0)
+            kept = alloc_text("%s%s:", kept, path);
+        free(path);
+    }
+    return alloc_text("%s%s", kept, library);
+}
+
+static bool is_present(const struct limit_item *item)
+{
+    for (int i = 0; i < cuda_gpus()->count; i++)
+        if (uuid_matches(&item->uuid, &cuda_gpus()->uuids[i], item->number))
+            return true;
+    return cuda_gpus()->count < 0;
+}
+
+/* A number becomes a UUID, which means the same GPU whatever a child does to the numbering.
+ * With no driver here, the library works it out later. */
+static const char *name_of(struct settings *settings, const struct limit_item *item,
+                           const char *source)
+{
+    const char *typed = alloc_span(item->text);
+    if (item->target == LIMIT_EVERY_GPU)
+        return "";
+    if (item->target == LIMIT_UUID) {
+        if (!is_present(item))
+            message("warning: %s %s names no GPU that is visible here", source, typed);
+        struct span rest = item->text;
+        struct span name = span_trim(span_next(&rest, "="));
+        return alloc_text("%.*s=", (int)name.length, name.start);
+    }
+    if (cuda_gpus()->count < 0)
+        return alloc_text("%u=", item->number);
+    if ((int)item->number < cuda_gpus()->count)
+        return alloc_text("%s=", uuid_format("GPU", &cuda_gpus()->uuids[item->number]).text);
+    settings_fail(settings, "%s: cannot use \"%s\": CUDA sees %d here, numbered from 0", source,
+                  typed, cuda_gpus()->count);
+    return NULL;
+}
+
+/* Appends the items of a valid `limit` to `list`, without blanks, which some users of the variable
+ * would have to quote. A unit on plain bytes keeps the comma after them from looking decimal. */
+static bool append_items(struct settings *settings, const char **list, const char *limit,
+                         const char *source)
+{
+    for (struct span rest = span_of(limit); rest.start;) {
+        struct limit_item item;
+        limit_next(&rest, &item);
+        const char *name = name_of(settings, &item, source);
+        if (!name)
+            return false;
+        char *size = alloc_zeroed(item.size_text.length + 1);
+        for (size_t from = 0, to = 0; from < item.size_text.length; from++)
+            if ((unsigned char)(item.size_text.start[from] - '!') <= '~' - '!')
+                size[to++] = item.size_text.start[from];
+        const char *comma = !*list                                          ? ""
+                            : strchr("0123456789", strchr(*list, '\0')[-1]) ? "B,"
+                                                                            : ",";
+        *list = alloc_text("%s%s%s%s", *list ? *list : "", comma, name, size);
+        free(size);
+    }
+    return true;
+}
+
+static bool take_flag(struct settings *settings, struct limit_source *flags, int id)
+{
+    if (id < SOURCE_LIMITS) {
+        const char *source = alloc_text("--%s", option_rows[id].flag);
+        return settings_check_limit(settings, id, source, optarg) &&
+               append_items(settings, &flags->limits[id], optarg, source) &&
+               settings_check_limit(settings, id, source, flags->limits[id]);
+    }
+    settings->values[id] = *option_rows[id].value ? optarg : "1";
+    settings->is_flag[id] = true;
+    if (id == OPTION_LOG)
+        settings->values[OPTION_NO_LOG] = NULL;
+    return true;
+}
+
+static enum setup_outcome read_flags(struct setup *setup, struct limit_source *flags, int count,
+                                     char **arguments)
+{
+    struct option options[OPTION_FLAG_COUNT + 3] = {{"help", no_argument, NULL, 'h'}};
+    if (strcmp(arguments[0], "env") == 0)
+        options[OPTION_FLAG_COUNT + 1] = (struct option){"site", required_argument, NULL, 's'};
+    for (int id = 0; id < OPTION_FLAG_COUNT; id++)
+        options[id + 1] = (struct option){option_rows[id].flag,
+                                          *option_rows[id].value ? required_argument : no_argument,
+                                          NULL, FIRST_FLAG + id};
+    for (int option; (option = command_next_option(count, arguments, "+", options)) != -1;) {
+        if (option == 'h')
+            return SETUP_HELP;
+        if (option == 's')
+            setup->site_scheduler = optarg;
+        else if (option == '?' || !take_flag(&setup->settings, flags, option - FIRST_FLAG))
+            return SETUP_BAD_USAGE;
+    }
+    return SETUP_READY;
+}
+
+static const char *new_job_name(void)
+{
+    time_t now = time(NULL);
+    struct tm local;
+    char date[32];
+    strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+    return alloc_text("%s-%06x", date,
+                      (unsigned)hash_word(clock_read(CLOCK_REALTIME), (uint64_t)getpid()) &
+                          0xffffffU);
+}
+
+/* An enclosing job's --observe is about its limits, not about new ones; and its quota's place is
+ * not ours to change. */
+static void respect_enclosing_job(struct settings *settings, const char *old_state_dir)
+{
+    const char *inherited = settings->values[OPTION_INHERITED];
+    struct limit_sources sources = {0};
+    char *text = must(strdup(inherited ? inherited : ""));
+    limit_sources_parse(&sources, text);
+    if (sources.count && sources.items[sources.count - 1].observe &&
+        !settings->is_flag[OPTION_OBSERVE])
+        settings->values[OPTION_OBSERVE] = NULL;
+    if (limit_sources_enforce_shared(&sources) && settings->is_flag[OPTION_STATE_DIR]) {
+        if (!old_state_dir || strcmp(old_state_dir, settings->values[OPTION_STATE_DIR]) != 0)
+            message("warning: --state-dir is ignored inside a job that has a shared limit");
+        settings->values[OPTION_STATE_DIR] = old_state_dir;
+    }
+    free(text);
+}
+
+/* The sources that this command adds: one from variables, and one from flags. */
+static bool add_sources(struct setup *setup, const struct limit_source *flags)
+{
+    struct settings *settings = &setup->settings;
+    /* Under a scheduler the job is wider than this command, and a job limit given here is not. */
+    settings->own.job =
+        setup->site.job.scheduler && !setup->site_scheduler ? new_job_name() : settings->job;
+    if (settings->sources.count > settings->inherited_count) {
+        struct limit_source *typed = &settings->sources.items[settings->inherited_count];
+        typed->job = settings->own.job;
+        for (int scope = 0; scope < SOURCE_LIMITS; scope++) {
+            const char *limit = typed->limits[scope];
+            typed->limits[scope] = NULL;
+            if (limit &&
+                !append_items(settings, &typed->limits[scope], limit, option_rows[scope].variable))
+                return false;
+        }
+    }
+    struct limit_source source = settings->own;
+    memcpy(source.limits, flags->limits, sizeof source.limits);
+    return settings_add_source(settings, &source);
+}
+
+static bool check_quota(struct settings *settings)
+{
+    struct quota_file file;
+    if (!limit_sources_enforce_shared(&settings->sources))
+        return true;
+    if (!quota_file_open(&file, settings->state_dir, geteuid(), QUOTA_CREATE))
+        return settings_fail(settings, QUOTA_FAILURE, file.error);
+    quota_file_retire(&file, NULL, 0);
+    quota_file_close(&file);
+    return true;
+}
+
+static void list_variables(struct setup *setup, const char *library)
+{
+    const struct settings *settings = &setup->settings;
+    const char *values[OPTION_COUNT];
+    memcpy(values, settings->values, sizeof values);
+    for (int scope = 0; scope < SOURCE_LIMITS; scope++) {
+        values[scope] = NULL;
+        for (int i = 0; i < settings->sources.count; i++)
+            if (settings->sources.items[i].limits[scope])
+                values[scope] = settings->sources.items[i].limits[scope];
+    }
+    values[OPTION_INHERITED] =
+        settings->sources.count ? must(limit_sources_format(&settings->sources)) : NULL;
+    values[OPTION_LAUNCHER] = NULL;
+    values[OPTION_LOG] = settings->log_dir;
+    values[OPTION_STATE_DIR] = settings->state_dir;
+    LIST_ADD(setup->variables, (struct variable){"LD_PRELOAD", preload_with(library)});
+    for (int id = 0; id < OPTION_COUNT; id++)
+        if (values[id] || option_getenv(option_rows[id].variable))
+            LIST_ADD(setup->variables, (struct variable){option_rows[id].variable, values[id]});
+}
+
+/* What a user submitted with the job must not choose the policy or the scheduler; and what the job
+ * got on another node is not its share of this one. */
+static void distrust_submission(struct setup *setup)
+{
+    struct settings *settings = &setup->settings;
+    bool is_slurm = strcmp(setup->site_scheduler, "slurm") == 0;
+    unsetenv(is_slurm ? "JOB_ID" : "SLURM_JOB_ID");
+    if (!settings->is_flag[OPTION_POLICY])
+        settings->values[OPTION_POLICY] = NULL;
+    struct limit_sources all;
+    struct limit_sources kept = {0};
+    const char *inherited = settings->values[OPTION_INHERITED];
+    if (!inherited || !limit_sources_parse(&all, must(strdup(inherited))))
+        return;
+    for (int i = 0; i < all.count; i++) {
+        const char *host = strchr(all.items[i].job, '@');
+        if (!host || strcmp(host + 1, site_host()) == 0)
+            limit_sources_add(&kept, &all.items[i]);
+    }
+    for (int scope = 0; scope < SOURCE_LIMITS; scope++)
+        if (limit_sources_contain(&all, scope, settings->values[scope]))
+            settings->values[scope] = NULL;
+    settings->values[OPTION_INHERITED] = must(limit_sources_format(&kept));
+}
+
+static enum setup_outcome resolve(struct setup *setup, int count, char **arguments)
+{
+    struct settings *settings = &setup->settings;
+    struct limit_source flags = {0};
+    settings_read_environment(settings);
+    const char *old_state_dir = settings->values[OPTION_STATE_DIR];
+    enum setup_outcome outcome = read_flags(setup, &flags, count, arguments);
+    if (outcome != SETUP_READY)
+        return outcome;
+    if (setup->site_scheduler)
+        distrust_submission(setup);
+    respect_enclosing_job(settings, old_state_dir);
+    const char *error = site_read(&setup->site, settings);
+    if (error) {
+        settings_fail(settings, "%s", error);
+        return SETUP_BAD_POLICY;
+    }
+    settings->values[OPTION_JOB] = setup->site.job.name ? setup->site.job.name : new_job_name();
+    if (!settings_parse(settings) || !add_sources(setup, &flags))
+        return SETUP_BAD_USAGE;
+    if (!site_add_limits(&setup->site, settings, setup->site_scheduler != NULL) ||
+        !check_quota(settings))
+        return SETUP_FAILED;
+    return SETUP_READY;
+}
+
+enum setup_outcome setup_prepare(struct setup *setup, int count, char **arguments)
+{
+    *setup = (struct setup){0};
+    enum setup_outcome outcome = resolve(setup, count, arguments);
+    if (*setup->settings.error)
+        message("%s", setup->settings.error);
+    if (outcome != SETUP_READY)
+        return outcome;
+    if (setup->site.warning)
+        message("warning: %s", setup->site.warning);
+    const char *library = setup_library();
+    if (!library)
+        return SETUP_FAILED;
+    list_variables(setup, library);
+    return SETUP_READY;
+}
+
+void setup_bar_cuda(struct setup *setup)
+{
+    const char *library = setup_library();
+    const char *stamp = setup->settings.values[OPTION_SCHEDULER_JOB];
+    if (!library)
+        return;
+    LIST_ADD(setup->variables, (struct variable){"LD_PRELOAD", preload_with(library)});
+    LIST_ADD(setup->variables,
+             (struct variable){option_rows[OPTION_ERROR].variable,
+                               *setup->settings.error ? setup->settings.error
+                                                      : "the site's call of vramcap env is wrong"});
+    if (stamp)
+        LIST_ADD(setup->variables,
+                 (struct variable){option_rows[OPTION_SCHEDULER_JOB].variable, stamp});
+}
+
+void setup_apply(const struct setup *setup)
+{
+    LIST_EACH(variable, setup->variables) {
+        unsetenv(variable->name);
+        if (variable->value && setenv(variable->name, variable->value, 1) != 0)
+            must(NULL);
+    }
+}

@@ -1,0 +1,41 @@
+/* What `run` and `env` share: from flags and inherited variables to the job's environment. */
+#ifndef VRAMCAP_SETUP_H
+#define VRAMCAP_SETUP_H
+
+#include "site/site.h"
+
+struct variable {
+    const char *name;
+    const char *value; /* null to remove it */
+};
+
+struct setup {
+    struct settings settings;
+    struct site_rules site;
+    const char *site_scheduler; /* from --site: a scheduler is calling, for every job */
+    LIST(struct variable) variables;
+};
+
+enum setup_outcome {
+    SETUP_READY,
+    SETUP_HELP,
+    SETUP_BAD_USAGE, /* these come after a message */
+    SETUP_BAD_POLICY,
+    SETUP_FAILED,
+};
+
+/* Leaves `optind` at the first word that is no option. */
+enum setup_outcome setup_prepare(struct setup *setup, int count, char **arguments);
+
+/* After a failure: variables under which CUDA does not start, and says why. */
+void setup_bar_cuda(struct setup *setup);
+
+void setup_apply(const struct setup *setup);
+
+/* Prints `before`, the options, and `after`. Returns the exit status. */
+int setup_help(const char *before, const char *after);
+
+/* The library that belongs to this command; null, after a message, if it cannot be preloaded. */
+const char *setup_library(void);
+
+#endif

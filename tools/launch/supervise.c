@@ -1,0 +1,271 @@
+#include "launch/supervise.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "core/base/message.h"
+
+/* A scheduler signals a job's processes one by one, so the witness may get its copy this much
+ * earlier or later than we do. */
+#define SIGNAL_SPREAD (150 * MILLISECOND)
+
+struct sighting {
+    unsigned ours;
+    unsigned witnessed;
+    uint64_t deadline;
+    union sigval value;
+    bool has_value;
+};
+
+struct supervisor {
+    pid_t job;
+    pid_t witness; /* 0 once it is reaped */
+    struct sampler *sampler;
+    struct sighting sightings[NSIG];
+    int own_stop; /* the stop signal that we were sent, and the one that stopped the job */
+    int job_stop;
+};
+
+static void die_with(pid_t parent)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        raise(SIGKILL);
+}
+
+/* Whoever reads a pipe that the job has closed must see its end, so we let go of all that we
+ * inherited. Standard error stays, for the summary. */
+static void close_inherited(void)
+{
+    DIR *listing = opendir("/proc/self/fd");
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (descriptor != STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0)
+            close(descriptor);
+    }
+    if (listing)
+        closedir(listing);
+}
+
+/* An idle second child, which reports each signal that it gets. It takes the job's command line
+ * and not our name, so that a pkill reaches it exactly when it reaches the job. */
+static void witness(int pipe_end, char **command, char **own_arguments)
+{
+    char **last = command;
+    while (last[1])
+        last++;
+    size_t size = (size_t)(strchr(*last, '\0') - *command);
+    size_t gap = (size_t)(*command - *own_arguments);
+    memmove(*own_arguments, *command, size);
+    memset(*own_arguments + size, 0, gap);
+    prctl(PR_SET_NAME, "signal-witness");
+    close_inherited();
+    sigset_t all;
+    sigfillset(&all);
+    for (;;) {
+        int number = sigwaitinfo(&all, NULL);
+        unsigned char byte = (unsigned char)number;
+        if (number > 0 && write(pipe_end, &byte, 1) < 0)
+            _exit(0);
+    }
+}
+
+static void settle(struct supervisor *supervisor, int number, uint64_t now)
+{
+    struct sighting *sighting = &supervisor->sightings[number];
+    /* A job that left our group, as `timeout` does, would have been its leader without us. */
+    bool has_left = getpgid(supervisor->job) != getpgrp() && getpgrp() == getpid();
+    unsigned shared = has_left ? 0 : (unsigned)min_u64(sighting->ours, sighting->witnessed);
+    sighting->ours -= shared;
+    sighting->witnessed -= shared;
+    if (now < sighting->deadline)
+        return;
+    for (; sighting->ours; sighting->ours--) {
+        if (sighting->has_value)
+            sigqueue(supervisor->job, number, sighting->value);
+        else
+            kill(supervisor->job, number);
+    }
+    *sighting = (struct sighting){0};
+}
+
+/* Returns how long poll may sleep. */
+static int settle_all(struct supervisor *supervisor)
+{
+    uint64_t now = clock_now();
+    bool is_waiting = false;
+    for (int number = 1; number < NSIG; number++) {
+        const struct sighting *sighting = &supervisor->sightings[number];
+        if (sighting->ours || sighting->witnessed)
+            settle(supervisor, number, now);
+        is_waiting |= sighting->ours || sighting->witnessed;
+    }
+    return is_waiting ? 10 : (int)(SAMPLER_PERIOD / MILLISECOND);
+}
+
+static struct sighting *sight(struct supervisor *supervisor, unsigned number)
+{
+    struct sighting *sighting = &supervisor->sightings[number % NSIG];
+    if (!sighting->ours && !sighting->witnessed)
+        sighting->deadline = clock_now() + SIGNAL_SPREAD;
+    return sighting;
+}
+
+static void read_own_signals(struct supervisor *supervisor, int descriptor)
+{
+    struct signalfd_siginfo info;
+    while (read(descriptor, &info, sizeof info) == sizeof info) {
+        int number = (int)info.ssi_signo;
+        if (number == SIGCHLD)
+            continue;
+        if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
+            supervisor->own_stop = number;
+        else if (number == SIGCONT)
+            supervisor->own_stop = 0;
+        struct sighting *sighting = sight(supervisor, info.ssi_signo);
+        sighting->ours++;
+        sighting->has_value = info.ssi_code == SI_QUEUE;
+        sighting->value.sival_ptr = (void *)(uintptr_t)info.ssi_ptr;
+    }
+}
+
+void supervise_take_signal(int number)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
+    sigprocmask(SIG_BLOCK, &one, NULL);
+}
+
+/* The shell must see us stop when Ctrl-Z stops the job. If the job alone was stopped we go on,
+ * since whoever continues it would not know to continue us. */
+static void mirror_stop(struct supervisor *supervisor)
+{
+    int number = supervisor->own_stop;
+    if (!number || !supervisor->job_stop)
+        return;
+    supervisor->sightings[number] = (struct sighting){0};
+    supervisor->own_stop = supervisor->job_stop = 0;
+    supervise_take_signal(number);
+}
+
+static int watch(struct supervisor *supervisor, int own_signals, int witnessed)
+{
+    struct pollfd sources[] = {{own_signals, POLLIN, 0}, {witnessed, POLLIN, 0}};
+    for (uint64_t next_sample = 0;;) {
+        int status;
+        for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+            if (child == supervisor->witness && WIFSIGNALED(status))
+                supervisor->witness = 0;
+            if (child != supervisor->job)
+                continue;
+            if (WIFEXITED(status) || WIFSIGNALED(status))
+                return status;
+            supervisor->job_stop = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+        }
+        mirror_stop(supervisor);
+        if (clock_now() >= next_sample) {
+            next_sample = clock_now() + SAMPLER_PERIOD * 9 / 10;
+            sampler_tick(supervisor->sampler);
+        }
+        poll(sources, COUNT_OF(sources), settle_all(supervisor));
+        read_own_signals(supervisor, own_signals);
+        unsigned char number;
+        ssize_t got;
+        while ((got = read(witnessed, &number, 1)) == 1)
+            sight(supervisor, number)->witnessed++;
+        if (got == 0)
+            sources[1].fd = -1;
+    }
+}
+
+/* Above 2, so that a standard stream that the user closed stays closed for the job and for us. */
+static int lifted(int descriptor)
+{
+    if (descriptor < 0 || descriptor > STDERR_FILENO)
+        return descriptor;
+    int higher = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    return higher;
+}
+
+static bool make_pipe(int ends[2], int flags)
+{
+    return pipe2(ends, O_CLOEXEC | flags) == 0 && (ends[0] = lifted(ends[0])) >= 0 &&
+           (ends[1] = lifted(ends[1])) >= 0;
+}
+
+static void become_job(char **command, int failure_end)
+{
+    execvp(command[0], command);
+    int error = errno;
+    message("cannot run %s: %s", command[0], strerror(error));
+    if (write(failure_end, "", 1) < 0)
+        _exit(EXIT_RUN_FAILED);
+    _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
+}
+
+static struct outcome cannot_start(void)
+{
+    message("cannot start the job: %s", strerror(errno));
+    return (struct outcome){W_EXITCODE(EXIT_RUN_FAILED, 0), false};
+}
+
+struct outcome supervise(char **command, char **own_arguments, struct sampler *sampler)
+{
+    sigset_t all;
+    sigset_t original_mask;
+    struct sigaction original_child_action;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &original_mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &original_child_action);
+    pid_t self = getpid();
+    int own_signals = lifted(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
+    int witnessed[2];
+    if (own_signals < 0 || !make_pipe(witnessed, O_NONBLOCK))
+        return cannot_start();
+    pid_t second = fork();
+    if (second == 0) {
+        die_with(self);
+        witness(witnessed[1], command, own_arguments);
+    }
+    close(witnessed[1]);
+
+    static struct supervisor supervisor;
+    supervisor.witness = second;
+    supervisor.sampler = sampler;
+    sampler->outsider = (uint32_t)self;
+    sampler->spared = (uint32_t)second;
+    /* Orphans come to us, so that none escapes the limit between two samples. */
+    if (sampler->limit != UINT64_MAX && !sampler->observes)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+    int failure[2];
+    if (second < 0 || !make_pipe(failure, 0) || (supervisor.job = fork()) < 0)
+        return cannot_start();
+    if (supervisor.job == 0) {
+        die_with(self);
+        sigaction(SIGCHLD, &original_child_action, NULL);
+        sigprocmask(SIG_SETMASK, &original_mask, NULL);
+        become_job(command, failure[1]);
+    }
+    close(failure[1]);
+    close_inherited();
+    char byte;
+    struct outcome outcome = {.has_started = read(failure[0], &byte, 1) != 1};
+    outcome.status = watch(&supervisor, own_signals, witnessed[0]);
+    if (supervisor.witness && kill(second, SIGKILL) == 0)
+        waitpid(second, NULL, 0);
+    sampler_finish(sampler);
+    return outcome;
+}

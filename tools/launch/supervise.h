@@ -1,0 +1,19 @@
+/* Starts the job and stands in for it until it ends. The job stays in our process group and dies
+ * with us. A signal that reached us alone is forwarded; one that reached the job too is not. */
+#ifndef VRAMCAP_SUPERVISE_H
+#define VRAMCAP_SUPERVISE_H
+
+#include "core/host/sampler.h"
+
+struct outcome {
+    int status; /* as waitpid gives it */
+    bool has_started;
+};
+
+/* `command` is the tail of `own_arguments`, main's. All signals stay blocked afterwards. */
+struct outcome supervise(char **command, char **own_arguments, struct sampler *sampler);
+
+/* Raises a blocked signal, and lets it act. */
+void supervise_take_signal(int number);
+
+#endif

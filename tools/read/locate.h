@@ -1,0 +1,23 @@
+/* From what the user named to log files. */
+#ifndef VRAMCAP_LOCATE_H
+#define VRAMCAP_LOCATE_H
+
+#include "util/alloc.h"
+
+struct paths {
+    LIST(char *) list;
+    struct table seen; /* files, so that one named twice is read once */
+};
+
+/* `path` is a log, a job's folder, or a folder of jobs, whose newest is taken and named.
+ * False, after a message, if it is none of these. It also tells the sandbox and the watchdog of
+ * each log, so that no command can read one unguarded. */
+bool locate_logs(const char *path, struct paths *paths);
+
+/* The job folders in `folder`. False, after a message, if it cannot be read. */
+bool locate_jobs(const char *folder, struct paths *jobs);
+
+/* Where `vramcap run` would log from here. */
+const char *locate_usual_folder(void);
+
+#endif

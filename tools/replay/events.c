@@ -1,0 +1,205 @@
+#include "replay/events.h"
+
+#include "replay/holdings.h"
+#include "replay/host.h"
+
+enum {
+    MARKS_MAX = 100000
+};
+
+static int ascending(const void *a, const void *b)
+{
+    return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* A killed process cannot log its end, but a peer that no longer sees it gives it away. */
+static bool apply_peers(struct usage *usage, const struct record *record)
+{
+    const struct log_peers *body = (const void *)record->body;
+    if (!record_body(record, sizeof *body + body->count * sizeof(uint64_t)))
+        return false;
+    static uint64_t tokens[LOG_RECORD_MAX / sizeof(uint64_t)];
+    memcpy(tokens, body + 1, body->count * sizeof *tokens);
+    qsort(tokens, body->count, sizeof *tokens, ascending);
+    __typeof__(usage->card->silent) *silent = &usage->card->silent;
+    for (size_t i = silent->count; i--;) {
+        struct process *other = silent->items[i];
+        if (strcmp(other->job_name, usage->process->job_name) == 0 &&
+            !bsearch(&other->reader.header.token, tokens, body->count, sizeof *tokens, ascending)) {
+            holdings_drop_process(other);
+            silent->items[i] = silent->items[--silent->count];
+        }
+    }
+    return true;
+}
+
+static struct card *card_for(struct process *process, const struct log_gpu *body, const char *name)
+{
+    struct job *job = process->job;
+    bool is_new;
+    struct card *card = alloc_entry(
+        &job->cards_by_uuid, hash_bytes(0, body->uuid, sizeof body->uuid), sizeof *card, &is_new);
+    if (is_new) {
+        card->host = process->reader.header.host;
+        card->name = must(strdup(name));
+        card->total = body->total;
+        memcpy(card->uuid.bytes, body->uuid, sizeof body->uuid);
+        LIST_ADD(job->cards, card);
+    }
+    return card;
+}
+
+static bool apply_gpu(struct process *process, const struct record *record)
+{
+    const struct log_gpu *body = (const void *)record->body;
+    const char *name = record_text(record, sizeof *body);
+    if (!name || record->gpu >= LOG_GPU_MAX || process->usages[record->gpu])
+        return false;
+    struct usage *usage = alloc_zeroed(sizeof *usage);
+    usage->process = process;
+    usage->card = card_for(process, body, name);
+    usage->index = record->gpu;
+    usage->ordinal = body->ordinal;
+    usage->observed = body->observed;
+    memcpy(usage->limits, body->limits, sizeof usage->limits);
+    LIST_ADD(usage->card->usages, usage);
+    process->usages[record->gpu] = usage;
+    return true;
+}
+
+static bool apply_command(struct process *process, const struct record *record)
+{
+    const struct log_command *body = (const void *)record->body;
+    if (process->arguments.count)
+        return false;
+    size_t offset = sizeof *body;
+    const char *text;
+    for (uint64_t i = 0; i < body->arguments + (uint64_t)2 && (text = record_text(record, offset));
+         i++) {
+        offset += strlen(text) + 1;
+        text = must(strdup(text));
+        if (i == 0)
+            process->job_name = text;
+        else if (i == 1)
+            process->folder = text;
+        else
+            LIST_ADD(process->arguments, text);
+    }
+    return true;
+}
+
+static bool apply_state(struct process *process, const struct log_state *body)
+{
+    static const enum ending endings[] = {
+        [LOG_STATE_RUNNING] = ENDING_UNRECORDED,
+        [LOG_STATE_EXITING] = ENDING_EXITED,
+        [LOG_STATE_EXEC] = ENDING_EXEC,
+        [LOG_STATE_JOB_EXITED] = ENDING_EXITED,
+        [LOG_STATE_JOB_SIGNALLED] = ENDING_SIGNALLED,
+        [LOG_STATE_EXITED] = ENDING_EXITED,
+    };
+    if (body->code < COUNT_OF(endings)) {
+        process->ending = endings[body->code];
+        process->status = (int)(body->value & 0xff);
+        process->has_status = body->code >= LOG_STATE_JOB_EXITED;
+    }
+    return true;
+}
+
+static bool apply_note(struct process *process, const struct record *record)
+{
+    const struct log_note *body = (const void *)record->body;
+    const char *text = record_text(record, sizeof *body);
+    if (!text)
+        return false;
+    if (body->code == LOG_NOTE_ADDRESS_FAILURE)
+        process->start_failure = must(strdup(text));
+    else
+        job_note(process->job, text);
+    process->log_stopped |= body->code == LOG_NOTE_LOG_STOPPED;
+    if (body->code == LOG_NOTE_TENSORS_STOPPED)
+        holdings_drop_tensors(process);
+    return true;
+}
+
+static bool apply_mark(struct process *process, const char *label)
+{
+    struct job *job = process->job;
+    process->last_mark = label && job->marks.count < MARKS_MAX ? must(strdup(label)) : NULL;
+    if (process->last_mark)
+        LIST_ADD(job->marks, (struct mark){process->last, process, process->last_mark});
+    else if (label)
+        job_note(job, "Only the first 100,000 marks are kept.");
+    return label != NULL;
+}
+
+static bool apply_coarse(struct process *process, const struct log_coarse *body)
+{
+    process->coarse_until = max_u64(body->until + process->clock_offset, process->start);
+    process->checkpoint_step = body->step < 63 ? (uint64_t)1 << body->step : 0;
+    process->stacks.has_gaps = true;
+    return true;
+}
+
+__attribute__((noinline)) static bool apply_to_gpu(struct usage *usage, const struct record *record)
+{
+    const void *body = record->body;
+    switch (record->type) {
+    case LOG_GAUGE:
+        return holdings_gauge(usage, body);
+    case LOG_PEERS:
+        return apply_peers(usage, record);
+    case LOG_SPAN:
+        return holdings_span(usage, body);
+    case LOG_CHARGE:
+        return holdings_charge(usage, body);
+    case LOG_SITE:
+        return holdings_site(usage, body);
+    default:
+        return holdings_refusal(usage, record->type, body);
+    }
+}
+
+__attribute__((noinline)) static bool apply_to_process(struct process *process,
+                                                       const struct record *record)
+{
+    switch (record->type) {
+    case LOG_COMMAND:
+        return apply_command(process, record);
+    case LOG_GPU:
+        return apply_gpu(process, record);
+    case LOG_TEXT:
+    case LOG_MODULE:
+    case LOG_NATIVE_FRAME:
+    case LOG_PYTHON_FRAME:
+    case LOG_OP_FRAME:
+        return stack_tree_add(&process->stacks, record);
+    case LOG_NOTE:
+        return apply_note(process, record);
+    case LOG_HOST:
+    case LOG_HOST_TOTAL:
+    case LOG_RESERVATION:
+        return host_apply(process, record);
+    case LOG_MARK:
+        return apply_mark(process, record_text(record, sizeof(struct log_mark)));
+    case LOG_STATE:
+        return apply_state(process, (const void *)record->body);
+    case LOG_COARSE:
+        return apply_coarse(process, (const void *)record->body);
+    default:
+        return true;
+    }
+}
+
+bool event_apply(struct process *process, const struct record *record)
+{
+    if (!log_is_about_gpu(record->type) || record->type == LOG_GPU)
+        return apply_to_process(process, record);
+    struct usage *usage = record->gpu < LOG_GPU_MAX ? process->usages[record->gpu] : NULL;
+    if (!usage)
+        return false;
+    if (record->type == LOG_ALLOC)
+        return holdings_alloc(usage, (const void *)record->body);
+    return record->type == LOG_FREE ? holdings_free(usage, (const void *)record->body)
+                                    : apply_to_gpu(usage, record);
+}

@@ -1,0 +1,293 @@
+/* What a replay of a job's logs gives. Times are nanoseconds since 1970, and sizes bytes. */
+#ifndef VRAMCAP_JOB_H
+#define VRAMCAP_JOB_H
+
+#include "core/base/uuid.h"
+#include "replay/trend.h"
+#include "symbols/framework.h"
+
+enum layer_id {
+    LAYER_DRIVER = LOG_LAYER_DRIVER,
+    LAYER_TENSOR = LOG_LAYER_TENSOR,
+    LAYER_HOST = LOG_LAYER_HOST,
+    LAYER_COUNT = LOG_LAYERS,
+};
+
+/* The instants for which what each site held is kept. */
+enum moment {
+    MOMENT_OWN_PEAK,    /* of the site's layer, in its process */
+    MOMENT_PEAK,        /* of the site's layer, in the whole job on its GPU */
+    MOMENT_REFUSAL,     /* the last on its GPU */
+    MOMENT_OWN_REFUSAL, /* the last of its process, on its GPU */
+    MOMENT_TIME,
+    MOMENT_END, /* of its process's log */
+    MOMENT_COUNT,
+};
+
+struct level {
+    uint64_t bytes;
+    uint64_t blocks;
+};
+
+struct peak {
+    uint64_t now;
+    uint64_t bytes;
+    uint64_t time;
+    uint64_t marks;
+    const char *label; /* the job's own last mark before it, or null */
+};
+
+struct site {
+    struct entry entry;
+    struct usage *usage;
+    enum layer_id layer;
+    enum log_kind kind;
+    bool is_uncharged;
+    uint32_t stack_id;
+    const struct stack *stack;
+    /* A moment is marked by raising a counter. A site notices at its next change, and saves what it
+     * held until then, so marking costs nothing however many sites there are. */
+    struct level now;
+    struct level saved[MOMENT_COUNT];
+    uint64_t seen[MOMENT_COUNT];
+    uint64_t all_seen;
+    uint64_t allocations;
+    uint64_t largest;
+    struct trend trend;
+};
+
+struct sized_site {
+    const struct site *site;
+    uint64_t size;
+};
+
+struct refusal {
+    uint64_t time; /* 0 if there was none */
+    struct usage *usage;
+    struct log_refusal record;
+    const struct stack *stack;
+    const char *mark;
+
+    /* For a tensor: the driver's refusal, if that is why the pool could not grow. */
+    bool has_cause;
+    struct log_refusal cause;
+    uint64_t pool_idle;
+    uint64_t job_charged;
+    uint64_t allocations_since;
+    uint64_t bytes_since;
+};
+
+/* One process on one GPU. */
+struct usage {
+    struct process *process;
+    struct card *card;
+    uint16_t index;
+    uint32_t ordinal;
+    uint64_t limits[3];
+    uint32_t observed;
+
+    struct peak layers[LAYER_COUNT]; /* the driver's is the charge */
+    /* A block that was ever held beside a larger one cannot be half of the peak, so only one live
+     * block at a time need be watched. */
+    struct sized_site biggest[LAYER_COUNT];
+    struct sized_site biggest_at_peak[LAYER_COUNT];
+    uint64_t charged_last;
+    uint64_t overhead_peak;
+    bool overhead_is_estimate;
+    uint64_t refusals;
+    uint64_t card_refusals;
+    uint64_t observed_refusals;
+    uint64_t overshoots;
+    uint64_t worst_overshoot;
+    uint64_t tensor_failures;
+    uint64_t refusal_marks;
+    struct refusal last_refusal;
+
+    enum framework framework;
+    bool has_framework_pool;
+    uint64_t pool_size;
+    uint64_t pool_peak;
+    uint64_t freed_unseen; /* by the driver, since a framework last gave its pool's size */
+    struct trend_clock clocks[LAYER_COUNT];
+
+    /* What the findings concluded. */
+    bool has_failed;
+    uint64_t shortage;
+    uint64_t idle_at_failure; /* that a larger limit would make usable */
+    bool grows;
+    bool pool_is_idle;
+    bool preallocates;
+
+    struct table blocks[LOG_KIND_COUNT];
+    struct table gauges;
+};
+
+/* The whole job on one GPU. */
+struct card {
+    struct entry entry;
+    const char *host;
+    struct uuid uuid;
+    const char *name;
+    const char *label; /* "GPU 0", with what else tells it from the job's others */
+    uint64_t total;
+    LIST(struct usage *) usages;
+    LIST(struct process *) silent; /* whose logs have ended, though they may live */
+    struct peak layers[LAYER_COUNT];
+    uint64_t refusal_marks;
+    struct refusal last_refusal;
+
+    /* The tightest of its processes' limits, by scope, and sums of their counts. */
+    uint64_t limits[3];
+    uint32_t observed;
+    uint64_t refusals;
+    uint64_t card_refusals;
+    uint64_t observed_refusals;
+    uint64_t overshoots;
+    uint64_t worst_overshoot;
+    uint64_t process_peak; /* the highest of any one process */
+};
+
+enum ending {
+    ENDING_UNRECORDED,
+    ENDING_RUNNING,
+    ENDING_EXITED,
+    ENDING_EXEC,
+    ENDING_SIGNALLED,
+};
+
+struct evidence {
+    const char *name;
+    uint64_t value;
+};
+
+struct recent_site {
+    uint64_t key;
+    struct site *site;
+};
+
+struct process {
+    struct job *job;
+    struct reader reader;
+    uint64_t clock_offset;
+    uint64_t start;
+    uint64_t last; /* the time of its last record */
+    const char *job_name;
+    const char *folder;
+    LIST(const char *) arguments;
+    struct stack_tree stacks;
+    struct usage *usages[LOG_GPU_MAX];
+    struct table sites;
+    struct recent_site recent_sites[16];
+    enum ending ending;
+    int status; /* the exit status, or the signal */
+    bool has_status;
+    bool is_gone;
+    bool log_stopped;
+    bool tensors_stopped;
+    uint64_t coarse_until;    /* short-lived blocks are missing before this time; 0 if none are */
+    uint64_t checkpoint_step; /* how far apart the instants are that lack none; 0 with no such */
+    const char *last_mark;
+    LIST(struct evidence) reservations; /* of address space, by driver call */
+    const char *start_failure;
+
+    struct record next; /* its next record that has a time */
+};
+
+/* Sites of any process that share a GPU, a line of the user's, an operation and a kind. */
+struct holder {
+    struct entry entry;
+    const struct site *site; /* the largest of them */
+    uint64_t bytes;
+    uint64_t blocks;
+    unsigned processes;
+    bool has_many_shapes;
+    const struct process *last_process;
+};
+
+struct holders {
+    LIST(struct holder) list; /* largest first */
+    uint64_t total;
+};
+
+struct mark {
+    uint64_t time;
+    const struct process *process;
+    const char *label;
+};
+
+struct finding {
+    const char *kind;
+    struct usage *usage; /* null for a finding about the host */
+    uint32_t pid;
+    const struct stack *stack;
+    const char *text;
+    const char *advice;
+    LIST(struct evidence) evidence;
+    bool is_repeat;  /* another process or GPU has the same on the same line */
+    unsigned others; /* how many repeat this one */
+};
+
+struct request {
+    uint64_t bytes; /* 0 if the job used no GPU */
+    bool is_lower_bound;
+    const char *basis;
+};
+
+/* A process as the sampler saw it, through all its program images. */
+struct task {
+    struct entry entry;
+    const char *host;
+    uint64_t start;
+    bool has_log;
+    struct log_host last;
+    struct log_host widest; /* the sample with the most address space */
+    uint64_t virtual_peak;
+    uint64_t resident_peak;
+    uint64_t reserved_peak;
+    uint64_t proportional_peak;
+    uint64_t swapped_peak;
+    uint64_t pinned_peak;
+};
+
+struct host_memory {
+    uint64_t used_peak;
+    uint64_t limit; /* 0 for none */
+    struct log_host_total stop;
+};
+
+struct job {
+    const char *name;
+    LIST(struct process *) processes; /* by start; launchers are not among them */
+    LIST(struct process *) launchers;
+    const struct process *lead; /* whose command line is the job's */
+    LIST(struct card *) cards;
+    struct table cards_by_uuid;
+    LIST(const char *) notes;
+    LIST(struct mark) marks;
+    LIST(struct finding *) findings;
+    struct request request;
+    struct table tasks;
+    struct host_memory host;
+    struct observer *observer; /* set beforehand, or null */
+    bool skips_names;          /* and so findings; set beforehand, where only totals are wanted */
+    uint64_t start;
+    uint64_t end;
+    enum ending ending;
+    int status;
+    bool has_status;
+
+    uint64_t chosen_time; /* for MOMENT_TIME, counted from the start */
+    uint64_t time_marks;
+    uint64_t all_marks; /* rises when any moment is marked */
+};
+
+/* Adds a sentence for the reader, unless it is there already. */
+void job_note(struct job *job, const char *text);
+
+void site_hold(struct site *site, struct level level);
+uint64_t site_bytes_at(const struct site *site, enum moment moment);
+
+struct holders card_holders(const struct card *card, enum layer_id layer, enum moment moment);
+struct holders usage_holders(const struct usage *usage, enum layer_id layer, enum moment moment);
+
+#endif

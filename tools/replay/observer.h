@@ -1,0 +1,48 @@
+/* For analyses that need the changes, and not only the result. A replay tells its job's observer of
+ * each as it happens, at the time `last` of the process concerned. Any function may be null. Stacks
+ * are named only when the replay has ended, so keep the site or the stack's number until then. */
+#ifndef VRAMCAP_OBSERVER_H
+#define VRAMCAP_OBSERVER_H
+
+#include "replay/job.h"
+
+struct block_change {
+    struct site *site;
+    uint64_t id;
+    uint64_t size;
+    uint64_t requested; /* 0 for a free */
+    bool is_free;
+};
+
+struct observer {
+    /* `site->now` has changed. Its layer changes next. */
+    void (*site)(struct observer *self, struct site *site, struct level before);
+
+    /* `now` and the peak of this layer are up to date, in the usage and in its card. */
+    void (*layer)(struct observer *self, struct usage *usage, enum layer_id layer);
+
+    /* Comes before the site changes. When a process is gone, its sites fall with no such call. */
+    void (*block)(struct observer *self, const struct block_change *change);
+
+    /* Comes after `usage->last_refusal` is set. */
+    void (*refusal)(struct observer *self, struct usage *usage);
+
+    /* `task->last` is a new sample. */
+    void (*host)(struct observer *self, const struct process *writer, struct task *task);
+    void (*host_total)(struct observer *self, const struct process *writer,
+                       const struct log_host_total *total);
+
+    /* A log at its bound has lost short-lived blocks between `start` and now. The changes told for
+     * that time were a lower bound, and the usage's layer really rose as far as `high`. */
+    void (*span)(struct observer *self, struct usage *usage, enum layer_id layer, uint64_t start,
+                 uint64_t high);
+};
+
+#define OBSERVE(job, what, ...)                                                                    \
+    do {                                                                                           \
+        struct observer *told = (job)->observer;                                                   \
+        if (told && told->what)                                                                    \
+            told->what(told, __VA_ARGS__);                                                         \
+    } while (0)
+
+#endif

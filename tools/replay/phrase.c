@@ -1,0 +1,134 @@
+#include "replay/phrase.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "core/base/text.h"
+#include "symbols/source.h"
+
+const char *phrase_duration(uint64_t nanoseconds)
+{
+    uint64_t seconds = nanoseconds / SECOND;
+    if (seconds < 60)
+        return alloc_text("%.*f s", seconds ? 1 : 2, (double)nanoseconds / (double)SECOND);
+    if (seconds < 3600)
+        return alloc_text("%" PRIu64 " min %" PRIu64 " s", seconds / 60, seconds % 60);
+    if (seconds < 86400)
+        return alloc_text("%" PRIu64 " h %" PRIu64 " min", seconds / 3600, seconds / 60 % 60);
+    return alloc_text("%" PRIu64 " d %" PRIu64 " h", seconds / 86400, seconds / 3600 % 24);
+}
+
+const char *phrase_flag_size(uint64_t bytes)
+{
+    return bytes < GIB ? alloc_text("%" PRIu64 "M", bytes / MIB)
+                       : alloc_text("%.10gG", (double)bytes / (double)GIB);
+}
+
+const char *phrase_count(uint64_t count, const char *one, const char *many)
+{
+    return alloc_text("%" PRIu64 " %s", count, count == 1 ? one : many);
+}
+
+static const char *shortened(const char *path, const char *folder)
+{
+    const char *package = strstr(path, "-packages/");
+    if (package)
+        return package + strlen("-packages/");
+    size_t length = strlen(folder);
+    return length > 1 && text_starts(path, folder) && path[length] == '/' ? path + length + 1
+                                                                          : path;
+}
+
+const char *phrase_location(const struct frame *frame, const struct process *process)
+{
+    if (!frame)
+        return "an unknown line";
+    if (frame->file)
+        return alloc_text("%s:%u", shortened(frame->file, process->folder), frame->line);
+    return alloc_text("%s+0x%" PRIx64,
+                      frame->module ? text_file_name(frame->module) : "generated code",
+                      frame->address);
+}
+
+const char *phrase_origin(const struct stack *stack, const struct process *process)
+{
+    const char *op = stack->op;
+    if (op && stack->shape)
+        op = alloc_text("%s %s", op, stack->shape);
+    if (op && !stack->place)
+        return op;
+    const char *location = phrase_location(stack->place, process);
+    return op ? alloc_text("%s (%s)", location, op) : location;
+}
+
+const char *phrase_holder(const struct holder *holder)
+{
+    const struct site *site = holder->site;
+    if (site->kind == LOG_KIND_OVERHEAD)
+        return "CUDA's contexts, modules and buffers";
+    struct stack shared = *site->stack;
+    shared.op = site->layer == LAYER_TENSOR || !shared.place ? shared.op : NULL;
+    shared.shape = holder->has_many_shapes ? NULL : shared.shape;
+    return phrase_origin(&shared, site->usage->process);
+}
+
+const char *phrase_source(const struct frame *frame, const struct process *process)
+{
+    if (!frame || !frame->file || !frame->line)
+        return NULL;
+    char *path = *frame->file == '/' ? alloc_text("%s", frame->file)
+                                     : alloc_text("%s/%s", process->folder, frame->file);
+    const char *source = source_line(path, frame->line, process->job->start);
+    free(path);
+    return source;
+}
+
+const char *phrase_command(const struct process *process)
+{
+    size_t size = 1;
+    LIST_EACH(argument, process->arguments)
+        size += 4 * strlen(*argument) + 4;
+    char *command = alloc_zeroed(size);
+    char *at = command;
+    LIST_EACH(argument, process->arguments)
+        at = text_quote(at == command ? at : stpcpy(at, " "), *argument);
+    return command;
+}
+
+const char *phrase_signal(int number)
+{
+#define NAMED(signal) [signal] = #signal
+    static const char *const names[] = {
+        NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP),
+        NAMED(SIGABRT), NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1),
+        NAMED(SIGSEGV), NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM),
+        NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGSYS)};
+    return (size_t)number < COUNT_OF(names) && names[number] ? names[number]
+                                                             : alloc_text("signal %d", number);
+}
+
+const char *phrase_ending(const struct job *job)
+{
+    const char *duration = phrase_duration(job->end - job->start);
+    switch (job->ending) {
+    case ENDING_RUNNING:
+        return alloc_text("Still running, after %s.", duration);
+    case ENDING_SIGNALLED:
+        return alloc_text("Killed by %s after %s.", phrase_signal(job->status), duration);
+    case ENDING_EXITED:
+        return job->has_status
+                   ? alloc_text("Exited with status %d after %s.", job->status, duration)
+                   : alloc_text("Exited after %s.", duration);
+    default:
+        return alloc_text(
+            "No end was recorded, as when SIGKILL takes a whole job, or it still runs on "
+            "another machine. Its last event came after %s.",
+            duration);
+    }
+}
+
+const char *phrase_scope(enum log_scope scope)
+{
+    static const char *const names[] = {"limit", "job limit", "user limit", "card", "pool"};
+    return names[scope];
+}

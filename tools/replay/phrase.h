@@ -1,0 +1,33 @@
+/* The words for a report's facts, shared by findings and views. Texts last until exit, and are not
+ * yet escaped. */
+#ifndef VRAMCAP_PHRASE_H
+#define VRAMCAP_PHRASE_H
+
+#include "replay/job.h"
+
+const char *phrase_duration(uint64_t nanoseconds);
+
+/* "4G", "4.25G" or "768M": exact, and fit for --limit. `bytes` is a multiple of 256 MiB. */
+const char *phrase_flag_size(uint64_t bytes);
+
+/* "1 refusal", "2 refusals". */
+const char *phrase_count(uint64_t count, const char *one, const char *many);
+
+/* "train.py:41", relative to where the process ran; for machine code with no source, its file. */
+const char *phrase_location(const struct frame *frame, const struct process *process);
+
+/* "train.py:41 (aten::cat)", or whichever part of that is known. */
+const char *phrase_origin(const struct stack *stack, const struct process *process);
+const char *phrase_holder(const struct holder *holder);
+
+/* The text of the frame's line, or null if source_line withholds it. */
+const char *phrase_source(const struct frame *frame, const struct process *process);
+
+const char *phrase_command(const struct process *process);
+const char *phrase_signal(int number);
+const char *phrase_ending(const struct job *job);
+
+/* "limit", "job limit", "user limit", "card" or "pool". */
+const char *phrase_scope(enum log_scope scope);
+
+#endif

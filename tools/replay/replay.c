@@ -1,0 +1,177 @@
+#include "replay/replay.h"
+
+#include <inttypes.h>
+
+#include "core/base/message.h"
+#include "core/base/text.h"
+#include "diagnosis/findings.h"
+#include "replay/events.h"
+#include "replay/holdings.h"
+#include "replay/summary.h"
+#include "util/progress.h"
+
+struct clock {
+    struct entry entry; /* the key is the hash of a boot ID */
+    uint64_t offset;
+};
+
+/* A binary heap of the processes that have records left, by the time of their next one. */
+struct queue {
+    LIST(struct process *) list;
+    uint64_t bytes; /* of their logs */
+};
+
+/* One offset for each machine, so that a step of the wall clock cannot reorder its processes. */
+static uint64_t clock_offset(struct table *clocks, const struct log_header *header)
+{
+    bool is_new;
+    struct clock *clock = alloc_entry(
+        clocks, hash_text(hash_text(0, header->host), header->boot_id), sizeof *clock, &is_new);
+    if (is_new)
+        clock->offset = header->wall_time - header->time;
+    return clock->offset;
+}
+
+static uint64_t next_time(const struct process *process)
+{
+    uint64_t time;
+    memcpy(&time, process->next.body, sizeof time);
+    return max_u64(time + process->clock_offset, process->last);
+}
+
+static void apply(struct process *process)
+{
+    if (!event_apply(process, &process->next))
+        reader_stop(&process->reader, READER_DAMAGED);
+}
+
+static void note_end_of_log(struct process *process)
+{
+    const struct reader *reader = &process->reader;
+    if (reader->state != READER_WHOLE) {
+        char *note =
+            alloc_text("The log %s is %s at byte %" PRIu64 ". This report covers what "
+                       "comes before that.",
+                       text_file_name(reader->path),
+                       reader->state == READER_CUT ? "cut off" : "damaged", reader->offset);
+        job_note(process->job, note);
+        free(note);
+    }
+    if (process->ending != ENDING_UNRECORDED)
+        holdings_drop_process(process);
+    for (int i = 0; i < LOG_GPU_MAX && !process->is_gone; i++)
+        if (process->usages[i])
+            LIST_ADD(process->usages[i]->card->silent, process);
+}
+
+/* Applies records that have no time, up to the next one that has. */
+static bool advance(struct process *process)
+{
+    while (reader_next(&process->reader, &process->next)) {
+        if (log_has_time(process->next.type))
+            return true;
+        apply(process);
+    }
+    note_end_of_log(process);
+    return false;
+}
+
+static void sift_down(struct queue *queue, size_t at)
+{
+    struct process **items = queue->list.items;
+    for (size_t child; (child = 2 * at + 1) < queue->list.count; at = child) {
+        if (child + 1 < queue->list.count && next_time(items[child + 1]) < next_time(items[child]))
+            child++;
+        if (next_time(items[at]) <= next_time(items[child]))
+            return;
+        struct process *parent = items[at];
+        items[at] = items[child];
+        items[child] = parent;
+    }
+}
+
+static void mark_time(struct job *job)
+{
+    job->time_marks = 1;
+    job->all_marks++;
+}
+
+static void show_progress(const struct queue *queue)
+{
+    uint64_t left = 0;
+    LIST_EACH(process, queue->list)
+        left += sub_u64((*process)->reader.size, (*process)->reader.offset);
+    progress_show("reading the logs", queue->bytes - left, queue->bytes);
+}
+
+__attribute__((noinline)) static void play(struct job *job, struct queue *queue)
+{
+    for (size_t i = queue->list.count; i--;)
+        sift_down(queue, i);
+    for (uint64_t played = 0; queue->list.count; played++) {
+        if (played % 65536 == 0)
+            show_progress(queue);
+        struct process *process = queue->list.items[0];
+        process->last = next_time(process);
+        if (!job->time_marks && sub_u64(process->last, job->start) > job->chosen_time)
+            mark_time(job);
+        job->end = max_u64(job->end, process->last);
+        apply(process);
+        if (!advance(process))
+            queue->list.items[0] = queue->list.items[--queue->list.count];
+        sift_down(queue, 0);
+    }
+    mark_time(job);
+}
+
+static struct process *open_process(struct job *job, const char *path, struct table *clocks)
+{
+    struct process *process = alloc_zeroed(sizeof *process);
+    const char *why = reader_open(&process->reader, path);
+    if (why) {
+        char *note = alloc_text("Cannot read %s: %s.", path, why);
+        job_note(job, note);
+        free(note);
+        free(process);
+        return NULL;
+    }
+    process->job = job;
+    process->job_name = process->folder = "";
+    process->clock_offset = clock_offset(clocks, &process->reader.header);
+    process->start = process->last = process->reader.header.time + process->clock_offset;
+    job->start = min_u64(job->start, process->start);
+    job->end = max_u64(job->end, process->start);
+    if (process->reader.header.role == LOG_ROLE_LAUNCHER)
+        LIST_ADD(job->launchers, process);
+    else
+        LIST_ADD(job->processes, process);
+    return process;
+}
+
+bool replay_job(struct job *job, const struct paths *logs)
+{
+    struct table clocks = {0};
+    struct queue queue = {0};
+    job->start = UINT64_MAX;
+    LIST_EACH(path, logs->list) {
+        struct process *process = open_process(job, *path, &clocks);
+        if (process && advance(process)) {
+            LIST_ADD(queue.list, process);
+            queue.bytes += process->reader.size;
+        }
+    }
+    table_clear(&clocks);
+    if (!job->processes.count && !job->launchers.count) {
+        LIST_EACH(note, job->notes)
+            message("%s", *note);
+        return false;
+    }
+    progress_begin(queue.bytes);
+    play(job, &queue);
+    free(queue.list.items);
+    summary_complete(job);
+    if (!job->skips_names)
+        findings_complete(job);
+    progress_end();
+    return true;
+}

@@ -1,0 +1,196 @@
+#include "replay/summary.h"
+
+#include "core/base/proc.h"
+#include "replay/host.h"
+#include "replay/phrase.h"
+#include "util/progress.h"
+
+static bool is_running(const struct process *process)
+{
+    const struct log_header *header = &process->reader.header;
+    static char boot_id[sizeof header->boot_id];
+    if (!*boot_id)
+        proc_boot_id(boot_id);
+    return strcmp(boot_id, header->boot_id) == 0 && header->pid_namespace == proc_pid_namespace() &&
+           header->start_ticks && header->start_ticks == proc_start_ticks(header->pid);
+}
+
+static int by_start(const void *a, const void *b)
+{
+    return ORDER((*(struct process *const *)a)->start, (*(struct process *const *)b)->start);
+}
+
+struct naming {
+    uint64_t done;
+    uint64_t sites;
+};
+
+static void complete_process(struct process *process, struct naming *naming)
+{
+    if (process->ending == ENDING_UNRECORDED && is_running(process))
+        process->ending = ENDING_RUNNING;
+    struct task *task = host_task_of(process);
+    if (task)
+        task->has_log = true;
+    TABLE_EACH(struct site, site, &process->sites) {
+        if (process->job->skips_names)
+            break;
+        progress_show("naming the stacks", naming->done++, naming->sites);
+        site->stack = stack_tree_resolve(&process->stacks, site->stack_id);
+        if (!site->usage->framework && site->layer == LAYER_DRIVER &&
+            site->kind != LOG_KIND_OVERHEAD)
+            site->usage->framework = framework_of(site->stack);
+    }
+    for (int i = 0; i < LOG_GPU_MAX; i++) {
+        struct usage *usage = process->usages[i];
+        if (usage && !process->is_gone)
+            usage->charged_last = usage->layers[LAYER_DRIVER].now;
+    }
+}
+
+static void resolve_refusal(struct refusal *refusal)
+{
+    if (refusal->time && !refusal->usage->process->job->skips_names)
+        refusal->stack =
+            stack_tree_resolve(&refusal->usage->process->stacks, refusal->record.stack);
+}
+
+static void add_usage(struct card *card, struct usage *usage)
+{
+    resolve_refusal(&usage->last_refusal);
+    if (!usage->framework && usage->last_refusal.stack)
+        usage->framework = framework_of(usage->last_refusal.stack);
+    for (unsigned scope = 0; scope < COUNT_OF(card->limits); scope++) {
+        if (usage->limits[scope] < card->limits[scope]) {
+            card->limits[scope] = usage->limits[scope];
+            card->observed = (card->observed & ~(1U << scope)) | (usage->observed & 1U << scope);
+        }
+    }
+    card->refusals += usage->refusals;
+    card->card_refusals += usage->card_refusals;
+    card->observed_refusals += usage->observed_refusals;
+    card->overshoots += usage->overshoots;
+    card->worst_overshoot = max_u64(card->worst_overshoot, usage->worst_overshoot);
+    card->process_peak = max_u64(card->process_peak, usage->layers[LAYER_DRIVER].bytes);
+}
+
+static bool is_same_name(const struct card *a, const struct card *b)
+{
+    return strcmp(a->host, b->host) == 0 &&
+           a->usages.items[0]->ordinal == b->usages.items[0]->ordinal;
+}
+
+/* Ranks that each see one GPU all call it 0. The cards are sorted by host and ordinal. */
+static const char *label_of(const struct job *job, struct card *const *place)
+{
+    const struct card *card = *place;
+    struct card *const *first = job->cards.items;
+    struct card *const *last = first + job->cards.count - 1;
+    uint32_t ordinal = card->usages.items[0]->ordinal;
+    bool has_other_hosts = strcmp((*first)->host, (*last)->host) != 0;
+    bool is_ambiguous = (place > first && is_same_name(place[-1], card)) ||
+                        (place < last && is_same_name(place[1], card));
+    const char *of = has_other_hosts ? " of " : "";
+    const char *host = has_other_hosts ? card->host : "";
+    if (is_ambiguous)
+        return alloc_text("%.12s%s%s", uuid_format("GPU", &card->uuid).text, of, host);
+    return alloc_text("GPU %u%s%s", ordinal, of, host);
+}
+
+static int by_host_and_ordinal(const void *left, const void *right)
+{
+    const struct card *a = *(struct card *const *)left;
+    const struct card *b = *(struct card *const *)right;
+    int order = strcmp(a->host, b->host);
+    order = order ? order : ORDER(a->usages.items[0]->ordinal, b->usages.items[0]->ordinal);
+    return order ? order : memcmp(&a->uuid, &b->uuid, sizeof a->uuid);
+}
+
+static int badness(const struct process *process)
+{
+    static const int by_ending[] = {
+        [ENDING_RUNNING] = 5, [ENDING_SIGNALLED] = 4, [ENDING_UNRECORDED] = 2, [ENDING_EXITED] = 1};
+    return process->ending == ENDING_EXITED && process->status ? 3 : by_ending[process->ending];
+}
+
+/* Launchers know how the job ended. Without one, the first process stands for the job. */
+static void decide_ending(struct job *job)
+{
+    job->lead = job->launchers.count ? job->launchers.items[0] : job->processes.items[0];
+    const struct process *worst = job->lead;
+    LIST_EACH(launcher, job->launchers)
+        worst = badness(*launcher) > badness(worst) ? *launcher : worst;
+    LIST_EACH(process, job->processes)
+        if (!job->launchers.count &&
+            ((*process)->ending == ENDING_RUNNING || worst->ending == ENDING_EXEC))
+            worst = *process;
+    job->name = job->lead->job_name;
+    job->ending = worst->ending == ENDING_EXEC ? ENDING_UNRECORDED : worst->ending;
+    job->status = worst->status;
+    job->has_status = worst->has_status;
+    if (job->ending == ENDING_RUNNING)
+        job->end = max_u64(job->end, clock_now() + worst->clock_offset);
+}
+
+static void note_compaction(struct job *job)
+{
+    uint64_t until = 0;
+    uint64_t step = 10 * MILLISECOND; /* the least that is shown */
+    bool shares_gpu = false;
+    LIST_EACH(each, job->cards) {
+        LIST_EACH(usage, (*each)->usages) {
+            const struct process *process = (*usage)->process;
+            if (!process->coarse_until)
+                continue;
+            until = max_u64(until, process->coarse_until);
+            step = step && process->checkpoint_step ? max_u64(step, process->checkpoint_step) : 0;
+            shares_gpu |= (*each)->usages.count > 1 && (*usage)->layers[LAYER_TENSOR].bytes;
+        }
+    }
+    if (!until)
+        return;
+    char *note = alloc_text(
+        "To stay within --log-max, the log dropped short-lived blocks%s%s%s from the first %s. "
+        "Peaks, "
+        "the first and last refusal and the end are exact; other moments of that time show a lower "
+        "bound.%s",
+        step ? ", of under " : "", step ? phrase_duration(step) : "", step ? "," : "",
+        phrase_duration(sub_u64(until, job->start)),
+        shares_gpu ? " So does the tensor peak of processes that share a GPU." : "");
+    job_note(job, note);
+    free(note);
+}
+
+void summary_complete(struct job *job)
+{
+    LIST_SORT(job->processes, by_start);
+    LIST_SORT(job->launchers, by_start);
+    LIST_SORT(job->cards, by_host_and_ordinal);
+    struct naming naming = {0};
+    LIST_EACH(process, job->processes)
+        naming.sites += table_count(&(*process)->sites);
+    LIST_EACH(process, job->launchers)
+        complete_process(*process, &naming);
+    LIST_EACH(process, job->processes)
+        complete_process(*process, &naming);
+    LIST_EACH(each, job->cards) {
+        struct card *card = *each;
+        memset(card->limits, 0xff, sizeof card->limits);
+        LIST_EACH(usage, card->usages)
+            add_usage(card, *usage);
+        resolve_refusal(&card->last_refusal);
+        card->label = label_of(job, each);
+    }
+    decide_ending(job);
+    note_compaction(job);
+    char *unusable = symbols_unusable();
+    if (unusable) {
+        char *note =
+            alloc_text("These files are missing here or have changed since the job ran, so "
+                       "their frames have no names: %s.",
+                       unusable);
+        job_note(job, note);
+        free(note);
+        free(unusable);
+    }
+}

@@ -1,0 +1,44 @@
+/* A site's policy file, as it applies to this user in this queue. docs/schedulers.md lists the
+ * keys. */
+#ifndef VRAMCAP_POLICY_H
+#define VRAMCAP_POLICY_H
+
+#include "core/config/settings.h"
+#include "util/alloc.h"
+
+#define POLICY_OF_SITE "/etc/vramcap.conf"
+
+/* Options that have a flag keep their own numbers. */
+enum policy_key {
+    POLICY_DEFAULT_LIMIT = OPTION_COUNT, /* and the other three, in the order of the options */
+    POLICY_ENABLED = POLICY_DEFAULT_LIMIT + SOURCE_LIMITS,
+    POLICY_EXEMPT,
+    POLICY_LOG_KEEP_DAYS,
+    POLICY_GPU_RESOURCE,
+    POLICY_HOST_RESOURCES,
+    POLICY_SHARD_SIZE,
+    POLICY_DIVIDE,
+    POLICY_FALLBACK,
+    POLICY_SCHEDULER_BIN,
+    POLICY_SCHEDULER_TIMEOUT,
+    POLICY_KEY_COUNT,
+};
+
+struct policy {
+    const char *path; /* null if there is no file */
+    struct policy_value {
+        const char *text; /* null if unset */
+        int line;
+        int rank;
+    } values[POLICY_KEY_COUNT];
+};
+
+/* Checks all of the file, also what is for others. Returns null, or the first error with its line.
+ */
+const char *policy_read(struct policy *policy, const char *path, const char *queue);
+
+const char *policy_text(const struct policy *policy, int key, const char *usual);
+bool policy_switch(const struct policy *policy, int key, bool usual);
+unsigned policy_number(const struct policy *policy, int key, unsigned usual);
+
+#endif

@@ -1,0 +1,41 @@
+/* What the site decides, through its policy and its scheduler. A user's flags and variables can add
+ * limits beside these, and cannot change them. */
+#ifndef VRAMCAP_SITE_H
+#define VRAMCAP_SITE_H
+
+#include "site/scheduler.h"
+
+struct origin {
+    enum option_id option;
+    const char *value;
+    const char *source;
+};
+
+struct site_rules {
+    struct policy policy;
+    struct policy extra; /* from --policy, where the site has a file of its own */
+    struct scheduler_job job;
+    bool is_off; /* switched off, or this user or queue is exempt */
+    bool requested[SOURCE_LIMITS];
+    bool is_binding; /* the scheduler itself is wrapping the job */
+    LIST(struct origin) origins;
+    const char *warning;
+};
+
+/* Reads the policy, and fills in the options that the user left unset. Returns null, or the error.
+ */
+const char *site_read(struct site_rules *site, struct settings *settings);
+
+/* After settings_parse and the user's own sources. False, with the settings' error set, on failure.
+ */
+bool site_add_limits(struct site_rules *site, struct settings *settings, bool is_outermost);
+
+/* An option as its variable or the policy gives it, for commands that start no job; or null. */
+const char *site_setting(enum option_id option);
+
+const char *site_host(void);
+
+/* Removes this user's job folders that are older than the policy keeps them. */
+void site_remove_old_logs(const struct site_rules *site);
+
+#endif

@@ -1,0 +1,176 @@
+#include "symbols/stacks.h"
+
+#include "core/base/text.h"
+#include "symbols/framework.h"
+
+struct named {
+    struct entry entry; /* the key is the stack's hash */
+    struct stack stack;
+};
+
+static struct table named_stacks;
+
+static int by_id(const void *a, const void *b)
+{
+    return ORDER(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+/* The items start with their numbers, which ascend, and after the last gap are consecutive. */
+static const void *find_numbered(const void *items, size_t count, size_t size, uint32_t id)
+{
+    if (!id || !count)
+        return NULL;
+    const char *last = (const char *)items + (count - 1) * size;
+    uint32_t back = *(const uint32_t *)last - id;
+    if (back < count && *(const uint32_t *)(last - back * size) == id)
+        return last - back * size;
+    return bsearch(&id, items, count, size, by_id);
+}
+
+#define FIND(list, id) find_numbered((list).items, (list).count, sizeof *(list).items, id)
+#define LAST_ID(list) ((list).count ? (list).items[(list).count - 1].id : 0)
+
+static bool may_follow(const struct stack_tree *tree, uint32_t last, uint32_t id)
+{
+    return id > last && (id == last + 1 || tree->has_gaps);
+}
+
+/* A thread may have been about to use a stack that compaction dropped. It is then unknown. */
+bool stack_tree_has(const struct stack_tree *tree, uint32_t id)
+{
+    return id <= tree->nodes.count || tree->has_gaps;
+}
+
+uint64_t stack_tree_hash(const struct stack_tree *tree, uint32_t id)
+{
+    const struct node *node = FIND(tree->nodes, id);
+    return node ? node->hash : 0;
+}
+
+static const struct text *text_of(const struct stack_tree *tree, uint32_t id)
+{
+    static const struct text unknown = {.text = "?"};
+    const struct text *text = FIND(tree->texts, id);
+    return text || !id || !tree->has_gaps ? text : &unknown;
+}
+
+static bool add_node(struct stack_tree *tree, struct node node)
+{
+    if (!may_follow(tree, LAST_ID(tree->nodes), node.id) || node.parent >= node.id)
+        return false;
+    const struct node *parent = FIND(tree->nodes, node.parent);
+    node.depth = parent ? parent->depth + 1 : 1;
+    node.hash = hash_word(parent ? parent->hash : 0, node.hash);
+    if (node.depth > LOG_STACK_MAX)
+        return false;
+    LIST_ADD(tree->nodes, node);
+    return true;
+}
+
+static bool add_native(struct stack_tree *tree, const struct log_native_frame *body)
+{
+    if (body->module > tree->binaries.count)
+        return false;
+    struct node node = {body->id, body->parent, .type = LOG_NATIVE_FRAME, .address = body->address};
+    node.binary = body->module ? tree->binaries.items[body->module - 1] : NULL;
+    node.hash = hash_word(node.binary ? symbols_binary_hash(node.binary) : 0, node.address);
+    return add_node(tree, node);
+}
+
+static bool add_python(struct stack_tree *tree, const struct log_python_frame *body)
+{
+    const struct text *file = text_of(tree, body->file);
+    const struct text *function = text_of(tree, body->function);
+    return file && function &&
+           add_node(
+               tree,
+               (struct node){body->id, body->parent, .type = LOG_PYTHON_FRAME, .file = file->text,
+                             .function = function->text, .line = body->line,
+                             .hash = hash_word(hash_word(file->hash, body->line), function->hash)});
+}
+
+static bool add_op(struct stack_tree *tree, const struct log_op_frame *body)
+{
+    const struct text *name = text_of(tree, body->name);
+    const struct text *shape = text_of(tree, body->shape);
+    return name &&
+           add_node(tree, (struct node){body->id, body->parent, .type = LOG_OP_FRAME,
+                                        .function = name->text, .file = shape ? shape->text : NULL,
+                                        .hash = hash_word(name->hash, shape ? shape->hash : 0)});
+}
+
+static bool add_text(struct stack_tree *tree, const struct record *record)
+{
+    const struct log_text *body = (const void *)record->body;
+    const char *text = record_text(record, sizeof *body);
+    if (!text || !may_follow(tree, LAST_ID(tree->texts), body->id))
+        return false;
+    text = must(strndup(text, LOG_TEXT_MAX));
+    LIST_ADD(tree->texts, (struct text){body->id, hash_text(0, text), text});
+    return true;
+}
+
+bool stack_tree_add(struct stack_tree *tree, const struct record *record)
+{
+    if (record->type == LOG_NATIVE_FRAME)
+        return add_native(tree, (const void *)record->body);
+    if (record->type == LOG_PYTHON_FRAME)
+        return add_python(tree, (const void *)record->body);
+    if (record->type == LOG_OP_FRAME)
+        return add_op(tree, (const void *)record->body);
+    if (record->type == LOG_TEXT)
+        return add_text(tree, record);
+    const struct log_module *body = (const void *)record->body;
+    const char *path = record_text(record, sizeof *body);
+    if (!path || body->id != tree->binaries.count + 1)
+        return false;
+    LIST_ADD(tree->binaries, symbols_binary(path, body));
+    return true;
+}
+
+/* Higher is better. A Python line in a library says more than machine code with no source. */
+static int rank(const struct frame *frame)
+{
+    if (frame->is_user)
+        return frame->is_python ? 4 : 3;
+    return frame->is_python ? 2 : frame->is_in_program;
+}
+
+const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t id)
+{
+    bool is_new;
+    struct named *named =
+        alloc_entry(&named_stacks, stack_tree_hash(tree, id), sizeof *named, &is_new);
+    struct stack *stack = &named->stack;
+    if (!is_new)
+        return stack;
+    for (const struct node *node; (node = FIND(tree->nodes, id)); id = node->parent) {
+        if (node->type == LOG_OP_FRAME)
+            *stack = (struct stack){stack->frames, NULL, node->function, node->file};
+        else if (node->binary)
+            symbols_resolve(node->binary, node->address, &stack->frames);
+        else if (node->type == LOG_NATIVE_FRAME)
+            LIST_ADD(stack->frames.list, (struct frame){.address = node->address});
+        else
+            LIST_ADD(stack->frames.list,
+                     (struct frame){.is_python = true,
+                                    .is_user = !text_is_library_path(node->file),
+                                    .function = node->function,
+                                    .file = node->file,
+                                    .line = node->line});
+    }
+    LIST_EACH(frame, stack->frames.list)
+        if (rank(frame) > (stack->place ? rank(stack->place) : 0))
+            stack->place = frame;
+    stack->op = stack->op ? stack->op : framework_pytorch_op(&stack->frames);
+    return stack;
+}
+
+uint64_t stack_place_key(const struct stack *stack)
+{
+    const struct frame *place = stack ? stack->place : NULL;
+    if (!place)
+        return 0;
+    return place->file ? hash_text(place->line, place->file)
+                       : hash_text(place->address, place->module);
+}

@@ -1,0 +1,53 @@
+/* One process's texts, modules and stack tree, and the named frames that a stack stands for. */
+#ifndef VRAMCAP_STACKS_H
+#define VRAMCAP_STACKS_H
+
+#include "read/reader.h"
+#include "symbols/symbols.h"
+
+struct text {
+    uint32_t id;
+    uint64_t hash;
+    const char *text;
+};
+
+struct node {
+    uint32_t id;
+    uint32_t parent;
+    uint32_t depth;
+    uint64_t hash; /* of the stack from here outward; equal stacks may be logged more than once */
+    enum log_type type;
+    struct binary *binary;
+    uint64_t address;
+    const char *file;
+    const char *function; /* for an operation, its name; `file` is then its shape */
+    uint32_t line;
+};
+
+struct stack_tree {
+    LIST(struct text) texts;
+    LIST(struct binary *) binaries;
+    LIST(struct node) nodes;
+    bool has_gaps; /* in the numbers, as a compacted log has */
+};
+
+struct stack {
+    struct frames frames;
+    const struct frame *place; /* the frame that stands for it: the user's own line, if any */
+    const char *op;
+    const char *shape;
+};
+
+/* Takes a text, module or frame record. False if it is damaged. */
+bool stack_tree_add(struct stack_tree *tree, const struct record *record);
+
+bool stack_tree_has(const struct stack_tree *tree, uint32_t id);
+uint64_t stack_tree_hash(const struct stack_tree *tree, uint32_t id);
+
+/* Reads symbols as needed. Equal stacks give the same pointer. */
+const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t id);
+
+/* Equal for stacks whose `place` is the same line. `stack` may be null. */
+uint64_t stack_place_key(const struct stack *stack);
+
+#endif

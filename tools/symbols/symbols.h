@@ -1,0 +1,38 @@
+/* Names for addresses, through the sandbox. A file that is not the one the job ran is never used.
+ */
+#ifndef VRAMCAP_SYMBOLS_H
+#define VRAMCAP_SYMBOLS_H
+
+#include "util/alloc.h"
+#include "vramcap/log_format.h"
+
+/* Any text may be null, and `line` 0, where it is unknown. */
+struct frame {
+    bool is_python;
+    bool is_user; /* in the user's own source, as opposed to a library's */
+    bool is_in_program;
+    const char *function;
+    const char *file;
+    uint32_t line;
+    const char *module;
+    uint64_t address;
+};
+
+struct frames {
+    LIST(struct frame) list; /* innermost first */
+};
+
+struct binary;
+
+/* Shared by all processes that loaded the same file. Nothing is read yet. */
+struct binary *symbols_binary(const char *path, const struct log_module *identity);
+
+uint64_t symbols_binary_hash(const struct binary *binary);
+
+/* Appends the frame for a return address, after any that were inlined into it. */
+void symbols_resolve(struct binary *binary, uint64_t address, struct frames *frames);
+
+/* The file names of those that were needed but are missing or changed; null if there are none. */
+char *symbols_unusable(void);
+
+#endif

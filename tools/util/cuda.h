@@ -1,0 +1,41 @@
+/* The driver, for the few things that the command asks of it itself. Start it only in a child
+ * process: it cannot be used again after a fork. */
+#ifndef VRAMCAP_CUDA_H
+#define VRAMCAP_CUDA_H
+
+#include <stdbool.h>
+
+#include "core/base/uuid.h"
+#include "vramcap/cuda_abi.h"
+#include "vramcap/log_format.h"
+#include "vramcap/nvml_abi.h"
+
+/* Prototypes, for their types alone. Nothing links to them. */
+#define RULE(text)
+#define HOOK(name, ...) CUresult name(__VA_ARGS__);
+#define NVML_HOOK HOOK
+#define CALL HOOK
+#define NVML_CALL HOOK
+#include "util/calls.def"
+/* These two undefine their macros, so they come after. */
+#include "core/cuda/calls.def"
+#include "core/cuda/table.def"
+
+/* By dlsym, so under the preload it gives the hook. Null if the library or the function is missing.
+ */
+void *cuda_find(const char *name);
+
+#define CUDA(name) ((__typeof__(name) *)cuda_find(#name))
+
+struct gpu_list {
+    int count; /* -1 if the driver is missing or does not start */
+    struct uuid uuids[LOG_GPU_MAX];
+};
+
+/* The GPUs as CUDA numbers them in this environment. It asks once, in a child. */
+const struct gpu_list *cuda_gpus(void);
+
+/* For a process in which the driver has started. */
+CUresult cuda_uuid(struct uuid *uuid, CUdevice ordinal);
+
+#endif
