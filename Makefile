@@ -13,6 +13,7 @@ objects = $(patsubst %,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
 CORE = $(call objects,preload/core/*/*.c)
 LIBRARY_OBJECTS = $(CORE) $(call objects,preload/*/*.c preload/*/*.S)
 COMMAND_OBJECTS = $(CORE) $(call objects,tools/*/*.c tools/*/*/*.c)
+COMMAND_LIBRARIES = -ldw -ljansson -linih -liberty -ldl -lpthread
 
 LIBRARY = $(BUILD)/lib/libvramcap.so
 COMMAND = $(BUILD)/bin/vramcap
@@ -42,8 +43,7 @@ $(LIBRARY): $(LIBRARY_OBJECTS) preload/interpose/exports.map
 
 $(COMMAND): $(COMMAND_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(COMMAND_LDFLAGS) -o $@ $^ -ldw -ljansson -linih -liberty \
-		-ldl -lpthread
+	$(CC) $(CFLAGS) $(LDFLAGS) $(COMMAND_LDFLAGS) -o $@ $^ $(COMMAND_LIBRARIES)
 
 clean:
 	rm -rf $(BUILD)

@@ -41,15 +41,21 @@ $(BUILD)/tests/conformance: $(call objects,tests/conformance/*.c)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ldl -lpthread
 
 UNITS = $(patsubst tests/unit/%.c,$(BUILD)/tests/unit_%,$(wildcard tests/unit/*.c))
-$(BUILD)/tests/unit_%: $(BUILD)/obj/tests/unit/%.c.o $(CORE)
+$(BUILD)/tests/unit_%: $(BUILD)/obj/tests/unit/%.c.o $(BUILD)/tests/libunit.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(COMMAND_LIBRARIES)
+
+# A unit test takes what it calls from here. Code that replaces other libraries' functions is left out.
+$(BUILD)/tests/libunit.a: $(filter-out %/main.c.o $(call objects,preload/interpose/* preload/frameworks/*), \
+		$(sort $(LIBRARY_OBJECTS) $(COMMAND_OBJECTS)))
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka
+	rm -f $@ && $(AR) qcs $@ $^
 
 include tests/e2e/programs/programs.mk
 
-.PHONY: simulator test-programs demo test test-full test-gpu gpu-kit lint format
+.PHONY: simulator units test-programs demo test test-full test-gpu gpu-kit lint format
 .SECONDARY:
 simulator: $(SIMULATOR)
+units: $(UNITS)
 test-programs: all simulator $(BUILD)/tests/conformance $(PROGRAMS)
 JOBS = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 

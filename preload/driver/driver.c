@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "interpose/lookup.h"
+#include "driver/real_dlsym.h"
 
 struct driver driver;
 void *_Atomic driver_handles[2];

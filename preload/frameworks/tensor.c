@@ -4,7 +4,7 @@
 
 #include "charge/refusal.h"
 #include "core/log/log.h"
-#include "interpose/lookup.h"
+#include "driver/real_dlsym.h"
 #include "stacks/stack.h"
 
 static void *find_in(const char *library, const char *name)

@@ -10,26 +10,6 @@
 #include "driver/driver.h"
 #include "interpose/entry.h"
 
-/* A sanitizer's runtime calls dlsym before it can run instrumented or intercepted code. */
-#define BEFORE_RUNTIMES __attribute__((no_sanitize("address", "thread", "undefined")))
-
-#ifdef __x86_64__
-#define FIRST_GLIBC "GLIBC_2.2.5"
-#else
-#define FIRST_GLIBC "GLIBC_2.17"
-#endif
-
-BEFORE_RUNTIMES dlsym_function *lookup_real_dlsym(void)
-{
-    static dlsym_function *real;
-    dlsym_function *found = __atomic_load_n(&real, __ATOMIC_RELAXED);
-    if (!found) {
-        found = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
-        __atomic_store_n(&real, found, __ATOMIC_RELAXED);
-    }
-    return found;
-}
-
 /* Before 2.36, RTLD_NEXT takes a symbol's first version, even a hidden or outdated one. */
 static bool next_takes_first_version(void)
 {

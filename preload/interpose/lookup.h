@@ -3,9 +3,7 @@
 #ifndef VRAMCAP_LOOKUP_H
 #define VRAMCAP_LOOKUP_H
 
-typedef void *dlsym_function(void *handle, const char *name);
-
-dlsym_function *lookup_real_dlsym(void);
+#include "driver/real_dlsym.h"
 
 /* For dlsym.S: the hook that `caller` should get, or null to let the real dlsym answer. */
 void *lookup_swap(void *handle, const char *name, const void *caller);

@@ -51,5 +51,3 @@ page-lint: page-npm
 page-format: page-npm
 	@$(MAKE) -s $(PAGE_LINTERS)/fetched
 	$(PRETTIER) --write
-
-$(BUILD)/tests/unit_timeline: $(call objects,tools/analysis/timeline.c tools/util/alloc.c)
