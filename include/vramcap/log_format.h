@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "vramcap/log_records.def"
+
 #define LOG_MAGIC "VRAMCAP"
 #define LOG_SUFFIX ".vramcap"
 
@@ -44,32 +46,10 @@ struct log_header {
     char host[72];
 };
 
+#define LOG_TYPE_ROW(name, number, ...) LOG_##name = (number),
 enum log_type {
     LOG_END_OF_LOG = 0,
-    LOG_COMMAND = 1,
-    LOG_GPU = 2,
-    LOG_TEXT = 3,
-    LOG_MODULE = 4,
-    LOG_NATIVE_FRAME = 5,
-    LOG_PYTHON_FRAME = 6,
-    LOG_ALLOC = 7,
-    LOG_FREE = 8,
-    LOG_GAUGE = 9,
-    LOG_REFUSAL = 10,
-    LOG_OVERSHOOT = 11,
-    LOG_PEERS = 12,
-    LOG_NOTE = 13,
-    LOG_STATE = 14,
-    LOG_OP_FRAME = 15,
-    LOG_MARK = 16,
-    LOG_HOST = 17,
-    LOG_HOST_TOTAL = 18,
-    LOG_RESERVATION = 19,
-    LOG_COARSE = 20,
-    LOG_SPAN = 21,
-    LOG_CHARGE = 22,
-    LOG_SITE = 23,
-    LOG_TYPE_COUNT,
+    LOG_RECORDS(LOG_TYPE_ROW) LOG_TYPE_COUNT,
 };
 
 /* What a block or gauge is. */
@@ -345,51 +325,36 @@ struct log_site {
     uint16_t flags;
 };
 
-/* The least size of a record's body; 0 for an unknown type. */
-static inline uint32_t log_body_size(unsigned type)
+struct log_type_info {
+    uint16_t body_size;
+    bool has_time;
+    bool has_gpu;
+};
+
+#define LOG_INFO_ROW(name, number, body, has_time, has_gpu, compaction)                            \
+    [number] = {sizeof(struct body), has_time, has_gpu},
+
+/* All zero for a type that this release does not know. */
+static inline struct log_type_info log_type_info(unsigned type)
 {
-    static const uint8_t sizes[LOG_TYPE_COUNT] = {
-        [LOG_COMMAND] = sizeof(struct log_command),
-        [LOG_GPU] = sizeof(struct log_gpu),
-        [LOG_TEXT] = sizeof(struct log_text),
-        [LOG_MODULE] = sizeof(struct log_module),
-        [LOG_NATIVE_FRAME] = sizeof(struct log_native_frame),
-        [LOG_PYTHON_FRAME] = sizeof(struct log_python_frame),
-        [LOG_ALLOC] = sizeof(struct log_alloc),
-        [LOG_FREE] = sizeof(struct log_free),
-        [LOG_GAUGE] = sizeof(struct log_gauge),
-        [LOG_REFUSAL] = sizeof(struct log_refusal),
-        [LOG_OVERSHOOT] = sizeof(struct log_refusal),
-        [LOG_PEERS] = sizeof(struct log_peers),
-        [LOG_NOTE] = sizeof(struct log_note),
-        [LOG_STATE] = sizeof(struct log_state),
-        [LOG_OP_FRAME] = sizeof(struct log_op_frame),
-        [LOG_MARK] = sizeof(struct log_mark),
-        [LOG_HOST] = sizeof(struct log_host),
-        [LOG_HOST_TOTAL] = sizeof(struct log_host_total),
-        [LOG_RESERVATION] = sizeof(struct log_reservation),
-        [LOG_COARSE] = sizeof(struct log_coarse),
-        [LOG_SPAN] = sizeof(struct log_span),
-        [LOG_CHARGE] = sizeof(struct log_charge),
-        [LOG_SITE] = sizeof(struct log_site),
-    };
-    return type < LOG_TYPE_COUNT ? sizes[type] : 0;
+    static const struct log_type_info rows[LOG_TYPE_COUNT] = {LOG_RECORDS(LOG_INFO_ROW)};
+    return rows[type < LOG_TYPE_COUNT ? type : LOG_END_OF_LOG];
 }
 
-#define LOG_GPU_EVENTS                                                                             \
-    (1U << LOG_GPU | 1U << LOG_ALLOC | 1U << LOG_FREE | 1U << LOG_GAUGE | 1U << LOG_REFUSAL |      \
-     1U << LOG_OVERSHOOT | 1U << LOG_PEERS | 1U << LOG_SPAN | 1U << LOG_CHARGE)
+/* The least size of a record's body. */
+static inline uint32_t log_body_size(unsigned type)
+{
+    return log_type_info(type).body_size;
+}
 
 static inline bool log_is_about_gpu(unsigned type)
 {
-    return type < LOG_TYPE_COUNT && (LOG_GPU_EVENTS | 1U << LOG_SITE) >> type & 1;
+    return log_type_info(type).has_gpu;
 }
 
-/* Whether the body starts with a time, by which it is ordered among other logs' records. */
 static inline bool log_has_time(unsigned type)
 {
-    unsigned others = 1U << LOG_STATE | 1U << LOG_MARK | 1U << LOG_HOST | 1U << LOG_HOST_TOTAL;
-    return type < LOG_TYPE_COUNT && (LOG_GPU_EVENTS | others) >> type & 1;
+    return log_type_info(type).has_time;
 }
 
 static inline enum log_layer log_layer_of(unsigned kind)

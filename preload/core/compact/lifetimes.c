@@ -243,7 +243,7 @@ static bool on_gpu(struct lives *lives, unsigned gpu)
 
 static bool apply(struct lives *lives, struct log_head *head)
 {
-    switch (head->type) {
+    switch ((enum log_type)head->type) {
     case LOG_ALLOC:
         return on_alloc(lives, head->gpu, SCAN_BODY(log_alloc, head));
     case LOG_FREE:
@@ -274,9 +274,16 @@ static bool apply(struct lives *lives, struct log_head *head)
     case LOG_COARSE:
         lives->plan->step = (unsigned)min_u64(SCAN_BODY(log_coarse, head)->step, PLAN_STEP_MAX);
         return true;
-    default:
-        return true;
+    case LOG_OVERSHOOT: /* never ranked, so only counted */
+    case LOG_SITE:
+    case LOG_TEXT:
+    case LOG_NATIVE_FRAME:
+    case LOG_PYTHON_FRAME:
+    case LOG_OP_FRAME:
+    case PLAN_COPIED_TYPES:
+        break;
     }
+    return true;
 }
 
 static bool visit(void *context, struct log_head *head, struct scan_place place)

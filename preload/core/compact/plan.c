@@ -42,9 +42,11 @@ static void choose_step(struct plan *plan, uint64_t room)
     plan->step = step;
 }
 
-static void keep_frame(struct keep *keep, uint32_t id, uint32_t parent, uint32_t text,
-                       uint32_t other_text)
+static void keep_frame(struct keep *keep, bool is_recent, uint32_t id, uint32_t parent,
+                       uint32_t text, uint32_t other_text)
 {
+    if (is_recent)
+        keep_number(&keep->frames, id);
     if (!keep_has_number(&keep->frames, id))
         return;
     keep_number(&keep->frames, parent);
@@ -56,29 +58,48 @@ static void keep_frame(struct keep *keep, uint32_t id, uint32_t parent, uint32_t
 static bool keep_what_it_uses(void *context, struct log_head *head, struct scan_place place)
 {
     struct plan *plan = context;
-    struct keep *keep = plan->keep;
-    bool is_frame = head->type == LOG_NATIVE_FRAME || head->type == LOG_PYTHON_FRAME ||
-                    head->type == LOG_OP_FRAME;
-    if (is_frame && place.index > plan->count)
-        keep_number(&keep->frames, *(uint32_t *)(head + 1));
-    if (!is_frame && !plan_keeps(plan, place.index))
-        return true;
-    if (head->type == LOG_NATIVE_FRAME) {
+    bool is_recent = place.index > plan->count;
+    uint32_t stack = 0;
+    switch ((enum log_type)head->type) {
+    case LOG_NATIVE_FRAME: {
         const struct log_native_frame *frame = SCAN_BODY(log_native_frame, head);
-        keep_frame(keep, frame->id, frame->parent, 0, 0);
-    } else if (head->type == LOG_PYTHON_FRAME) {
-        const struct log_python_frame *frame = SCAN_BODY(log_python_frame, head);
-        keep_frame(keep, frame->id, frame->parent, frame->file, frame->function);
-    } else if (head->type == LOG_OP_FRAME) {
-        const struct log_op_frame *frame = SCAN_BODY(log_op_frame, head);
-        keep_frame(keep, frame->id, frame->parent, frame->name, frame->shape);
-    } else if (head->type == LOG_ALLOC) {
-        keep_number(&keep->frames, SCAN_BODY(log_alloc, head)->stack);
-    } else if (head->type == LOG_GAUGE) {
-        keep_number(&keep->frames, SCAN_BODY(log_gauge, head)->stack);
-    } else if (head->type == LOG_REFUSAL || head->type == LOG_OVERSHOOT) {
-        keep_number(&keep->frames, SCAN_BODY(log_refusal, head)->stack);
+        keep_frame(plan->keep, is_recent, frame->id, frame->parent, 0, 0);
+        break;
     }
+    case LOG_PYTHON_FRAME: {
+        const struct log_python_frame *frame = SCAN_BODY(log_python_frame, head);
+        keep_frame(plan->keep, is_recent, frame->id, frame->parent, frame->file, frame->function);
+        break;
+    }
+    case LOG_OP_FRAME: {
+        const struct log_op_frame *frame = SCAN_BODY(log_op_frame, head);
+        keep_frame(plan->keep, is_recent, frame->id, frame->parent, frame->name, frame->shape);
+        break;
+    }
+    case LOG_ALLOC:
+        stack = SCAN_BODY(log_alloc, head)->stack;
+        break;
+    case LOG_GAUGE:
+        stack = SCAN_BODY(log_gauge, head)->stack;
+        break;
+    case LOG_REFUSAL:
+    case LOG_OVERSHOOT:
+        stack = SCAN_BODY(log_refusal, head)->stack;
+        break;
+    case LOG_SITE: /* it loses its stack unless something else keeps that */
+    case LOG_TEXT:
+    case LOG_FREE:
+    case LOG_MARK:
+    case LOG_HOST:
+    case LOG_HOST_TOTAL:
+    case LOG_COARSE:
+    case LOG_SPAN:
+    case LOG_CHARGE:
+    case PLAN_COPIED_TYPES:
+        break;
+    }
+    if (stack && plan_keeps(plan, place.index))
+        keep_number(&plan->keep->frames, stack);
     return true;
 }
 

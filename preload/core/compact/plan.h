@@ -10,6 +10,19 @@
 #include "core/compact/scan.h"
 #include "core/log/keep.h"
 
+/* Each pass of compaction switches on a record's type, with no default, so a new row of
+ * log_records.def fails the build until every pass handles it or the row says COPIED. Write
+ * `case PLAN_COPIED_TYPES:` for those rows. */
+#pragma GCC diagnostic error "-Wswitch"
+#pragma GCC diagnostic error "-Wswitch-enum"
+#define PLAN_CASE_COPIED(type) case type:
+#define PLAN_CASE_HANDLED(type)
+#define PLAN_CASE(name, number, body, has_time, has_gpu, compaction)                               \
+    PLAN_CASE_##compaction(LOG_##name)
+#define PLAN_COPIED_TYPES                                                                          \
+    LOG_END_OF_LOG:                                                                                \
+    LOG_RECORDS(PLAN_CASE) case LOG_TYPE_COUNT
+
 enum {
     PLAN_STEP_MAX = 64,
     PLAN_RANK_MUST = 255,

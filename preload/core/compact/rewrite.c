@@ -174,13 +174,17 @@ static void drop_failure(struct log_span *span, enum log_type type, const struct
         span->worst_overshoot = max_u64(span->worst_overshoot, sub_u64(body->charged, body->limit));
 }
 
-/* Returns whether the record goes into the new log. */
-static bool on_gpu_record(struct rewrite *rewrite, struct log_head *head, uint64_t index)
+/* Adds the record to the sums, and returns whether it also goes into the new log. */
+static bool sum_and_choose(struct rewrite *rewrite, struct log_head *head, uint64_t index)
 {
-    struct gpu_sums *sums = rewrite->gpus[head->gpu];
-    const struct plan_gpu *planned = rewrite->plan->gpus[head->gpu];
-    bool is_kept = plan_keeps(rewrite->plan, index);
-    switch (head->type) {
+    const struct plan *plan = rewrite->plan;
+    bool is_kept = plan_keeps(plan, index);
+    unsigned gpu = log_is_about_gpu(head->type) ? head->gpu : 0;
+    struct gpu_sums *sums = rewrite->gpus[gpu];
+    const struct plan_gpu *planned = plan->gpus[gpu];
+    if (log_is_about_gpu(head->type) && !sums)
+        return true;
+    switch ((enum log_type)head->type) {
     case LOG_ALLOC:
         on_alloc(rewrite, head->gpu, SCAN_BODY(log_alloc, head), is_kept);
         return is_kept;
@@ -207,14 +211,6 @@ static bool on_gpu_record(struct rewrite *rewrite, struct log_head *head, uint64
     case LOG_SITE:
         add_to_site(rewrite, head->gpu, *SCAN_BODY(log_site, head));
         return false;
-    default:
-        return true;
-    }
-}
-
-static bool is_wanted(const struct plan *plan, struct log_head *head, uint64_t index)
-{
-    switch (head->type) {
     case LOG_TEXT:
         return keep_has_number(&plan->keep->texts, SCAN_BODY(log_text, head)->id);
     case LOG_NATIVE_FRAME:
@@ -224,10 +220,13 @@ static bool is_wanted(const struct plan *plan, struct log_head *head, uint64_t i
     case LOG_MARK:
     case LOG_HOST:
     case LOG_HOST_TOTAL:
-        return plan_keeps(plan, index);
-    default:
-        return head->type != LOG_COARSE;
+        return is_kept;
+    case LOG_COARSE:
+        return false;
+    case PLAN_COPIED_TYPES:
+        break;
     }
+    return true;
 }
 
 /* Makes the charge exact on each GPU that has an instant at `index`, and finds the next. */
@@ -267,7 +266,7 @@ static void thin(struct rewrite *rewrite, struct log_head *head, uint64_t index)
     if (is_instant)
         meet_instant(rewrite, index);
     struct gpu_sums *sums = log_is_about_gpu(head->type) ? rewrite->gpus[head->gpu] : NULL;
-    if (sums ? on_gpu_record(rewrite, head, index) : is_wanted(rewrite->plan, head, index))
+    if (sum_and_choose(rewrite, head, index))
         put(rewrite, *head, head + 1);
     if (sums && sums->charge.written > sums->charge.real)
         put_charge(rewrite, head->gpu);
