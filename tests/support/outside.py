@@ -13,11 +13,13 @@ from pathlib import Path
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vramcap"
 PYTHONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"]
 
+# NVIDIA licenses its driver for use with its hardware only, so no package here may hold the real
+# libcuda or NVML, or depend on one that does, such as cuda-compat.
 SPECS = {
     "pytorch": ["pytorch=2.5.1=cuda126*", "numpy"],
     "tensorflow": ["tensorflow-base=2.14.0=cuda118*", "numpy=1"],
-    "driver-12": ["cuda-compat=12.9.1"],
-    "driver-13": ["cuda-compat=13.2.0"],
+    "stub-12": ["cuda-driver-dev_linux-64=12.9.79"],
+    "stub-13": ["cuda-driver-dev_linux-64=13.2.75"],
     "headers-12": ["cuda-cudart-dev_linux-64=12.6.77", "cuda-crt-dev_linux-64=12.6"],
     "headers-13": ["cuda-cudart-dev_linux-64=13.2.75", "cuda-nvml-dev=13.2.51"],
     "bindings": ["python=3.12", "nvidia-ml-py=13.580.65"],

@@ -1,4 +1,4 @@
-/* cuGetProcAddress. The versions are those that NVIDIA's drivers 575 and 595 answer with.
+/* cuGetProcAddress. The versions follow the toolkit's cudaTypedefs.h.
  * Built with FUTURE, this is a driver that has a version of cuMemAlloc that nobody knows yet. */
 #include <stdio.h>
 
