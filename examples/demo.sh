@@ -6,7 +6,9 @@ build=${BUILD:-build}
 python=${PYTHON:-python3}
 logs=$build/demo-logs
 
-if "$python" -c 'import ctypes, sys; sys.exit(ctypes.CDLL("libcuda.so.1").cuInit(0))' 2>/dev/null; then
+# NVIDIA's driver may be loaded only beside its hardware, so look for a device file first.
+if { [ -e /dev/nvidiactl ] || [ -e /dev/dxg ]; } &&
+    "$python" -c 'import ctypes, sys; sys.exit(ctypes.CDLL("libcuda.so.1").cuInit(0))' 2>/dev/null; then
     echo "Using this machine's GPU."
     machine="env"
 else
