@@ -1,8 +1,8 @@
 from collections import Counter
 
 import pytest
-import sanitizers
 
+import sanitizers
 from harness import REAL_GPU, Machine
 
 TALLY = Counter()

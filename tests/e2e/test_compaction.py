@@ -5,8 +5,8 @@ import os
 import signal
 
 import pytest
-from disks import either_disk
 
+from disks import disk_env, either_disk
 from harness import CONTEXT, KIB, MIB, PROGRAMS, ROOT, lines_of, wait_until
 
 pytestmark = pytest.mark.simulated
@@ -50,7 +50,9 @@ def test_a_log_at_its_bound_tells_what_a_whole_one_does(machine, disk, seed):
     job = [machine.python, ROOT / "tests/e2e/jobs/churn.py", seed, 30_000]
     for flags in "--log whole", "--log small --log-max 1M":
         limit = f"--limit {460 + 30 * (seed % 5)}M"
-        said = machine.run(f"{limit} {flags}", job, env=disk, status=-signal.SIGKILL).stderr
+        said = machine.run(
+            f"{limit} {flags}", job, env=disk_env(disk), status=-signal.SIGKILL
+        ).stderr
         assert "stops here" not in said
     assert all(gpu["refusals"] > 2 for gpu in machine.report("whole")["gpus"])
     assert_same_story(machine)
@@ -87,7 +89,7 @@ def test_a_long_job_stays_in_its_bound_and_keeps_its_first_peak_and_its_leak(mac
     events = int(os.environ.get("EVENTS", 2**21))
     most = MIB if events < 10**8 else 256 * MIB
     command = machine.wrapped(f"--limit 1G --log-max {most}", [PROGRAMS / "week", events])
-    job = machine.start(*command, env=disk)
+    job = machine.start(*command, env=disk_env(disk))
     used = []
     wait_until(lambda: used.append(disk_used(machine)) or job.poll() is not None, "the end", 3600)
     assert job.returncode == 0 and "stops here" not in job.stderr.read()
@@ -246,7 +248,7 @@ def test_stacks_that_never_repeat_do_not_fill_the_log(machine):
 @either_disk
 def test_a_log_stops_at_its_bound_if_what_is_held_does_not_fit(machine, disk):
     code = "start()\nfor _ in range(30000): alloc(1)\nsame(alloc(2 * GIB), None)"
-    job = machine.run("--limit 2G --log-max 1M", code, env=disk)
+    job = machine.run("--limit 2G --log-max 1M", code, env=disk_env(disk))
     assert job.stderr.count("stops here") == 1
     assert MIB * 0.99 < disk_used(machine) <= MIB
     assert "could not be compacted (what is held does not fit)" in machine.text()

@@ -6,8 +6,8 @@ import random
 import re
 
 import pytest
-from consumers import AWKWARD_JOB, run_job
 
+from consumers import AWKWARD_JOB, run_job
 from harness import GIB, MIB, ROOT
 
 pytestmark = pytest.mark.simulated

@@ -7,6 +7,7 @@ import pickletools
 import pty
 
 import pytest
+
 from consumers import (
     AWKWARD_JOB,
     AWKWARD_NAMES,
@@ -19,7 +20,6 @@ from consumers import (
     table,
     trace,
 )
-
 from harness import CONTEXT, GIB, MIB, PROGRAMS, ROOT, VRAMCAP
 
 pytestmark = pytest.mark.simulated

@@ -8,11 +8,11 @@ import signal
 import struct
 
 import pytest
-from disks import either_disk
 
+from disks import disk_env, either_disk
 from harness import GIB, LIBRARY, MIB, PROGRAMS, ROOT, line_with, lines_of
 
-SOURCES = ROOT / "tests/e2e/programs"
+SOURCES = ROOT / "tests/e2e/programs/loader"
 
 
 @either_disk
@@ -26,7 +26,7 @@ def test_after_sigkill_the_report_names_the_lines_that_held_memory(machine, disk
         free(gone)
         die()
     """
-    machine.run("--limit 2G", code, env=disk, status=-signal.SIGKILL)
+    machine.run("--limit 2G", code, env=disk_env(disk), status=-signal.SIGKILL)
     held = [
         (lines_of(s, "job1.py"), s["bytes_at_peak"], s["bytes_at_end"]) for s in machine.sites()
     ]
@@ -44,7 +44,7 @@ def test_a_kill_at_any_instant_loses_no_call_that_had_returned(machine, disk):
     """
     chance = random.Random(1)
     for _ in range(5):
-        job = machine.launch("", code, env=disk)
+        job = machine.launch("", code, env=disk_env(disk))
         lines = [job.stdout.readline() for _ in range(chance.randrange(1, 1500))]
         os.kill(int(job.first.split()[0]), signal.SIGKILL)
         returned = int((lines + job.stdout.readlines())[-1].split()[1])
@@ -71,7 +71,7 @@ def test_fork_and_exec_leave_one_whole_log_for_each_program_image(machine, disk)
         os.chdir("/")
         os.execv(sys.executable, {second})
     """
-    machine.run("", code, env=disk)
+    machine.run("", code, env=disk_env(disk))
     processes = machine.report()["processes"]
     assert [p["ending"] for p in processes] == ["exited", "exec", "exited"]
     assert processes[1]["pid"] == processes[2]["pid"]
@@ -159,7 +159,9 @@ CHURN = "start(); {}\nfor _ in range(20000): free(alloc(4 * MIB))\nsame(alloc(2 
 @either_disk
 def test_a_log_that_is_removed_costs_one_warning(machine, disk):
     job = machine.run(
-        "--limit 2G", CHURN.format("import shutil; shutil.rmtree('vramcap-logs')"), env=disk
+        "--limit 2G",
+        CHURN.format("import shutil; shutil.rmtree('vramcap-logs')"),
+        env=disk_env(disk),
     )
     assert job.stderr.count("stops here") == 1
 
@@ -171,7 +173,7 @@ def test_a_file_size_limit_stops_the_log_and_raises_no_signal(machine, disk):
     job = machine.run(
         "--limit 2G",
         code,
-        env=disk,
+        env=disk_env(disk),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB)),
     )
     assert job.stderr.count("File too large") == 1

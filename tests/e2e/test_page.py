@@ -4,11 +4,11 @@ import html
 import random
 import signal
 
-import page
 import pytest
-from page import DRIVER, END, OWN_PEAK, PEAK, Log, data_of, level, pairs, write_page
 
+import page
 from harness import GIB, MIB, ROOT
+from page import DRIVER, END, OWN_PEAK, PEAK, Log, data_of, level, pairs, write_page
 
 SAMPLE = ROOT / "tests/samples/format-1"
 

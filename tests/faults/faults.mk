@@ -4,7 +4,7 @@ FAULT_PROGRAMS = $(addprefix $(P)/,counter survivor racer misuser libsaboteur.so
 $(FAULT_PROGRAMS): $(FROM)/job.h | $(SIM)/libcuda.so.1 $(BUILD)/tests/conformance
 $(P)/counter $(P)/racer $(P)/misuser: $(P)/%: tests/faults/programs/%.c
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< $(LINK_CUDA) -Wl,-z,now
-$(P)/survivor: tests/faults/programs/survivor.c $(FROM)/stress_calls.c $(FROM)/stress.h
+$(P)/survivor: tests/faults/programs/survivor.c $(FROM)/stress/stress_calls.c $(FROM)/stress/stress.h
 	$(CC) $(PROGRAM_FLAGS) -o $@ $(filter %.c,$^) $(LINK_CUDA)
 $(P)/libsaboteur.so: tests/faults/programs/saboteur.c
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -o $@ $< -ldl

@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from forge import Log
 
+from forge import Log
 from harness import GIB, MIB, PROGRAMS, VRAMCAP, wait_until
 
 ALICE, BOB = 61001, 61002

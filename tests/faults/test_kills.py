@@ -6,9 +6,8 @@ import signal
 import struct
 import time
 
-from sabotage import FOR_EVER, Saboteur, environment, every_log, remove_logs, scaled
-
 from harness import MIB, PROGRAMS, SEED
+from sabotage import FOR_EVER, Saboteur, environment, every_log, remove_logs, scaled
 
 BLOCK = 4 * MIB
 BATCH = 50

@@ -1,10 +1,11 @@
 """Things that a process may do while its threads allocate. See programs/racer.c."""
 
 import pytest
-import sanitizers
-from sabotage import either_disk, environment, remove_logs, scaled, warnings
 
+import sanitizers
+from disks import either_disk
 from harness import MIB, PROGRAMS, SEED, lines_of
+from sabotage import environment, remove_logs, scaled, warnings
 
 RACES = {
     "forks": 4,

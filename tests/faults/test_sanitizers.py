@@ -1,8 +1,8 @@
 """A sanitized build really is one. Only the sanitized runs of the suites collect this."""
 
 import pytest
-import sanitizers
 
+import sanitizers
 from harness import PROGRAMS
 
 MISUSES = {

@@ -9,11 +9,12 @@ import re
 import resource
 
 import pytest
+
+from disks import NETWORK, either_disk
+from harness import GIB, KIB, MIB, SEED, VRAMCAP
 from sabotage import (
     LIMIT_MIB,
-    NETWORK,
     Saboteur,
-    either_disk,
     environment,
     every_log,
     remove_logs,
@@ -21,8 +22,6 @@ from sabotage import (
     survivor,
     warnings,
 )
-
-from harness import GIB, KIB, MIB, SEED, VRAMCAP
 
 IS_ROOT = os.geteuid() == 0
 SHARED = f"--job-limit {LIMIT_MIB}M"

@@ -10,8 +10,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from faults.forge import Log
 
+from forge import Log
 from harness import BUILD, GIB, MIB, PROGRAMS, ROOT, SEED, SOAK
 
 DEFINITIONS = {3, 4, 5, 6, 15}

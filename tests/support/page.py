@@ -3,7 +3,7 @@
 import json
 import re
 
-from faults import forge
+import forge
 
 SIZE_MAX = 10_000_000
 DRIVER, TENSOR, PINNED = range(3)

@@ -2,6 +2,7 @@
 # alone, so they run on a real driver too.
 P = $(BUILD)/tests
 FROM = tests/e2e/programs
+vpath %.c $(addprefix $(FROM)/,loader process recording)
 PROGRAMS = $(addprefix $(P)/,stress linked awkward awkward_address awkward_thread exceptions lookups spawner \
 	libearly.so libplugin_a.so libplugin_b.so libstubs.so libinterposer.so libnetwork.so \
 	marks week callers handler libnewer_framework.so libwaits_at_load.so)
@@ -9,17 +10,17 @@ PROGRAM_FLAGS = $(INCLUDES) $(WARNINGS) -Wno-missing-prototypes -g -O1 -fno-opti
 LINK_CUDA = -Wl,--no-as-needed $(SIM)/libcuda.so.1 -ldl -lpthread
 
 $(PROGRAMS): $(FROM)/job.h | $(SIM)/libcuda.so.1 $(BUILD)/tests/conformance
-$(P)/%: $(FROM)/%.c
+$(P)/%: %.c
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< $(LINK_CUDA) -Wl,-z,now
-$(P)/stress: $(FROM)/stress.c $(FROM)/stress_calls.c $(FROM)/stress.h
+$(P)/stress: $(FROM)/stress/stress.c $(FROM)/stress/stress_calls.c $(FROM)/stress/stress.h
 	$(CC) $(PROGRAM_FLAGS) -o $@ $(filter %.c,$^) $(LINK_CUDA)
-$(P)/awkward_%: $(FROM)/awkward.c
+$(P)/awkward_%: $(FROM)/process/awkward.c
 	$(CC) $(PROGRAM_FLAGS) -fsanitize=$* -o $@ $< $(LINK_CUDA)
-$(P)/exceptions: $(FROM)/exceptions.cpp
+$(P)/exceptions: $(FROM)/process/exceptions.cpp
 	$(CXX) $(INCLUDES) -Wall -Wextra -g -O1 -o $@ $< $(LINK_CUDA)
-$(P)/lookups: $(FROM)/lookups.c
+$(P)/lookups: $(FROM)/loader/lookups.c
 	$(CC) $(PROGRAM_FLAGS) -o $@ $< -ldl
-$(P)/libplugin_%.so: $(FROM)/plugin.c
+$(P)/libplugin_%.so: $(FROM)/loader/plugin.c
 	$(CC) $(PROGRAM_FLAGS) -DNAME=plugin_$* -shared -fPIC -o $@ $< $(LINK_CUDA)
-$(P)/lib%.so: $(FROM)/%.c
+$(P)/lib%.so: %.c
 	$(CC) $(PROGRAM_FLAGS) -shared -fPIC -o $@ $< -ldl

@@ -4,7 +4,7 @@
  * can get. It prints "capped" if the simulator's own count then stopped at the limit, "free" if it
  * went past, and "no CUDA" if it got no context; and "denied" for a call that should have fitted.
  */
-#include "e2e/programs/stress.h"
+#include "e2e/programs/stress/stress.h"
 #include "vramcap/vramcap.h"
 
 static struct worker worker = {.random = 1};

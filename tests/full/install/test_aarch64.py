@@ -68,6 +68,6 @@ def test_an_awkward_program_sees_no_difference(emulate, case):
 
 def test_a_linked_job_is_capped_and_gets_its_source_lines(machine, emulate):
     assert emulate("linked") == f"{2 * GIB} 2\n"
-    source = ROOT / "tests/e2e/programs/linked.c"
+    source = ROOT / "tests/e2e/programs/loader/linked.c"
     wanted = [line_with(source, "the held block"), line_with(source, "its caller")]
     assert wanted in [lines_of(site, "linked.c") for site in machine.sites()]

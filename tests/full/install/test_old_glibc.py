@@ -69,7 +69,7 @@ def test_a_linked_job_is_capped_and_gets_its_source_lines(machine, tree, inside)
     ran = machine.call(*vramcap, "run", "--job-limit", "2G", "/build/tests/linked")
     assert ran.stdout == f"{2 * GIB} 2\n"
     report = json.loads(machine.call(*vramcap, "report", "--json").stdout)
-    source = ROOT / "tests/e2e/programs/linked.c"
+    source = ROOT / "tests/e2e/programs/loader/linked.c"
     wanted = [line_with(source, "the held block"), line_with(source, "its caller")]
     assert wanted in [
         lines_of(site, "linked.c") for p in report["processes"] for site in p["sites"]

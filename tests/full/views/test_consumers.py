@@ -10,6 +10,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
+
 from consumers import (
     AWKWARD_JOB,
     AWKWARD_NAMES,
@@ -21,7 +22,6 @@ from consumers import (
     snapshot,
     table,
 )
-
 from harness import CONTEXT, GIB, MIB, ROOT
 from outside import CACHE, unpacked
 

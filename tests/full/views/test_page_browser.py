@@ -8,11 +8,11 @@ import signal
 import subprocess
 from types import SimpleNamespace
 
-import page
 import pytest
-from page import write_page
 
+import page
 from harness import BUILD, CONTEXT, GIB, MIB, ROOT, Machine, line_with, wait_until
+from page import write_page
 
 pytestmark = pytest.mark.simulated
 

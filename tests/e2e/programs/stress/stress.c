@@ -4,7 +4,7 @@
  * injected failures, and gives everything back. `shared` is the same among other processes.
  * Prints "excess DEVICE BYTES" when the simulator's count stays over the cap, and at the end
  * "total DEVICE HELD PEAK REFUSALS". Expects CUDASIM_CONTEXT_MIB=8. */
-#include "e2e/programs/stress.h"
+#include "e2e/programs/stress/stress.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

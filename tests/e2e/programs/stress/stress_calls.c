@@ -1,6 +1,6 @@
 /* Each family of calls, as a way to take memory and give it back. A give_back that fails must be
  * safe to repeat. */
-#include "e2e/programs/stress.h"
+#include "e2e/programs/stress/stress.h"
 
 static CUstream any_stream(struct worker *worker, const struct holding *holding)
 {

@@ -9,13 +9,12 @@ import signal
 
 import pytest
 
+from disks import NETWORK
 from harness import PROGRAMS, SEED, SOAK, VRAMCAP
 
 FOR_EVER = 1 << 40
 LIMIT_MIB = 512
-NETWORK = PROGRAMS / "libnetwork.so"
 
-either_disk = pytest.mark.parametrize("disk", ["local", "network"])
 # On a network disk each call is a write, so a log is slow to fill.
 COMPACTING = ["local, compacting", *["network, compacting"] * SOAK]
 every_log = pytest.mark.parametrize("disk", ["local", "network", *COMPACTING])
