@@ -7,7 +7,7 @@ enum {
     RESOLUTION_SHARED = 65536,
     RESOLUTION_MIN = 256,
     RESOLUTION_MAX = 4096,
-    RANKS = 12,
+    PRIORITIES = 12,
     POINTS_MAX = 1 << 21,
 };
 
@@ -35,34 +35,34 @@ static struct card_history *card_for(struct history *history, const struct card 
 }
 
 static void propose_track(struct instants *instants, const struct gpu_track *track,
-                          size_t resolution, unsigned rank)
+                          size_t resolution, unsigned priority)
 {
     for (enum layer_id layer = 0; layer < LAYER_COUNT; layer++) {
         struct points points = series_points(&track->layers[layer], resolution);
         LIST_EACH(point, points.list)
-            LIST_ADD(instants->list, (struct instant){point->time, rank});
+            LIST_ADD(instants->list, (struct instant){point->time, priority});
         free(points.list.items);
     }
     struct bursts bursts = bursts_thinned(&track->refusals, resolution);
     LIST_EACH(burst, bursts.list)
-        LIST_ADD(instants->list, (struct instant){burst->time, rank});
+        LIST_ADD(instants->list, (struct instant){burst->time, priority});
     free(bursts.list.items);
 }
 
-static int by_time_then_rank(const void *left, const void *right)
+static int by_time_then_priority(const void *left, const void *right)
 {
     const struct instant *a = left;
     const struct instant *b = right;
-    return a->time != b->time ? ORDER(a->time, b->time) : ORDER(b->rank, a->rank);
+    return a->time != b->time ? ORDER(a->time, b->time) : ORDER(b->priority, a->priority);
 }
 
-/* Leaves one instant for each time, of those that have at least this rank. */
-static void sift(struct instants *instants, unsigned rank)
+/* Leaves one instant for each time, of those that have at least this priority. */
+static void sift(struct instants *instants, unsigned priority)
 {
     struct instant *items = instants->list.items;
     size_t kept = 0;
     LIST_EACH(instant, instants->list)
-        if (instant->rank >= rank && (!kept || items[kept - 1].time != instant->time))
+        if (instant->priority >= priority && (!kept || items[kept - 1].time != instant->time))
             items[kept++] = *instant;
     instants->list.count = kept;
 }
@@ -70,15 +70,15 @@ static void sift(struct instants *instants, unsigned rank)
 static void choose_instants(struct instants *instants, const struct timeline *timeline,
                             const struct card *card)
 {
-    for (unsigned rank = 0; rank < RANKS; rank++) {
-        size_t resolution = timeline->resolution >> rank;
+    for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+        size_t resolution = timeline->resolution >> priority;
         size_t share = resolution / card->usages.count;
-        propose_track(instants, timeline_of_card(timeline, card), resolution, rank);
+        propose_track(instants, timeline_of_card(timeline, card), resolution, priority);
         for (size_t i = 0; share && i < card->usages.count; i++)
             propose_track(instants, timeline_of_usage(timeline, card->usages.items[i]), share,
-                          rank);
+                          priority);
     }
-    LIST_SORT(instants->list, by_time_then_rank);
+    LIST_SORT(instants->list, by_time_then_priority);
     sift(instants, 0);
 }
 
@@ -178,7 +178,7 @@ static void move_to_instants(struct site_history *site)
 
 bool history_thin(struct history *history)
 {
-    if (history->thinnings == RANKS)
+    if (history->thinnings == PRIORITIES)
         return false;
     history->thinnings++;
     history->is_thinned = true;

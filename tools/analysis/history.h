@@ -8,8 +8,8 @@
 #include "read/locate.h"
 
 struct instant {
-    uint64_t time; /* since the job's start */
-    unsigned rank; /* how many thinnings it survives */
+    uint64_t time;     /* since the job's start */
+    unsigned priority; /* how many thinnings it survives */
 };
 
 struct instants {

@@ -21,7 +21,7 @@ struct candidates {
     LIST(struct candidate) list;
 };
 
-struct place {
+struct chosen {
     struct entry entry;
     int index;
 };
@@ -33,7 +33,7 @@ static void propose(struct candidates *candidates, const void *what, enum urgenc
     LIST_ADD(candidates->list, candidate);
 }
 
-static int worthiest_first(const void *left, const void *right)
+static int most_urgent_first(const void *left, const void *right)
 {
     const struct candidate *a = left;
     const struct candidate *b = right;
@@ -45,43 +45,44 @@ static int worthiest_first(const void *left, const void *right)
 static void choose(struct selection *selection, const void *what)
 {
     bool is_new;
-    alloc_entry(&selection->places, (uintptr_t)what, sizeof(struct place), &is_new);
+    alloc_entry(&selection->chosen, (uintptr_t)what, sizeof(struct chosen), &is_new);
 }
 
 static void choose_best(struct selection *selection, struct candidates *candidates, size_t most)
 {
-    LIST_SORT(candidates->list, worthiest_first);
+    LIST_SORT(candidates->list, most_urgent_first);
     for (size_t i = 0; i < min_u64(most, candidates->list.count); i++)
         choose(selection, candidates->list.items[i].what);
     free(candidates->list.items);
 }
 
 /* False if it was not chosen. */
-static bool seat(struct selection *selection, const void *what, size_t index)
+static bool assign_index(struct selection *selection, const void *what, size_t index)
 {
-    struct place *place = table_find(&selection->places, (uintptr_t)what);
-    if (place)
-        place->index = (int)index;
-    return place != NULL;
+    struct chosen *chosen = table_find(&selection->chosen, (uintptr_t)what);
+    if (chosen)
+        chosen->index = (int)index;
+    return chosen != NULL;
 }
 
-int selection_place(const struct selection *selection, const void *what)
+int selection_index(const struct selection *selection, const void *what)
 {
-    const struct place *place = table_find(&selection->places, (uintptr_t)what);
-    return place ? place->index : -1;
+    const struct chosen *chosen = table_find(&selection->chosen, (uintptr_t)what);
+    return chosen ? chosen->index : -1;
 }
 
-static void choose_usages(struct selection *selection, const struct job *job, size_t most)
+static void choose_usages(struct selection *selection, const struct diagnosis *diagnosis,
+                          size_t most)
 {
     struct candidates candidates = {0};
     size_t found = 0;
-    LIST_EACH(finding, job->findings) {
-        if ((*finding)->usage && !(*finding)->is_repeat && found < (most + 1) / 2) {
-            choose(selection, (*finding)->usage);
-            found = table_count(&selection->places);
+    LIST_EACH(group, diagnosis->groups) {
+        if (group->first->usage && found < (most + 1) / 2) {
+            choose(selection, group->first->usage);
+            found = table_count(&selection->chosen);
         }
     }
-    LIST_EACH(card, job->cards) {
+    LIST_EACH(card, diagnosis->job->cards) {
         bool has_largest = false;
         LIST_EACH(each, (*card)->usages) {
             const struct usage *usage = *each;
@@ -89,7 +90,7 @@ static void choose_usages(struct selection *selection, const struct job *job, si
             bool is_largest = !has_largest && peak == (*card)->process_peak;
             has_largest |= is_largest;
             propose(&candidates, usage,
-                    selection_place(selection, usage) >= 0 ? URGENCY_FINDING
+                    selection_index(selection, usage) >= 0 ? URGENCY_FINDING
                     : is_largest                           ? URGENCY_LARGEST
                     : usage->last_refusal.time             ? URGENCY_REFUSED
                                                            : URGENCY_GPU,
@@ -100,18 +101,18 @@ static void choose_usages(struct selection *selection, const struct job *job, si
     choose_best(selection, &candidates, most);
 }
 
-static void seat_usages(struct selection *selection, const struct card *card)
+static void list_usages(struct selection *selection, const struct card *card)
 {
     size_t before = selection->usages.count;
     LIST_EACH(usage, card->usages) {
-        if (seat(selection, *usage, selection->usages.count)) {
+        if (assign_index(selection, *usage, selection->usages.count)) {
             LIST_ADD(selection->usages, *usage);
             choose(selection, (*usage)->process);
         }
     }
     if (selection->usages.count > before) {
         choose(selection, card);
-        seat(selection, card, selection->cards.count);
+        assign_index(selection, card, selection->cards.count);
         LIST_ADD(selection->cards, card);
     }
 }
@@ -136,7 +137,7 @@ static void choose_members(struct selection *selection, const struct job *job, s
     LIST_EACH(process, job->processes) {
         const struct task *task = host_task_of(*process);
         propose(&candidates, *process,
-                selection_place(selection, *process) >= 0 ? URGENCY_GPU : URGENCY_HOST_ONLY,
+                selection_index(selection, *process) >= 0 ? URGENCY_GPU : URGENCY_HOST_ONLY,
                 task ? (double)task->resident_peak : 0);
     }
     TABLE_EACH(struct task, task, &job->tasks)
@@ -145,10 +146,10 @@ static void choose_members(struct selection *selection, const struct job *job, s
     selection->members_in_job = candidates.list.count;
     choose_best(selection, &candidates, most);
     LIST_EACH(process, job->processes)
-        if (seat(selection, *process, selection->members.count))
+        if (assign_index(selection, *process, selection->members.count))
             LIST_ADD(selection->members, member_of(job, *process, host_task_of(*process)));
     TABLE_EACH(struct task, task, &job->tasks)
-        if (seat(selection, task, selection->members.count))
+        if (assign_index(selection, task, selection->members.count))
             LIST_ADD(selection->members, member_of(job, NULL, task));
 }
 
@@ -165,13 +166,14 @@ static const struct total_track *highest_total(const struct timeline *timeline)
     return highest;
 }
 
-void selection_choose(struct selection *selection, const struct job *job,
+void selection_choose(struct selection *selection, const struct diagnosis *diagnosis,
                       const struct timeline *timeline, size_t most)
 {
+    const struct job *job = diagnosis->job;
     *selection = (struct selection){.total = highest_total(timeline)};
-    choose_usages(selection, job, most);
+    choose_usages(selection, diagnosis, most);
     LIST_EACH(card, job->cards)
-        seat_usages(selection, *card);
+        list_usages(selection, *card);
     choose_members(selection, job, most);
 }
 
@@ -180,7 +182,7 @@ void selection_clear(struct selection *selection)
     free(selection->cards.items);
     free(selection->usages.items);
     free(selection->members.items);
-    table_clear(&selection->places);
+    table_clear(&selection->chosen);
 }
 
 static double weight_of(const struct selection *selection, const struct history *history,
@@ -196,7 +198,7 @@ static double weight_of(const struct selection *selection, const struct history 
         passing = max_u64(passing, point->bytes);
     const struct usage *usage = site->usage;
     const struct peak *peaks =
-        selection_place(selection, usage) >= 0 ? usage->layers : usage->card->layers;
+        selection_index(selection, usage) >= 0 ? usage->layers : usage->card->layers;
     return ((double)most + (double)passing / 16) / (double)max_u64(peaks[site->layer].bytes, 1);
 }
 
@@ -208,7 +210,7 @@ struct sites selection_sites(const struct selection *selection, const struct his
             TABLE_EACH(struct site, site, &(*usage)->process->sites)
                 if (site->usage == *usage)
                     propose(&candidates, site, URGENCY_GPU, weight_of(selection, history, site));
-    LIST_SORT(candidates.list, worthiest_first);
+    LIST_SORT(candidates.list, most_urgent_first);
     struct sites sites = {0};
     LIST_EACH(candidate, candidates.list)
         LIST_ADD(sites.list, candidate->what);
@@ -221,9 +223,9 @@ static int by_owner(const void *left, const void *right, void *selection)
     const struct site *a = *(const struct site *const *)left;
     const struct site *b = *(const struct site *const *)right;
     int order =
-        selection_place(selection, a->usage->card) - selection_place(selection, b->usage->card);
+        selection_index(selection, a->usage->card) - selection_index(selection, b->usage->card);
     order =
-        order ? order : selection_place(selection, a->usage) - selection_place(selection, b->usage);
+        order ? order : selection_index(selection, a->usage) - selection_index(selection, b->usage);
     return order ? order : ORDER(a->layer, b->layer);
 }
 

@@ -4,6 +4,7 @@
 #define VRAMCAP_SELECTION_H
 
 #include "analysis/history.h"
+#include "diagnosis/diagnosis.h"
 
 /* A program image with a log, or a process that was only sampled. One of the two may be null. */
 struct member {
@@ -20,18 +21,18 @@ struct selection {
     size_t usages_in_job;
     size_t members_in_job;
     const struct total_track *total; /* the one that rose highest, or null */
-    struct table places;
+    struct table chosen;
 };
 
 /* Chooses up to `most` of each. Findings come first, then each GPU's largest user, refusals, and
  * size. A usage brings its card and its process. */
-void selection_choose(struct selection *selection, const struct job *job,
+void selection_choose(struct selection *selection, const struct diagnosis *diagnosis,
                       const struct timeline *timeline, size_t most);
 
 void selection_clear(struct selection *selection);
 
 /* Where a card, usage, process or sampled task is in its list; -1 if it was left out. */
-int selection_place(const struct selection *selection, const void *what);
+int selection_index(const struct selection *selection, const void *what);
 
 struct sites {
     LIST(const struct site *) list;

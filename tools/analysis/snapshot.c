@@ -28,7 +28,7 @@ struct address_space {
 struct recorder {
     struct observer observer;
     struct snapshot *snapshot;
-    const struct usage *subject; /* from the first replay */
+    const struct usage *chosen; /* from the first replay */
     enum layer_id layer;
     enum moment at;
     bool has_arrived;
@@ -42,14 +42,14 @@ static bool is_recording(struct recorder *recorder, const struct usage *usage)
 {
     const struct process *process = usage->process;
     /* Both replays were given the same list of paths. */
-    if (process->reader.path != recorder->subject->process->reader.path || process->is_gone ||
-        recorder->has_arrived || (recorder->at == MOMENT_TIME && process->job->time_marks))
+    if (process->reader.path != recorder->chosen->process->reader.path || process->is_gone ||
+        recorder->has_arrived || (recorder->at == MOMENT_TIME && process->job->time_generation))
         return false;
     recorder->time = process->last;
     return true;
 }
 
-/* Once the list is full it is a ring. */
+/* Once the list is full, each new event replaces the oldest. */
 static struct snapshot_event *add_event(struct recorder *recorder, enum snapshot_action action,
                                         struct piece piece)
 {
@@ -68,7 +68,7 @@ static uint64_t end_of(struct piece piece)
     return piece.address + piece.size;
 }
 
-/* Equal if they overlap. */
+/* Two pieces compare as equal if they overlap. */
 static int by_range(const void *left, const void *right)
 {
     struct piece a = ((const struct live *)left)->piece;
@@ -94,7 +94,7 @@ static void forget(struct recorder *recorder, struct live *live)
     free(live);
 }
 
-/* A context that is destroyed takes its segments from under their tensors. */
+/* Destroying a context frees a pool's segments while the log still has tensors inside them. */
 static void release(struct recorder *recorder, uint64_t key)
 {
     struct live *live = table_find(&recorder->live, key);
@@ -127,7 +127,7 @@ static bool fits_in(const struct address_space *space, const struct live *segmen
            end_of(block->piece) <= end_of(segment->piece) && !overlapping(&space->blocks, block);
 }
 
-/* False if none is left, which takes sizes that no honest log has. */
+/* False if no address is left, which only the sizes in a damaged log can bring about. */
 static bool make_up_address(struct recorder *recorder, struct piece *piece)
 {
     void *const *segments = &recorder->spaces[piece->device].segments;
@@ -163,14 +163,11 @@ static void add_block(struct recorder *recorder, uint64_t key, const struct site
     add_event(recorder, SNAPSHOT_ALLOC, block->piece);
 }
 
-/* A coarse log may have lost every tensor that was ever in the block. */
-static bool is_pytorchs_segment(const struct site *site)
+/* A compacted log may have lost every tensor that was ever in the block, so its stack is asked. */
+static bool is_pool_segment(const struct site *site)
 {
-    const struct stack *stack = stack_tree_resolve(&site->usage->process->stacks, site->stack_id);
-    LIST_EACH(frame, stack->frames.list)
-        if (frame->module && text_starts(text_file_name(frame->module), "libc10_cuda"))
-            return true;
-    return false;
+    return framework_is_pool_segment(
+        stack_tree_resolve(&site->usage->process->stacks, site->stack_id));
 }
 
 /* A block from the driver shows as a segment once it is known to be a pool's. */
@@ -184,7 +181,7 @@ static void add_possible_segment(struct recorder *recorder, uint64_t key, const 
     segment->piece = piece;
     segment->is_segment = true;
     must(tsearch(segment, segments, by_range));
-    if (is_pytorchs_segment(site))
+    if (is_pool_segment(site))
         put_to_use(recorder, segment);
 }
 
@@ -229,11 +226,11 @@ static void on_site(struct observer *self, struct site *site, struct level befor
 static void on_layer(struct observer *self, struct usage *usage, enum layer_id layer)
 {
     struct recorder *recorder = (struct recorder *)self;
-    const struct usage *subject = recorder->subject;
-    if (recorder->at == MOMENT_PEAK && layer == recorder->layer && usage->index == subject->index &&
+    const struct usage *chosen = recorder->chosen;
+    if (recorder->at == MOMENT_PEAK && layer == recorder->layer && usage->index == chosen->index &&
         is_recording(recorder, usage))
-        recorder->has_arrived = usage->layers[layer].now >= subject->layers[layer].bytes &&
-                                usage->layers[layer].marks >= subject->layers[layer].marks;
+        recorder->has_arrived = usage->layers[layer].now >= chosen->layers[layer].bytes &&
+                                usage->layers[layer].generation >= chosen->layers[layer].generation;
 }
 
 static uint64_t room_at(const struct refusal *refusal)
@@ -263,8 +260,8 @@ static void on_refusal(struct observer *self, struct usage *usage)
                               device_of(usage)};
         add_event(recorder, SNAPSHOT_REFUSAL, piece)->room = room_at(&usage->last_refusal);
     }
-    if (recorder->at == MOMENT_REFUSAL && usage->index == recorder->subject->index)
-        recorder->has_arrived = usage->refusal_marks >= recorder->subject->refusal_marks;
+    if (recorder->at == MOMENT_REFUSAL && usage->index == recorder->chosen->index)
+        recorder->has_arrived = usage->refusal_generation >= recorder->chosen->refusal_generation;
 }
 
 static int by_address(const void *left, const void *right)
@@ -334,8 +331,8 @@ static void clear(struct recorder *recorder)
     table_clear(&recorder->live);
 }
 
-const struct usage *snapshot_subject(const struct job *job, enum layer_id layer, enum moment at,
-                                     uint32_t pid)
+const struct usage *snapshot_fullest_usage(const struct job *job, enum layer_id layer,
+                                           enum moment at, uint32_t pid)
 {
     const struct usage *best = NULL;
     LIST_EACH(card, job->cards) {
@@ -362,7 +359,7 @@ static void find_process(struct snapshot *snapshot, const struct job *job, const
     }
 }
 
-bool snapshot_take(struct snapshot *snapshot, const struct paths *logs, const struct usage *subject,
+bool snapshot_take(struct snapshot *snapshot, const struct paths *logs, const struct usage *chosen,
                    enum layer_id layer, enum moment at)
 {
     static struct job again;
@@ -371,22 +368,22 @@ bool snapshot_take(struct snapshot *snapshot, const struct paths *logs, const st
     recorder = (struct recorder){
         .observer = {.site = on_site, .layer = on_layer, .block = on_block, .refusal = on_refusal},
         .snapshot = snapshot,
-        .subject = subject,
+        .chosen = chosen,
         .layer = layer,
         .next_made_up = MADE_UP_START,
         .at = at};
     again = (struct job){.observer = &recorder.observer,
                          .skips_names = true,
-                         .chosen_time = subject->process->job->chosen_time};
+                         .chosen_time = chosen->process->job->chosen_time};
     if (!replay_job(&again, logs))
         return false;
     lay_out(snapshot, &recorder.live);
     unroll_events(snapshot);
     clear(&recorder);
-    find_process(snapshot, &again, subject->process->reader.path);
-    bool must_arrive = at == MOMENT_REFUSAL || (at == MOMENT_PEAK && subject->layers[layer].bytes);
+    find_process(snapshot, &again, chosen->process->reader.path);
+    bool must_arrive = at == MOMENT_REFUSAL || (at == MOMENT_PEAK && chosen->layers[layer].bytes);
     if (snapshot->process && (recorder.has_arrived || !must_arrive))
         return true;
-    message("%s changed while it was being read; try again", subject->process->reader.path);
+    message("%s changed while it was being read; try again", chosen->process->reader.path);
     return false;
 }

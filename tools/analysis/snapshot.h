@@ -53,12 +53,12 @@ struct snapshot {
 
 /* The usage with the highest peak, of those that had this moment; null if none did. `pid` may be 0
  * for any process. */
-const struct usage *snapshot_subject(const struct job *job, enum layer_id layer, enum moment at,
-                                     uint32_t pid);
+const struct usage *snapshot_fullest_usage(const struct job *job, enum layer_id layer,
+                                           enum moment at, uint32_t pid);
 
-/* Replays the logs of `subject`'s job again. The peak and the refusal are the subject's own. False,
+/* Replays the logs of `chosen`'s job again. The peak and the refusal are the chosen's own. False,
  * after a message, if they can no longer be read. */
-bool snapshot_take(struct snapshot *snapshot, const struct paths *logs, const struct usage *subject,
+bool snapshot_take(struct snapshot *snapshot, const struct paths *logs, const struct usage *chosen,
                    enum layer_id layer, enum moment at);
 
 #endif

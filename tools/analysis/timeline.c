@@ -1,7 +1,7 @@
 #include "analysis/timeline.h"
 
 enum {
-    RESOLUTION_MIN = 2 /* all of time is two stretches at the widest */
+    RESOLUTION_MIN = 2 /* the widest stretches split any run into at most two */
 };
 
 static bool share_stretch(uint64_t a, uint64_t b, unsigned shift)
@@ -22,7 +22,7 @@ static void append_stretch(struct series *series, struct stretch next)
     open->last = next.last;
 }
 
-/* In place, since a list that is refilled from itself never overtakes its reader. */
+/* The list is rewritten in place. That is safe, since merging never writes past where it reads. */
 static void thin_series(struct series *series, size_t resolution)
 {
     while (series->stretches.count > max_u64(resolution, RESOLUTION_MIN)) {
@@ -67,7 +67,8 @@ static void note_level(const struct timeline *timeline, struct series *series, u
     struct point last = count ? series->stretches.items[count - 1].last : (struct point){0};
     if (bytes == last.bytes)
         return;
-    /* A killed process is dropped at its own last time, which others on its card have passed. */
+    /* A killed process leaves at the time of its own last record. Others on its card may have
+     * logged later ones, and a series must not go back in time. */
     struct point point = {max_u64(time, last.time), bytes};
     append_stretch(series, (struct stretch){point, point, point});
     thin_series(series, timeline->resolution);
@@ -122,7 +123,8 @@ static void on_layer(struct observer *self, struct usage *usage, enum layer_id l
     note_gpu((struct timeline *)self, usage, layer, 0, 0);
 }
 
-/* When in the span the high came is unknown, so the others count with the least that they held. */
+/* The log does not say when in the span this process had its high. So for the card's sum, the other
+ * processes count with the least that they held during the span. */
 static void on_span(struct observer *self, struct usage *usage, enum layer_id layer, uint64_t start,
                     uint64_t high)
 {

@@ -1,7 +1,7 @@
 #include "views/diff.h"
 
 #include "cli/commands.h"
-#include "cli/subject.h"
+#include "cli/job_arguments.h"
 #include "core/base/message.h"
 #include "replay/replay.h"
 #include "views/terminal.h"
@@ -34,7 +34,7 @@ int command_diff(int count, char **arguments)
     for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
         if (flag == 'h')
             return command_help(help);
-        if (flag == '?' || (flag == 't' && !subject_moment(optarg, &at, &jobs[0])))
+        if (flag == '?' || (flag == 't' && !job_arguments_moment(optarg, &at, &jobs[0])))
             return EXIT_USAGE;
         is_json |= flag == 'j';
         shows_all |= flag == 'a';

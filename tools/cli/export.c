@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/job_arguments.h"
 #include "cli/output.h"
-#include "cli/subject.h"
 #include "core/base/message.h"
 #include "replay/phrase.h"
 #include "replay/replay.h"
@@ -80,7 +80,7 @@ static bool take_flag(struct order *order, struct job *job, int flag)
     else if (flag == 'o')
         return output_is_usable("--output", order->output = optarg);
     else
-        return flag == 't' ? subject_moment(optarg, &order->at, job) : flag != '?';
+        return flag == 't' ? job_arguments_moment(optarg, &order->at, job) : flag != '?';
     return false;
 }
 
@@ -116,7 +116,7 @@ static bool open_output(const struct order *order)
 
 static bool has_layer(const struct job *job, enum layer_id layer, uint32_t pid)
 {
-    const struct usage *fullest = snapshot_subject(job, layer, MOMENT_PEAK, pid);
+    const struct usage *fullest = snapshot_fullest_usage(job, layer, MOMENT_PEAK, pid);
     return fullest && fullest->layers[layer].bytes;
 }
 
@@ -126,12 +126,12 @@ static bool settle(struct order *order, const struct job *job)
     const char *whose = order->pid ? alloc_text("process %u", order->pid) : "the job";
     if (order->layer == LAYER_COUNT)
         order->layer = has_layer(job, LAYER_TENSOR, order->pid) ? LAYER_TENSOR : LAYER_DRIVER;
-    if (!snapshot_subject(job, order->layer, MOMENT_PEAK, order->pid))
+    if (!snapshot_fullest_usage(job, order->layer, MOMENT_PEAK, order->pid))
         message("the logs show no use of a GPU by %s", whose);
     else if (order->layer != LAYER_DRIVER && !has_layer(job, order->layer, order->pid))
         message("the logs have no %s layer for %s; try --layer driver", layers[order->layer],
                 whose);
-    else if (!snapshot_subject(job, order->layer, order->at, order->pid))
+    else if (!snapshot_fullest_usage(job, order->layer, order->at, order->pid))
         message("%s had no refusal; try --at peak", whose);
     else
         return true;
@@ -162,8 +162,8 @@ static bool write_snapshot(const struct order *order, const struct job *job,
                            const struct paths *logs)
 {
     static struct snapshot snapshot;
-    const struct usage *subject = snapshot_subject(job, order->layer, order->at, order->pid);
-    if (!snapshot_take(&snapshot, logs, subject, order->layer, order->at) || !open_output(order))
+    const struct usage *chosen = snapshot_fullest_usage(job, order->layer, order->at, order->pid);
+    if (!snapshot_take(&snapshot, logs, chosen, order->layer, order->at) || !open_output(order))
         return false;
     describe_snapshot(&snapshot, job, order);
     export_pytorch(&snapshot);
@@ -216,7 +216,7 @@ int command_export(int count, char **arguments)
         message("%s", fault);
     if (fault || (strcmp(order.output, "-") == 0 && !spares_the_terminal(&order)))
         return EXIT_USAGE;
-    if (!subject_logs(count - optind, arguments + optind, &logs) ||
+    if (!job_arguments_logs(count - optind, arguments + optind, &logs) ||
         !write_export(&order, &job, &logs))
         return EXIT_FAILURE;
     return terminal_finish();

@@ -4,8 +4,8 @@
 
 #include "analysis/history.h"
 #include "cli/commands.h"
+#include "cli/job_arguments.h"
 #include "cli/output.h"
-#include "cli/subject.h"
 #include "core/base/message.h"
 #include "replay/replay.h"
 #include "views/terminal.h"
@@ -32,7 +32,7 @@ static int write_page(const char *path, struct job *job, const struct paths *log
     static struct history history;
     if (!history_replay(&history, job, logs) || !output_open(path))
         return EXIT_FAILURE;
-    report_html(stdout, job, &history, options);
+    report_html(stdout, diagnose(job), &history, options);
     return terminal_finish();
 }
 
@@ -53,7 +53,7 @@ int command_report(int count, char **arguments)
     for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
         if (flag == 'h')
             return command_help(help);
-        if (flag == '?' || (flag == 't' && !subject_moment(optarg, &options.at, &job)) ||
+        if (flag == '?' || (flag == 't' && !job_arguments_moment(optarg, &options.at, &job)) ||
             (flag == 'p' && !output_is_usable("--html", optarg)))
             return EXIT_USAGE;
         page = flag == 'p' ? optarg : page;
@@ -65,12 +65,12 @@ int command_report(int count, char **arguments)
         message("give --json or --html, not both");
         return EXIT_USAGE;
     }
-    if (!subject_logs(count - optind, arguments + optind, &logs))
+    if (!job_arguments_logs(count - optind, arguments + optind, &logs))
         return EXIT_FAILURE;
     if (page)
         return write_page(page, &job, &logs, &options);
     if (!replay_job(&job, &logs))
         return EXIT_FAILURE;
-    (is_json ? report_json : report_text)(&job, &options);
+    (is_json ? report_json : report_text)(diagnose(&job), &options);
     return terminal_finish();
 }

@@ -56,7 +56,7 @@ static void summarise(const struct settings *settings)
         struct paths logs = {0};
         const char *folder = alloc_text("%s/%s", settings->log_dir, settings->job);
         if (locate_logs(folder, &logs) && replay_job(&job, &logs))
-            report_summary(&job, relative_to_here(folder));
+            report_summary(diagnose(&job), relative_to_here(folder));
         _exit(EXIT_SUCCESS);
     }
     if (child > 0)

@@ -1,5 +1,5 @@
 /* A site that gains with every step. */
-#include "diagnosis/findings.h"
+#include "diagnosis/rules.h"
 
 #define GAIN_MIN (16 * MIB)
 
@@ -44,8 +44,8 @@ static const char *phrase_rate(double rate)
     return alloc_text("%s an hour", SIZE_TEXT((uint64_t)(rate * 3600)));
 }
 
-static void report(struct usage *usage, const struct grower *fastest, double rate, uint64_t gain,
-                   size_t lines)
+static struct finding describe(const struct usage *usage, const struct grower *fastest, double rate,
+                               uint64_t gain, size_t lines)
 {
     const struct peak *peaks = usage->layers;
     uint64_t peak = peaks[LAYER_DRIVER].bytes;
@@ -59,35 +59,31 @@ static void report(struct usage *usage, const struct grower *fastest, double rat
         usage->has_failed ? "until memory ran out"
                           : alloc_text("which would fill %s about %s after the log's end", bound,
                                        phrase_duration((uint64_t)(seconds * (double)SECOND)));
-    struct finding *finding = finding_add(usage, "growth", fastest->site->stack);
-    finding->text = alloc_text(
+    const char *text = alloc_text(
         "Memory from %s%s piled up through the run, at %s, %s.",
         phrase_origin(fastest->site->stack, usage->process),
         lines > 1 ? alloc_text(" and %s", phrase_count(lines - 1, "other line", "other lines"))
                   : "",
         phrase_rate(rate), outlook);
-    finding->advice =
-        usage->framework == FRAMEWORK_PYTORCH
-            ? "Look for a list or a running total that keeps tensors; keep .item() or "
-              ".detach().cpu() instead."
-            : "Look for something that keeps each step's results on the GPU.";
-    FINDING_EVIDENCE(finding, "gained", gain);
-    FINDING_EVIDENCE(finding, "bytes_per_second", (uint64_t)rate);
-    FINDING_EVIDENCE(finding, "seconds_to_limit", (uint64_t)seconds);
-    usage->grows = true;
-    LIST_EACH(other, usage->process->job->findings)
-        if ((*other)->usage == usage && usage->has_failed && *other != finding)
-            (*other)->advice =
-                alloc_text("%s But see the growth below, which would use up any room gained.",
-                           (*other)->advice);
+    const char *advice = usage->framework->advice.growth;
+    return (struct finding){
+        .kind = "growth",
+        .stack = fastest->site->stack,
+        .text = text,
+        .advice = advice ? advice : "Look for something that keeps each step's results on the GPU.",
+        .evidence = {{"gained", gain},
+                     {"bytes_per_second", (uint64_t)rate},
+                     {"seconds_to_limit", (uint64_t)seconds}},
+        .moment = MOMENT_END,
+    };
 }
 
-void find_growth(struct usage *usage)
+struct finding find_growth(const struct usage *usage)
 {
     /* A pool's own growth says nothing of what is in it. */
     enum layer_id layer = usage_inner_layer(usage);
     if (usage_is_opaque(usage))
-        return;
+        return NO_FINDING;
     struct table growers = {0};
     TABLE_EACH(struct site, site, &usage->process->sites)
         if (site->usage == usage && site->layer == layer)
@@ -100,7 +96,9 @@ void find_growth(struct usage *usage)
         rate += grower->rate;
         gain += grower->gain;
     }
+    struct finding finding = NO_FINDING;
     if (fastest && gain >= GAIN_MIN && rate < 1e18)
-        report(usage, fastest, rate, gain, table_count(&growers));
+        finding = describe(usage, fastest, rate, gain, table_count(&growers));
     table_clear(&growers);
+    return finding;
 }

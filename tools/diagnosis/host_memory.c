@@ -1,37 +1,32 @@
 /* Findings about the host: host-limit, and address-space. */
-#include "diagnosis/findings.h"
+#include "diagnosis/rules.h"
 #include "replay/host.h"
 
 #define RESERVED_MIN (4 * GIB)
 
-static struct finding *add(struct job *job, const char *kind, uint32_t pid)
-{
-    static const struct stack no_stack;
-    struct finding *finding = alloc_zeroed(sizeof *finding);
-    *finding = (struct finding){.kind = kind, .pid = pid, .stack = &no_stack};
-    LIST_ADD(job->findings, finding);
-    return finding;
-}
-
-void find_host_limit(struct job *job)
+struct finding find_host_limit(const struct job *job)
 {
     const struct log_host_total *stop = &job->host.stop;
     const struct task *largest = NULL;
     TABLE_EACH(struct task, task, &job->tasks)
         largest = !largest || task->resident_peak > largest->resident_peak ? task : largest;
     if (!stop->time || !largest)
-        return;
+        return NO_FINDING;
     bool is_observed = stop->flags & LOG_FLAG_OBSERVED;
-    struct finding *finding = add(job, "host-limit", largest->last.pid);
-    finding->text = alloc_text(
+    const char *text = alloc_text(
         "vramcap %s the job after %s: it used %s of host memory, and its limit was %s. Its "
         "largest process, %s (%u), had up to %s resident.",
         is_observed ? "would have stopped" : "stopped", phrase_duration(stop->time - job->start),
         SIZE_TEXT(stop->used), SIZE_TEXT(stop->limit), largest->last.name, largest->last.pid,
         SIZE_TEXT(largest->resident_peak));
-    finding->advice = "Request more host memory, or use fewer data loaders.";
-    FINDING_EVIDENCE(finding, "used", stop->used);
-    FINDING_EVIDENCE(finding, "limit", stop->limit);
+    return (struct finding){
+        .kind = "host-limit",
+        .pid = largest->last.pid,
+        .text = text,
+        .advice = "Request more host memory, or use fewer data loaders.",
+        .evidence = {{"used", stop->used}, {"limit", stop->limit}},
+        .is_fatal = !is_observed,
+    };
 }
 
 static const char *calls_of(const struct process *process)
@@ -39,24 +34,25 @@ static const char *calls_of(const struct process *process)
     const char *text = NULL;
     LIST_EACH(call, process->reservations)
         text = alloc_text("%s%s %s by %s", text ? text : "", text ? "," : "",
-                          SIZE_TEXT(call->value), call->name);
+                          SIZE_TEXT(call->bytes), call->call);
     return text ? alloc_text(" (%s)", text + 1) : "";
 }
 
-static void find_failed_start(struct job *job)
+static struct finding find_failed_start(const struct job *job)
 {
-    LIST_EACH(process, job->processes) {
-        if (!(*process)->start_failure)
-            continue;
-        struct finding *finding = add(job, "address-space", (*process)->reader.header.pid);
-        finding->text = (*process)->start_failure;
-        finding->advice =
-            "Run it once with no such limit, and the report will say how much it needs.";
-        return;
-    }
+    LIST_EACH(process, job->processes)
+        if ((*process)->start_failure)
+            return (struct finding){
+                .kind = "address-space",
+                .pid = (*process)->reader.header.pid,
+                .text = (*process)->start_failure,
+                .advice =
+                    "Run it once with no such limit, and the report will say how much it needs.",
+            };
+    return NO_FINDING;
 }
 
-void find_address_space(struct job *job)
+struct finding find_address_space(const struct job *job)
 {
     const struct process *widest = NULL;
     const struct task *task = NULL;
@@ -69,25 +65,29 @@ void find_address_space(struct job *job)
             task = own;
         }
     }
-    if (!task) {
-        find_failed_start(job);
-        return;
-    }
+    if (!task)
+        return find_failed_start(job);
     uint64_t h_vmem = round_up(add_u64(task->virtual_peak, task->virtual_peak / 20), GIB);
     uint64_t real = max_u64(job->host.used_peak, task->resident_peak);
     real = round_up(add_u64(real, real / 4), 256 * MIB);
-    struct finding *finding = add(job, "address-space", task->last.pid);
-    finding->text = alloc_text(
+    const char *text = alloc_text(
         "The process really used %s of host memory, but had %s of address space. Of that, %s "
         "was only reserved%s.",
         SIZE_TEXT(task->resident_peak), SIZE_TEXT(task->virtual_peak),
         SIZE_TEXT(task->reserved_peak), calls_of(widest));
-    finding->advice = alloc_text("Request %s as resident memory (h_rss, s_vmem or --mem). As "
-                                 "h_vmem or ulimit -v, it needs %s.",
-                                 phrase_flag_size(real), phrase_flag_size(h_vmem));
-    FINDING_EVIDENCE(finding, "virtual", task->virtual_peak);
-    FINDING_EVIDENCE(finding, "resident", task->resident_peak);
-    FINDING_EVIDENCE(finding, "reserved", task->reserved_peak);
-    FINDING_EVIDENCE(finding, "request_resident", real);
-    FINDING_EVIDENCE(finding, "request_h_vmem", h_vmem);
+    const char *advice = alloc_text("Request %s as resident memory (h_rss, s_vmem or --mem). As "
+                                    "h_vmem or ulimit -v, it needs %s.",
+                                    phrase_flag_size(real), phrase_flag_size(h_vmem));
+    return (struct finding){
+        .kind = "address-space",
+        .pid = task->last.pid,
+        .text = text,
+        .advice = advice,
+        .evidence = {{"virtual", task->virtual_peak},
+                     {"resident", task->resident_peak},
+                     {"reserved", task->reserved_peak},
+                     {"request_resident", real},
+                     {"request_h_vmem", h_vmem}},
+        .is_routine = true,
+    };
 }

@@ -1,5 +1,6 @@
-/* A pool that is far larger than what was ever in it, and JAX's, which we cannot see into. */
-#include "diagnosis/findings.h"
+/* A pool that is far larger than what was ever in it, or that was sized to the card and cannot be
+ * seen into. */
+#include "diagnosis/rules.h"
 
 #define IDLE_MIN (512 * MIB)
 
@@ -15,50 +16,75 @@ static const struct site *largest_driver_site(const struct usage *usage)
     return largest;
 }
 
-/* Its default is 75% of the total, in one block, before any other. */
-static void find_jax_preallocation(struct usage *usage, const struct site *site)
+static uint64_t total_seen_by(const struct usage *usage)
 {
-    uint64_t capacity = usage_capacity(usage);
-    uint64_t seen = usage->observed ? usage->card->total : capacity;
-    if (!seen || site->largest > seen || site->largest < seen / 100 * 74 ||
-        site->largest > seen / 100 * 76)
-        return;
-    struct finding *finding = finding_add(usage, "preallocation", site->stack);
-    finding->text =
-        alloc_text("JAX took %s in one block, which is its usual 75%% of the %s that it saw. "
-                   "The log cannot tell how much of that it needed.",
-                   SIZE_TEXT(site->largest), SIZE_TEXT(seen));
-    finding->advice =
-        "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, or change the share with "
-        "XLA_CLIENT_MEM_FRACTION. XLA_PYTHON_CLIENT_ALLOCATOR=platform is slow, but shows "
-        "every buffer here.";
-    FINDING_EVIDENCE(finding, "reserved", site->largest);
-    usage->preallocates = true;
+    return usage->observed ? usage->card->total : usage_capacity(usage);
 }
 
-void find_idle_pool(struct usage *usage)
+static bool took_usual_share(const struct usage *usage, const struct site *site)
+{
+    uint64_t seen = total_seen_by(usage);
+    unsigned percent = usage->framework->pool_percent;
+    return percent && seen && site->largest >= seen / 100 * (percent - 1) &&
+           site->largest <= seen / 100 * (percent + 1);
+}
+
+static bool took_pool_at_once(const struct usage *usage, const struct site *site)
+{
+    return usage->framework->takes_pool_at_once && site->largest >= usage->pool_peak;
+}
+
+bool usage_pool_is_idle(const struct usage *usage)
+{
+    uint64_t needed = usage->layers[LAYER_TENSOR].bytes;
+    return usage_has_tensors(usage) && !usage->has_failed && needed <= usage->pool_peak / 2 &&
+           usage->pool_peak - needed >= IDLE_MIN && largest_driver_site(usage);
+}
+
+bool usage_preallocates(const struct usage *usage)
 {
     const struct site *site = largest_driver_site(usage);
-    if (site && usage->framework == FRAMEWORK_JAX)
-        find_jax_preallocation(usage, site);
-    uint64_t reserved = usage->pool_peak;
+    return site && (usage_pool_is_idle(usage) ? took_pool_at_once : took_usual_share)(usage, site);
+}
+
+static struct finding describe_preallocation(const struct usage *usage, const struct site *site)
+{
+    const struct framework *framework = usage->framework;
+    return (struct finding){
+        .kind = "preallocation",
+        .stack = site->stack,
+        .text =
+            alloc_text("%s took %s in one block, which is its usual %u%% of the %s that it saw. "
+                       "The log cannot tell how much of that it needed.",
+                       framework->name, SIZE_TEXT(site->largest), framework->pool_percent,
+                       SIZE_TEXT(total_seen_by(usage))),
+        .advice = framework->advice.preallocation,
+        .evidence = {{"reserved", site->largest}},
+        .moment = MOMENT_PEAK,
+    };
+}
+
+struct finding find_idle_pool(const struct usage *usage)
+{
+    const struct site *site = largest_driver_site(usage);
+    if (site && took_usual_share(usage, site))
+        return describe_preallocation(usage, site);
+    if (!site || !usage_pool_is_idle(usage))
+        return NO_FINDING;
+    const struct framework *framework = usage->framework;
     uint64_t needed = usage->layers[LAYER_TENSOR].bytes;
-    if (!site || !usage_has_tensors(usage) || usage->has_failed || needed > reserved / 2 ||
-        reserved - needed < IDLE_MIN)
-        return;
-    bool is_up_front = usage->framework == FRAMEWORK_TENSORFLOW && site->largest >= reserved;
-    struct finding *finding = finding_add(usage, "idle-pool", site->stack);
-    finding->text = alloc_text("%s%s took %s%s, but at most %s of it was ever in use.",
-                               usage->framework ? framework_name(usage->framework) : "The job",
-                               is_up_front ? "" : "'s pool", SIZE_TEXT(reserved),
-                               is_up_front ? " up front, as its pool" : "", SIZE_TEXT(needed));
-    finding->advice = is_up_front
-                          ? "Set TF_FORCE_GPU_ALLOW_GROWTH=true, and it takes only what it needs."
-                      : usage->framework == FRAMEWORK_PYTORCH
-                          ? "Give it a lower limit: PyTorch empties its cache before it fails."
-                          : "Give it a lower limit, or trim the pool.";
-    FINDING_EVIDENCE(finding, "reserved", reserved);
-    FINDING_EVIDENCE(finding, "needed", needed);
-    usage->pool_is_idle = true;
-    usage->preallocates = is_up_front;
+    bool is_up_front = took_pool_at_once(usage, site);
+    const char *advice =
+        is_up_front ? framework->advice.preallocation : framework->advice.idle_pool;
+    return (struct finding){
+        .kind = "idle-pool",
+        .stack = site->stack,
+        .text = alloc_text("%s%s took %s%s, but at most %s of it was ever in use.",
+                           framework == &framework_none ? "The job" : framework->name,
+                           is_up_front ? "" : "'s pool", SIZE_TEXT(usage->pool_peak),
+                           is_up_front ? " up front, as its pool" : "", SIZE_TEXT(needed)),
+        .advice = advice ? advice : "Give it a lower limit, or trim the pool.",
+        .evidence = {{"reserved", usage->pool_peak}, {"needed", needed}},
+        .moment = MOMENT_PEAK,
+    };
 }

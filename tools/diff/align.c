@@ -64,15 +64,16 @@ bool align_sizes_agree(const struct source_line *a, const struct source_line *b,
     return size_score(a, b, scales) > 0;
 }
 
-static int deed_score(const struct source_line *a, const struct source_line *b)
+static int action_score(const struct source_line *a, const struct source_line *b)
 {
     unsigned shared = 0;
-    for (unsigned i = 0; i < a->deed_count; i++)
-        for (unsigned k = 0; k < b->deed_count; k++)
-            shared += a->deeds[i] == b->deeds[k];
+    for (unsigned i = 0; i < a->action_count; i++)
+        for (unsigned k = 0; k < b->action_count; k++)
+            shared += a->actions[i] == b->actions[k];
     if (!shared)
         return 0;
-    return shared == a->deed_count && shared == b->deed_count ? SCORE_SAME_DEEDS : SCORE_SOME_DEEDS;
+    return shared == a->action_count && shared == b->action_count ? SCORE_SAME_DEEDS
+                                                                  : SCORE_SOME_DEEDS;
 }
 
 static struct cell *cell_at(const struct grid *grid, struct step step)
@@ -157,7 +158,7 @@ static bool solve(struct grid *grid, const struct source_function *a,
     grid->cells = alloc_zeroed(grid->rows * grid->columns * sizeof *grid->cells);
     for (size_t i = 0; i < grid->rows; i++) {
         for (size_t k = 0; k < grid->columns; k++) {
-            int score = deed_score(grid->a[i], grid->b[k]);
+            int score = action_score(grid->a[i], grid->b[k]);
             cell_at(grid, (struct step){i, k})->score =
                 score ? score + size_score(grid->a[i], grid->b[k], scales) : 0;
         }
@@ -218,7 +219,7 @@ static void pair_same_numbers(const struct source_function *a, const struct sour
         while (k + 1 < b->lines.count && b->lines.items[k]->number < (*line)->number)
             k++;
         struct source_line *other = b->lines.items[k];
-        if (other->number == (*line)->number && deed_score(*line, other))
+        if (other->number == (*line)->number && action_score(*line, other))
             part_pair(&(*line)->part, &other->part, true);
     }
 }

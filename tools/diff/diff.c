@@ -82,16 +82,16 @@ static void compare_layer(struct diff_gpu *gpu, const struct outline outlines[2]
     struct diff_layer *layer = &gpu->layers[id];
     struct table rows = {0};
     for (int side = 0; side < 2; side++) {
-        struct holders holders = card_holders(gpu->cards[side], id, gpu->moments[side]);
-        LIST_EACH(holder, holders.list) {
+        struct site_groups groups = card_groups(gpu->cards[side], id, gpu->moments[side]);
+        LIST_EACH(group, groups.list) {
             struct diff_side *held =
-                &row_for(&rows, &outlines[side], holder->site, side)->sides[side];
-            held->bytes = add_u64(held->bytes, holder->bytes);
-            held->blocks += holder->blocks;
-            held->processes = (unsigned)max_u64(held->processes, holder->processes);
+                &row_for(&rows, &outlines[side], group->site, side)->sides[side];
+            held->bytes = add_u64(held->bytes, group->bytes);
+            held->blocks += group->blocks;
+            held->processes = (unsigned)max_u64(held->processes, group->processes);
         }
-        layer->totals[side] = holders.total;
-        free(holders.list.items);
+        layer->totals[side] = groups.total;
+        free(groups.list.items);
     }
     TABLE_EACH(struct diff_row, row, &rows) {
         LIST_ADD(layer->rows, *row);
@@ -220,9 +220,10 @@ static bool has_note(const struct job *job, const char *text)
 
 static bool ran_out(const struct job *job)
 {
-    LIST_EACH(finding, job->findings)
-        if ((*finding)->usage && (*finding)->usage->has_failed)
-            return true;
+    LIST_EACH(card, job->cards)
+        LIST_EACH(usage, (*card)->usages)
+            if ((*usage)->has_failed)
+                return true;
     return false;
 }
 

@@ -61,9 +61,9 @@ static uint64_t within(uint64_t scope, uint64_t key)
     return scope && key ? hash_word(scope, key) : 0;
 }
 
-static uint64_t deeds_of(const struct source_line *line)
+static uint64_t actions_of(const struct source_line *line)
 {
-    return hash_bytes(0, line->deeds, line->deed_count * sizeof *line->deeds);
+    return hash_bytes(0, line->actions, line->action_count * sizeof *line->actions);
 }
 
 /* Files */
@@ -82,15 +82,15 @@ FILE_CLUE(by_path_from_script, file->from_script)
 FILE_CLUE(by_path_from_folder, file->from_folder)
 FILE_CLUE(by_file_name, text_file_name(file->path))
 
-static void add_script_lines(const struct outline *outline, int side, struct table *deeds,
+static void add_script_lines(const struct outline *outline, int side, struct table *actions,
                              struct table *sized)
 {
     TABLE_EACH(struct source_line, line, &outline->lines) {
         struct source_file *file = line->function->file;
         if (!file->is_script || file->part.partner)
             continue;
-        uint64_t key = hash_text(deeds_of(line), line->function->name);
-        add_twin(deeds, key, file, side);
+        uint64_t key = hash_text(actions_of(line), line->function->name);
+        add_twin(actions, key, file, side);
         add_twin(sized, hash_word(key, line->largest), file, side);
     }
 }
@@ -113,13 +113,13 @@ FILE_CLUE(by_being_the_script, file->is_script ? "" : NULL)
 /* As with train.py and train_v2.py. Two scripts that only share a few operations stay apart. */
 static void pair_renamed_script(struct outline *a, struct outline *b)
 {
-    struct table deeds = {0};
+    struct table actions = {0};
     struct table sized = {0};
-    add_script_lines(a, 0, &deeds, &sized);
-    add_script_lines(b, 1, &deeds, &sized);
-    if (mostly_agree(&deeds, SHARED_DEEDS_NEEDED) || mostly_agree(&sized, 1))
+    add_script_lines(a, 0, &actions, &sized);
+    add_script_lines(b, 1, &actions, &sized);
+    if (mostly_agree(&actions, SHARED_DEEDS_NEEDED) || mostly_agree(&sized, 1))
         pair_twins(&a->files, &b->files, by_being_the_script, true);
-    table_clear(&deeds);
+    table_clear(&actions);
     table_clear(&sized);
 }
 
@@ -138,7 +138,7 @@ static uint64_t layout_of(const struct source_function *function)
 {
     uint64_t key = 1;
     LIST_EACH(line, function->lines)
-        key = hash_word(hash_word(key, deeds_of(*line)),
+        key = hash_word(hash_word(key, actions_of(*line)),
                         (*line)->number - function->lines.items[0]->number);
     return key;
 }
@@ -195,7 +195,7 @@ static const struct source_line *partner_of(const struct source_line *line)
 
 static uint64_t looks_of(const struct source_line *line)
 {
-    return within(line->largest, deeds_of(line));
+    return within(line->largest, actions_of(line));
 }
 
 static bool is_settled(const struct source_line *line, int side, const struct scales *scales)

@@ -71,22 +71,23 @@ static struct source_line *line_for(struct outline *outline, const struct frame 
     return line;
 }
 
-/* Of too many, the smallest hashes stay, so that both jobs keep the same ones. */
-static void add_deed(struct source_line *line, uint64_t deed)
+/* If a line has too many actions, those with the smallest hashes stay, so that both jobs keep the
+ * same ones. */
+static void add_action(struct source_line *line, uint64_t action)
 {
-    for (unsigned i = 0; i < line->deed_count; i++) {
-        uint64_t known = line->deeds[i];
-        if (known == deed)
+    for (unsigned i = 0; i < line->action_count; i++) {
+        uint64_t known = line->actions[i];
+        if (known == action)
             return;
-        line->deeds[i] = min_u64(known, deed);
-        deed = max_u64(known, deed);
+        line->actions[i] = min_u64(known, action);
+        action = max_u64(known, action);
     }
-    if (line->deed_count < DEEDS_MAX)
-        line->deeds[line->deed_count++] = deed;
+    if (line->action_count < ACTIONS_MAX)
+        line->actions[line->action_count++] = action;
 }
 
-/* Which line makes a pool grow, and by how much, is chance. So tensors count, where there are any.
- */
+/* Which line makes a pool grow, and by how much, is chance. So where a line has tensors, only their
+ * sizes count. */
 static void add_size(struct source_line *line, const struct site *site)
 {
     bool is_tensor = site->layer == LAYER_TENSOR;
@@ -97,7 +98,7 @@ static void add_size(struct source_line *line, const struct site *site)
         line->largest = max_u64(line->largest, site->largest);
 }
 
-static uint64_t deed_at_place(const struct outline *outline, const struct site *site)
+static uint64_t action_at_place(const struct outline *outline, const struct site *site)
 {
     const struct stack *stack = site->stack;
     if (stack->op && !outline->ignores_ops)
@@ -127,14 +128,14 @@ static void add_site(struct outline *outline, const struct site *site)
     const struct process *process = site->usage->process;
     struct source_line *place = line_for(outline, stack->place, process);
     place->is_place = true;
-    add_deed(place, deed_at_place(outline, site));
+    add_action(place, action_at_place(outline, site));
     add_size(place, site);
     struct source_function *inner = place->function;
     LIST_EACH(frame, stack->frames.list) {
         if (frame <= stack->place || !frame->is_user)
             continue;
         struct source_line *line = line_for(outline, frame, process);
-        add_deed(line, hash_text(LOG_KIND_COUNT, inner->name));
+        add_action(line, hash_text(LOG_KIND_COUNT, inner->name));
         add_size(line, site);
         add_caller(inner, line->function);
         inner = line->function;

@@ -6,7 +6,7 @@
 #include "replay/job.h"
 
 enum {
-    DEEDS_MAX = 8
+    ACTIONS_MAX = 8
 };
 
 /* Starts each file, function and line. */
@@ -40,8 +40,8 @@ struct source_line {
     const struct process *process;
     uint64_t number; /* for machine code with no source, its address */
     /* The operations that it ran and the functions that it called, as sorted hashes. */
-    uint64_t deeds[DEEDS_MAX];
-    unsigned deed_count;
+    uint64_t actions[ACTIONS_MAX];
+    unsigned action_count;
     uint64_t largest; /* block that it led to; 0 if unknown */
     bool has_tensors;
     bool has_twin; /* a line just like it elsewhere in the other job puts its pairing in doubt */

@@ -12,7 +12,8 @@ static int ascending(const void *a, const void *b)
     return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-/* A killed process cannot log its end, but a peer that no longer sees it gives it away. */
+/* A killed process cannot log its end. It is known to have ended once another process of the job
+ * lists its live peers without it. */
 static bool apply_peers(struct usage *usage, const struct record *record)
 {
     const struct log_peers *body = (const void *)record->body;
@@ -57,6 +58,7 @@ static bool apply_gpu(struct process *process, const struct record *record)
         return false;
     struct usage *usage = alloc_zeroed(sizeof *usage);
     usage->process = process;
+    usage->framework = &framework_none;
     usage->card = card_for(process, body, name);
     usage->index = record->gpu;
     usage->ordinal = body->ordinal;
@@ -141,7 +143,7 @@ static bool apply_coarse(struct process *process, const struct log_coarse *body)
     return true;
 }
 
-__attribute__((noinline)) static bool apply_to_gpu(struct usage *usage, const struct record *record)
+static bool apply_to_gpu(struct usage *usage, const struct record *record)
 {
     const void *body = record->body;
     switch (record->type) {
@@ -160,8 +162,7 @@ __attribute__((noinline)) static bool apply_to_gpu(struct usage *usage, const st
     }
 }
 
-__attribute__((noinline)) static bool apply_to_process(struct process *process,
-                                                       const struct record *record)
+static bool apply_to_process(struct process *process, const struct record *record)
 {
     switch (record->type) {
     case LOG_COMMAND:

@@ -2,7 +2,7 @@
 
 #include "replay/observer.h"
 
-/* No honest record comes near this, and sums of such sizes stay within a JSON integer. */
+/* No undamaged record comes near this, and sums of such sizes stay within a JSON integer. */
 #define SIZE_MAX_BELIEVED ((uint64_t)1 << 53)
 
 struct live_block {
@@ -10,8 +10,6 @@ struct live_block {
     struct site *site;
     uint64_t size;
 };
-
-static struct live_block *spare_block; /* saves most calls to malloc */
 
 struct segment {
     struct site *site;
@@ -30,8 +28,8 @@ static enum layer_id layer_of(enum log_kind kind)
     return (enum layer_id)log_layer_of(kind);
 }
 
-__attribute__((noinline)) static struct site *find_site(struct usage *usage, enum log_kind kind,
-                                                        uint32_t stack, bool is_uncharged)
+static struct site *find_site(struct usage *usage, enum log_kind kind, uint32_t stack,
+                              bool is_uncharged)
 {
     struct process *process = usage->process;
     uint64_t key = hash_word(stack_tree_hash(&process->stacks, stack),
@@ -81,19 +79,20 @@ static void move_peak(struct peak *peak, int64_t change, const struct process *p
         peak->time = time;
         peak->label = process->last_mark;
     }
-    /* A block on an open page moves no charge, but belongs to the peak at which it is made. */
+    /* A small block on a page that is already charged does not raise the charge. If the charge is
+     * at its peak, that block still counts as part of the peak. */
     if (peak->now == peak->bytes && (peak->time == time || !change)) {
-        peak->marks++;
-        process->job->all_marks++;
+        peak->generation++;
+        process->job->all_generation++;
     }
 }
 
-/* Call it after the sites have moved, since it may mark a peak. */
+/* Call it after the sites have changed, since what they hold now may become the peak. */
 static void move_layer(struct usage *usage, enum layer_id layer, int64_t change)
 {
-    uint64_t marks = usage->layers[layer].marks;
+    uint64_t generation = usage->layers[layer].generation;
     move_peak(&usage->layers[layer], change, usage->process);
-    if (usage->layers[layer].marks != marks)
+    if (usage->layers[layer].generation != generation)
         usage->biggest_at_peak[layer] = usage->biggest[layer];
     move_peak(&usage->card->layers[layer], change, usage->process);
     OBSERVE(usage->process->job, layer, usage, layer);
@@ -113,9 +112,7 @@ static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uin
     if (layer != LAYER_DRIVER || credit)
         move_layer(usage, layer, -(int64_t)(layer == LAYER_DRIVER ? credit : block->size));
     table_remove(&usage->blocks[kind], &block->entry);
-    if (spare_block)
-        free(spare_block);
-    spare_block = block;
+    free(block);
 }
 
 bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
@@ -126,10 +123,8 @@ bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
     if (body->kind >= LOG_KIND_COUNT)
         return true;
     drop_block(usage, body->kind, body->id, 0);
-    struct live_block *block = spare_block ? spare_block : must(malloc(sizeof *block));
-    spare_block = NULL;
-    if (!table_add(&usage->blocks[body->kind], &block->entry, body->id))
-        must(NULL);
+    struct live_block *block =
+        must(table_create(&usage->blocks[body->kind], body->id, sizeof *block));
     struct site *site = site_for(usage, body->kind, body->stack, body->flags);
     block->site = site;
     block->size = body->size;
@@ -257,10 +252,10 @@ bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_
         return true;
     }
     usage->last_refusal = describe_refusal(usage, body);
-    usage->refusal_marks++;
+    usage->refusal_generation++;
     usage->card->last_refusal = usage->last_refusal;
-    usage->card->refusal_marks++;
-    usage->process->job->all_marks++;
+    usage->card->refusal_generation++;
+    usage->process->job->all_generation++;
     OBSERVE(usage->process->job, refusal, usage);
     return true;
 }
@@ -330,7 +325,7 @@ void holdings_drop_process(struct process *process)
     if (process->is_gone)
         return;
     process->is_gone = true;
-    process->job->all_marks++;
+    process->job->all_generation++;
     TABLE_EACH(struct site, site, &process->sites)
         move_site(site, -(int64_t)site->now.bytes, 0);
     for (int i = 0; i < LOG_GPU_MAX; i++) {

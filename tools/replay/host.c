@@ -60,13 +60,13 @@ static bool apply_reservation(struct process *process, const struct record *reco
     if (!call)
         return false;
     LIST_EACH(earlier, process->reservations) {
-        if (strcmp(earlier->name, call) == 0) {
-            earlier->value = add_u64(earlier->value, body->bytes);
+        if (strcmp(earlier->call, call) == 0) {
+            earlier->bytes = add_u64(earlier->bytes, body->bytes);
             return true;
         }
     }
     if (process->reservations.count < 16)
-        LIST_ADD(process->reservations, (struct evidence){must(strdup(call)), body->bytes});
+        LIST_ADD(process->reservations, (struct reservation){must(strdup(call)), body->bytes});
     return true;
 }
 

@@ -17,31 +17,64 @@ void job_note(struct job *job, const char *text)
         LIST_ADD(job->notes, "There are more notes than these.");
 }
 
-static uint64_t marks_of(const struct site *site, enum moment moment)
+bool job_has_failed(const struct job *job)
+{
+    return job->ending == ENDING_SIGNALLED || (job->has_status && job->status);
+}
+
+uint64_t usage_capacity(const struct usage *usage)
+{
+    uint64_t capacity = usage->card->total;
+    for (size_t scope = 0; scope < COUNT_OF(usage->limits); scope++)
+        capacity = min_u64(capacity, usage->limits[scope]);
+    return capacity;
+}
+
+bool usage_has_tensors(const struct usage *usage)
+{
+    return usage->layers[LAYER_TENSOR].bytes && !usage->process->tensors_stopped;
+}
+
+bool usage_is_opaque(const struct usage *usage)
+{
+    bool failed_at_once = usage->tensor_failures && !usage->process->tensors_stopped;
+    return (usage->framework->has_pool || usage->has_framework_pool) && !usage_has_tensors(usage) &&
+           !failed_at_once;
+}
+
+/* A job with no framework may use a stream-ordered pool for only a little of its memory. */
+enum layer_id usage_inner_layer(const struct usage *usage)
+{
+    uint64_t outside =
+        sub_u64(usage->layers[LAYER_DRIVER].bytes, usage->pool_peak + usage->overhead_peak);
+    return usage_has_tensors(usage) && usage->pool_peak >= outside ? LAYER_TENSOR : LAYER_DRIVER;
+}
+
+static uint64_t generation_of(const struct site *site, enum moment moment)
 {
     const struct usage *usage = site->usage;
     switch (moment) {
     case MOMENT_OWN_PEAK:
-        return usage->layers[site->layer].marks;
+        return usage->layers[site->layer].generation;
     case MOMENT_PEAK:
-        return usage->card->layers[site->layer].marks;
+        return usage->card->layers[site->layer].generation;
     case MOMENT_REFUSAL:
-        return usage->card->refusal_marks;
+        return usage->card->refusal_generation;
     case MOMENT_OWN_REFUSAL:
-        return usage->refusal_marks;
+        return usage->refusal_generation;
     case MOMENT_TIME:
-        return usage->process->job->time_marks;
+        return usage->process->job->time_generation;
     default:
         return usage->process->is_gone;
     }
 }
 
-__attribute__((noinline)) static void save_marked(struct site *site)
+static void save_for_moved_moments(struct site *site)
 {
     for (enum moment moment = 0; moment < MOMENT_COUNT; moment++) {
-        uint64_t marks = marks_of(site, moment);
-        if (site->seen[moment] != marks) {
-            site->seen[moment] = marks;
+        uint64_t generation = generation_of(site, moment);
+        if (site->seen[moment] != generation) {
+            site->seen[moment] = generation;
             site->saved[moment] = site->now;
         }
     }
@@ -50,9 +83,9 @@ __attribute__((noinline)) static void save_marked(struct site *site)
 void site_hold(struct site *site, struct level level)
 {
     const struct job *job = site->usage->process->job;
-    if (site->all_seen != job->all_marks)
-        save_marked(site);
-    site->all_seen = job->all_marks;
+    if (site->all_seen != job->all_generation)
+        save_for_moved_moments(site);
+    site->all_seen = job->all_generation;
     trend_note(&site->trend, &site->usage->clocks[site->layer], site->now.bytes, level.bytes);
     struct level before = site->now;
     site->now = level;
@@ -61,9 +94,9 @@ void site_hold(struct site *site, struct level level)
 
 static struct level level_at(const struct site *site, enum moment moment)
 {
-    uint64_t marks = marks_of(site, moment);
-    bool is_unmarked_end = !marks && moment == MOMENT_END;
-    return site->seen[moment] == marks && !is_unmarked_end ? site->saved[moment] : site->now;
+    uint64_t generation = generation_of(site, moment);
+    bool has_not_ended = !generation && moment == MOMENT_END;
+    return site->seen[moment] == generation && !has_not_ended ? site->saved[moment] : site->now;
 }
 
 uint64_t site_bytes_at(const struct site *site, enum moment moment)
@@ -71,7 +104,7 @@ uint64_t site_bytes_at(const struct site *site, enum moment moment)
     return level_at(site, moment).bytes;
 }
 
-static uint64_t holder_key(const struct site *site)
+static uint64_t group_key(const struct site *site)
 {
     uint64_t key = hash_word(site->kind, site->is_uncharged);
     if (site->kind == LOG_KIND_OVERHEAD)
@@ -83,8 +116,8 @@ static uint64_t holder_key(const struct site *site)
 
 static int largest_first(const void *left, const void *right)
 {
-    const struct holder *a = left;
-    const struct holder *b = right;
+    const struct site_group *a = left;
+    const struct site_group *b = right;
     return a->bytes != b->bytes ? ORDER(b->bytes, a->bytes) : ORDER(a->entry.key, b->entry.key);
 }
 
@@ -94,43 +127,43 @@ static void gather(struct table *table, const struct site *site, enum moment mom
     if (!bytes)
         return;
     bool is_new;
-    struct holder *holder = alloc_entry(table, holder_key(site), sizeof *holder, &is_new);
-    const char *shape = is_new ? NULL : holder->site->stack->shape;
-    holder->has_many_shapes |=
+    struct site_group *group = alloc_entry(table, group_key(site), sizeof *group, &is_new);
+    const char *shape = is_new ? NULL : group->site->stack->shape;
+    group->has_many_shapes |=
         !is_new && !(shape && site->stack->shape && strcmp(shape, site->stack->shape) == 0);
-    if (is_new || bytes > site_bytes_at(holder->site, moment))
-        holder->site = site;
-    holder->bytes = add_u64(holder->bytes, bytes);
-    holder->blocks += level_at(site, moment).blocks;
-    holder->processes += holder->last_process != site->usage->process;
-    holder->last_process = site->usage->process;
+    if (is_new || bytes > site_bytes_at(group->site, moment))
+        group->site = site;
+    group->bytes = add_u64(group->bytes, bytes);
+    group->blocks += level_at(site, moment).blocks;
+    group->processes += group->last_process != site->usage->process;
+    group->last_process = site->usage->process;
 }
 
-static struct holders holders_of(const struct usage *const *usages, size_t count,
-                                 enum layer_id layer, enum moment moment)
+static struct site_groups groups_of(const struct usage *const *usages, size_t count,
+                                    enum layer_id layer, enum moment moment)
 {
     struct table table = {0};
     for (size_t i = 0; i < count; i++)
         TABLE_EACH(struct site, site, &usages[i]->process->sites)
             if (site->usage == usages[i] && site->layer == layer)
                 gather(&table, site, moment);
-    struct holders holders = {0};
-    TABLE_EACH(struct holder, holder, &table) {
-        LIST_ADD(holders.list, *holder);
-        holders.total = add_u64(holders.total, holder->bytes);
+    struct site_groups groups = {0};
+    TABLE_EACH(struct site_group, group, &table) {
+        LIST_ADD(groups.list, *group);
+        groups.total = add_u64(groups.total, group->bytes);
     }
     table_clear(&table);
-    LIST_SORT(holders.list, largest_first);
-    return holders;
+    LIST_SORT(groups.list, largest_first);
+    return groups;
 }
 
-struct holders card_holders(const struct card *card, enum layer_id layer, enum moment moment)
+struct site_groups card_groups(const struct card *card, enum layer_id layer, enum moment moment)
 {
-    return holders_of((const struct usage *const *)card->usages.items, card->usages.count, layer,
-                      moment);
+    return groups_of((const struct usage *const *)card->usages.items, card->usages.count, layer,
+                     moment);
 }
 
-struct holders usage_holders(const struct usage *usage, enum layer_id layer, enum moment moment)
+struct site_groups usage_groups(const struct usage *usage, enum layer_id layer, enum moment moment)
 {
-    return holders_of(&usage, 1, layer, moment);
+    return groups_of(&usage, 1, layer, moment);
 }

@@ -33,8 +33,8 @@ struct peak {
     uint64_t now;
     uint64_t bytes;
     uint64_t time;
-    uint64_t marks;
-    const char *label; /* the job's own last mark before it, or null */
+    uint64_t generation; /* see struct site */
+    const char *label;   /* the job's own last mark before it, or null */
 };
 
 struct site {
@@ -45,8 +45,9 @@ struct site {
     bool is_uncharged;
     uint32_t stack_id;
     const struct stack *stack;
-    /* A moment is marked by raising a counter. A site notices at its next change, and saves what it
-     * held until then, so marking costs nothing however many sites there are. */
+    /* A moment such as the peak may move many times. Each has a counter, its generation, which
+     * rises when it does. A site notices that at its own next change, and saves what it held until
+     * then, so moving a moment costs nothing however many sites there are. */
     struct level now;
     struct level saved[MOMENT_COUNT];
     uint64_t seen[MOMENT_COUNT];
@@ -87,8 +88,8 @@ struct usage {
     uint32_t observed;
 
     struct peak layers[LAYER_COUNT]; /* the driver's is the charge */
-    /* A block that was ever held beside a larger one cannot be half of the peak, so only one live
-     * block at a time need be watched. */
+    /* The largest live block, for finding one that is over half of the peak. A block that was ever
+     * held beside a larger one cannot be that, so one block at a time is enough to watch. */
     struct sized_site biggest[LAYER_COUNT];
     struct sized_site biggest_at_peak[LAYER_COUNT];
     uint64_t charged_last;
@@ -100,29 +101,23 @@ struct usage {
     uint64_t overshoots;
     uint64_t worst_overshoot;
     uint64_t tensor_failures;
-    uint64_t refusal_marks;
+    uint64_t refusal_generation;
     struct refusal last_refusal;
 
-    enum framework framework;
+    bool has_failed; /* the last refusal was fatal: the process ended badly soon after it */
+
+    const struct framework *framework;
     bool has_framework_pool;
     uint64_t pool_size;
     uint64_t pool_peak;
     uint64_t freed_unseen; /* by the driver, since a framework last gave its pool's size */
     struct trend_clock clocks[LAYER_COUNT];
 
-    /* What the findings concluded. */
-    bool has_failed;
-    uint64_t shortage;
-    uint64_t idle_at_failure; /* that a larger limit would make usable */
-    bool grows;
-    bool pool_is_idle;
-    bool preallocates;
-
     struct table blocks[LOG_KIND_COUNT];
     struct table gauges;
 };
 
-/* The whole job on one GPU. */
+/* One physical GPU, with what the whole job held on it. */
 struct card {
     struct entry entry;
     const char *host;
@@ -131,9 +126,9 @@ struct card {
     const char *label; /* "GPU 0", with what else tells it from the job's others */
     uint64_t total;
     LIST(struct usage *) usages;
-    LIST(struct process *) silent; /* whose logs have ended, though they may live */
+    LIST(struct process *) silent; /* those whose logs have ended, though they may still run */
     struct peak layers[LAYER_COUNT];
-    uint64_t refusal_marks;
+    uint64_t refusal_generation;
     struct refusal last_refusal;
 
     /* The tightest of its processes' limits, by scope, and sums of their counts. */
@@ -145,6 +140,7 @@ struct card {
     uint64_t overshoots;
     uint64_t worst_overshoot;
     uint64_t process_peak; /* the highest of any one process */
+    uint64_t capacity;     /* what the sum over its processes could have reached */
 };
 
 enum ending {
@@ -155,9 +151,10 @@ enum ending {
     ENDING_SIGNALLED,
 };
 
-struct evidence {
-    const char *name;
-    uint64_t value;
+/* Address space that one driver call took. */
+struct reservation {
+    const char *call;
+    uint64_t bytes;
 };
 
 struct recent_site {
@@ -187,14 +184,14 @@ struct process {
     uint64_t coarse_until;    /* short-lived blocks are missing before this time; 0 if none are */
     uint64_t checkpoint_step; /* how far apart the instants are that lack none; 0 with no such */
     const char *last_mark;
-    LIST(struct evidence) reservations; /* of address space, by driver call */
+    LIST(struct reservation) reservations;
     const char *start_failure;
 
     struct record next; /* its next record that has a time */
 };
 
 /* Sites of any process that share a GPU, a line of the user's, an operation and a kind. */
-struct holder {
+struct site_group {
     struct entry entry;
     const struct site *site; /* the largest of them */
     uint64_t bytes;
@@ -204,8 +201,8 @@ struct holder {
     const struct process *last_process;
 };
 
-struct holders {
-    LIST(struct holder) list; /* largest first */
+struct site_groups {
+    LIST(struct site_group) list; /* largest first */
     uint64_t total;
 };
 
@@ -213,24 +210,6 @@ struct mark {
     uint64_t time;
     const struct process *process;
     const char *label;
-};
-
-struct finding {
-    const char *kind;
-    struct usage *usage; /* null for a finding about the host */
-    uint32_t pid;
-    const struct stack *stack;
-    const char *text;
-    const char *advice;
-    LIST(struct evidence) evidence;
-    bool is_repeat;  /* another process or GPU has the same on the same line */
-    unsigned others; /* how many repeat this one */
-};
-
-struct request {
-    uint64_t bytes; /* 0 if the job used no GPU */
-    bool is_lower_bound;
-    const char *basis;
 };
 
 /* A process as the sampler saw it, through all its program images. */
@@ -264,12 +243,11 @@ struct job {
     struct table cards_by_uuid;
     LIST(const char *) notes;
     LIST(struct mark) marks;
-    LIST(struct finding *) findings;
-    struct request request;
+    struct symbols symbols;
     struct table tasks;
     struct host_memory host;
     struct observer *observer; /* set beforehand, or null */
-    bool skips_names;          /* and so findings; set beforehand, where only totals are wanted */
+    bool skips_names;          /* set beforehand, where only totals are wanted */
     uint64_t start;
     uint64_t end;
     enum ending ending;
@@ -277,17 +255,32 @@ struct job {
     bool has_status;
 
     uint64_t chosen_time; /* for MOMENT_TIME, counted from the start */
-    uint64_t time_marks;
-    uint64_t all_marks; /* rises when any moment is marked */
+    uint64_t time_generation;
+    uint64_t all_generation; /* rises whenever any other generation does */
 };
 
 /* Adds a sentence for the reader, unless it is there already. */
 void job_note(struct job *job, const char *text);
 
+/* Whether it ended by a signal, or with a status other than 0. */
+bool job_has_failed(const struct job *job);
+
+/* The smallest of its limits, or the size of the card. */
+uint64_t usage_capacity(const struct usage *usage);
+
+/* Whether the whole run's tensors are in the log. */
+bool usage_has_tensors(const struct usage *usage);
+
+/* Whether its driver blocks are a framework's pool, and the log does not show what was in them. */
+bool usage_is_opaque(const struct usage *usage);
+
+/* The layer in which blocks are what the job asked for. */
+enum layer_id usage_inner_layer(const struct usage *usage);
+
 void site_hold(struct site *site, struct level level);
 uint64_t site_bytes_at(const struct site *site, enum moment moment);
 
-struct holders card_holders(const struct card *card, enum layer_id layer, enum moment moment);
-struct holders usage_holders(const struct usage *usage, enum layer_id layer, enum moment moment);
+struct site_groups card_groups(const struct card *card, enum layer_id layer, enum moment moment);
+struct site_groups usage_groups(const struct usage *usage, enum layer_id layer, enum moment moment);
 
 #endif

@@ -61,14 +61,14 @@ const char *phrase_origin(const struct stack *stack, const struct process *proce
     return op ? alloc_text("%s (%s)", location, op) : location;
 }
 
-const char *phrase_holder(const struct holder *holder)
+const char *phrase_group(const struct site_group *group)
 {
-    const struct site *site = holder->site;
+    const struct site *site = group->site;
     if (site->kind == LOG_KIND_OVERHEAD)
         return "CUDA's contexts, modules and buffers";
     struct stack shared = *site->stack;
     shared.op = site->layer == LAYER_TENSOR || !shared.place ? shared.op : NULL;
-    shared.shape = holder->has_many_shapes ? NULL : shared.shape;
+    shared.shape = group->has_many_shapes ? NULL : shared.shape;
     return phrase_origin(&shared, site->usage->process);
 }
 

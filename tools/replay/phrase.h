@@ -18,7 +18,7 @@ const char *phrase_location(const struct frame *frame, const struct process *pro
 
 /* "train.py:41 (aten::cat)", or whichever part of that is known. */
 const char *phrase_origin(const struct stack *stack, const struct process *process);
-const char *phrase_holder(const struct holder *holder);
+const char *phrase_group(const struct site_group *group);
 
 /* The text of the frame's line, or null if source_line withholds it. */
 const char *phrase_source(const struct frame *frame, const struct process *process);

@@ -4,7 +4,6 @@
 
 #include "core/base/message.h"
 #include "core/base/text.h"
-#include "diagnosis/findings.h"
 #include "replay/events.h"
 #include "replay/holdings.h"
 #include "replay/summary.h"
@@ -21,7 +20,8 @@ struct queue {
     uint64_t bytes; /* of their logs */
 };
 
-/* One offset for each machine, so that a step of the wall clock cannot reorder its processes. */
+/* From the monotonic clock to the wall clock. All the logs of a machine get one offset, so that a
+ * wall clock that was set between two starts cannot reorder their events. */
 static uint64_t clock_offset(struct table *clocks, const struct log_header *header)
 {
     bool is_new;
@@ -90,10 +90,10 @@ static void sift_down(struct queue *queue, size_t at)
     }
 }
 
-static void mark_time(struct job *job)
+static void reach_chosen_time(struct job *job)
 {
-    job->time_marks = 1;
-    job->all_marks++;
+    job->time_generation = 1;
+    job->all_generation++;
 }
 
 static void show_progress(const struct queue *queue)
@@ -104,7 +104,7 @@ static void show_progress(const struct queue *queue)
     progress_show("reading the logs", queue->bytes - left, queue->bytes);
 }
 
-__attribute__((noinline)) static void play(struct job *job, struct queue *queue)
+static void play(struct job *job, struct queue *queue)
 {
     for (size_t i = queue->list.count; i--;)
         sift_down(queue, i);
@@ -113,15 +113,15 @@ __attribute__((noinline)) static void play(struct job *job, struct queue *queue)
             show_progress(queue);
         struct process *process = queue->list.items[0];
         process->last = next_time(process);
-        if (!job->time_marks && sub_u64(process->last, job->start) > job->chosen_time)
-            mark_time(job);
+        if (!job->time_generation && sub_u64(process->last, job->start) > job->chosen_time)
+            reach_chosen_time(job);
         job->end = max_u64(job->end, process->last);
         apply(process);
         if (!advance(process))
             queue->list.items[0] = queue->list.items[--queue->list.count];
         sift_down(queue, 0);
     }
-    mark_time(job);
+    reach_chosen_time(job);
 }
 
 static struct process *open_process(struct job *job, const char *path, struct table *clocks)
@@ -136,6 +136,7 @@ static struct process *open_process(struct job *job, const char *path, struct ta
         return NULL;
     }
     process->job = job;
+    process->stacks.symbols = &job->symbols;
     process->job_name = process->folder = "";
     process->clock_offset = clock_offset(clocks, &process->reader.header);
     process->start = process->last = process->reader.header.time + process->clock_offset;
@@ -170,8 +171,6 @@ bool replay_job(struct job *job, const struct paths *logs)
     play(job, &queue);
     free(queue.list.items);
     summary_complete(job);
-    if (!job->skips_names)
-        findings_complete(job);
     progress_end();
     return true;
 }

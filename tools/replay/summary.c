@@ -5,6 +5,12 @@
 #include "replay/phrase.h"
 #include "util/progress.h"
 
+enum {
+    /* A job that made this many allocations after a refusal got over it, however small they were.
+     */
+    ALLOCATIONS_THAT_RECOVER = 200
+};
+
 static bool is_running(const struct process *process)
 {
     const struct log_header *header = &process->reader.header;
@@ -37,7 +43,7 @@ static void complete_process(struct process *process, struct naming *naming)
             break;
         progress_show("naming the stacks", naming->done++, naming->sites);
         site->stack = stack_tree_resolve(&process->stacks, site->stack_id);
-        if (!site->usage->framework && site->layer == LAYER_DRIVER &&
+        if (site->usage->framework == &framework_none && site->layer == LAYER_DRIVER &&
             site->kind != LOG_KIND_OVERHEAD)
             site->usage->framework = framework_of(site->stack);
     }
@@ -58,7 +64,7 @@ static void resolve_refusal(struct refusal *refusal)
 static void add_usage(struct card *card, struct usage *usage)
 {
     resolve_refusal(&usage->last_refusal);
-    if (!usage->framework && usage->last_refusal.stack)
+    if (usage->framework == &framework_none && usage->last_refusal.stack)
         usage->framework = framework_of(usage->last_refusal.stack);
     for (unsigned scope = 0; scope < COUNT_OF(card->limits); scope++) {
         if (usage->limits[scope] < card->limits[scope]) {
@@ -80,16 +86,17 @@ static bool is_same_name(const struct card *a, const struct card *b)
            a->usages.items[0]->ordinal == b->usages.items[0]->ordinal;
 }
 
-/* Ranks that each see one GPU all call it 0. The cards are sorted by host and ordinal. */
-static const char *label_of(const struct job *job, struct card *const *place)
+/* Ranks that each see one GPU all call theirs 0, so such GPUs are labelled by UUID. The cards are
+ * sorted by host and ordinal, which puts two of one name side by side. */
+static const char *label_of(const struct job *job, struct card *const *at)
 {
-    const struct card *card = *place;
+    const struct card *card = *at;
     struct card *const *first = job->cards.items;
     struct card *const *last = first + job->cards.count - 1;
     uint32_t ordinal = card->usages.items[0]->ordinal;
     bool has_other_hosts = strcmp((*first)->host, (*last)->host) != 0;
-    bool is_ambiguous = (place > first && is_same_name(place[-1], card)) ||
-                        (place < last && is_same_name(place[1], card));
+    bool is_ambiguous =
+        (at > first && is_same_name(at[-1], card)) || (at < last && is_same_name(at[1], card));
     const char *of = has_other_hosts ? " of " : "";
     const char *host = has_other_hosts ? card->host : "";
     if (is_ambiguous)
@@ -130,6 +137,50 @@ static void decide_ending(struct job *job)
     job->has_status = worst->has_status;
     if (job->ending == ENDING_RUNNING)
         job->end = max_u64(job->end, clock_now() + worst->clock_offset);
+}
+
+static bool ended_badly(const struct process *process)
+{
+    const struct job *job = process->job;
+    if (process->ending == ENDING_RUNNING || process->ending == ENDING_EXEC ||
+        process->log_stopped || process->reader.state != READER_WHOLE)
+        return false;
+    if (process->has_status)
+        return process->status != 0;
+    return !(job->has_status && job->ending == ENDING_EXITED && !job->status);
+}
+
+static bool is_fatal(const struct usage *usage)
+{
+    const struct refusal *refusal = &usage->last_refusal;
+    return refusal->time && !(refusal->record.flags & LOG_FLAG_OBSERVED) &&
+           refusal->bytes_since < max_u64(refusal->record.requested / 2, 1) &&
+           refusal->allocations_since < ALLOCATIONS_THAT_RECOVER && ended_badly(usage->process);
+}
+
+static void note_missing_layer(struct usage *usage)
+{
+    const struct framework *framework = usage->framework;
+    if (framework == &framework_none || usage->layers[LAYER_TENSOR].bytes || usage->tensor_failures)
+        return;
+    job_note(
+        usage->process->job,
+        alloc_text("The tensor layer is missing%s, so this shows what %s took from the driver, "
+                   "and not what it did with it.",
+                   framework->has_tensor_layer
+                       ? " (it was left out of --record, or vramcap does not know this "
+                         "release or allocator)"
+                       : "",
+                   framework->name));
+}
+
+static uint64_t capacity_of(const struct card *card)
+{
+    uint64_t capacity =
+        min_u64(card->total, mul_u64(card->limits[LOG_SCOPE_PROCESS], card->usages.count));
+    capacity =
+        min_u64(capacity, min_u64(card->limits[LOG_SCOPE_JOB], card->limits[LOG_SCOPE_USER]));
+    return max_u64(max_u64(capacity, card->layers[LAYER_DRIVER].bytes), 1);
 }
 
 static void note_compaction(struct job *job)
@@ -180,10 +231,11 @@ void summary_complete(struct job *job)
             add_usage(card, *usage);
         resolve_refusal(&card->last_refusal);
         card->label = label_of(job, each);
+        card->capacity = capacity_of(card);
     }
     decide_ending(job);
     note_compaction(job);
-    char *unusable = symbols_unusable();
+    char *unusable = symbols_unusable(&job->symbols);
     if (unusable) {
         char *note =
             alloc_text("These files are missing here or have changed since the job ran, so "
@@ -192,5 +244,11 @@ void summary_complete(struct job *job)
         job_note(job, note);
         free(note);
         free(unusable);
+    }
+    LIST_EACH(card, job->cards) {
+        LIST_EACH(usage, (*card)->usages) {
+            (*usage)->has_failed = is_fatal(*usage);
+            note_missing_layer(*usage);
+        }
     }
 }

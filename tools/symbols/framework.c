@@ -1,61 +1,52 @@
 #include "symbols/framework.h"
 
-#include "core/base/text.h"
+#define ADDRESS_OF(name) &framework_##name,
+static const struct framework *const frameworks[] = {FRAMEWORKS(ADDRESS_OF)};
 
-enum framework framework_of(const struct stack *stack)
-{
-    static const struct {
-        const char *part;
-        enum framework framework;
-    } signs[] = {
-        {"/libc10", FRAMEWORK_PYTORCH},           {"-packages/torch/", FRAMEWORK_PYTORCH},
-        {"/libtensorflow", FRAMEWORK_TENSORFLOW}, {"-packages/tensorflow/", FRAMEWORK_TENSORFLOW},
-        {"/xla_cuda_plugin", FRAMEWORK_JAX},      {"-packages/jax/", FRAMEWORK_JAX},
-        {"-packages/jaxlib/", FRAMEWORK_JAX},     {"-packages/cupy", FRAMEWORK_CUPY},
-        {"-packages/numba", FRAMEWORK_NUMBA},
-    };
-    LIST_EACH(frame, stack->frames.list) {
-        const char *path = frame->is_python ? frame->file : frame->module;
-        for (size_t i = 0; path && i < COUNT_OF(signs); i++)
-            if (strstr(path, signs[i].part))
-                return signs[i].framework;
-    }
-    return FRAMEWORK_NONE;
-}
+const struct framework framework_none = {.name = "the framework"};
 
-const char *framework_name(enum framework framework)
+static const struct framework *owner_of(const struct frame *frame)
 {
-    static const char *const names[] = {"the framework", "PyTorch", "TensorFlow",
-                                        "JAX",           "CuPy",    "Numba"};
-    return names[framework];
-}
-
-/* The last name before `method` in a function that starts with `space`, or null. */
-static const char *owner_of(const char *function, const char *space, const char *method)
-{
-    const char *end = function && text_starts(function, space) ? strchr(function, '(') : NULL;
-    if (!end || (size_t)(end - function) < strlen(space) + strlen(method))
-        return NULL;
-    end -= strlen(method);
-    if (!text_starts(end, method))
-        return NULL;
-    const char *start = end;
-    while (start[-1] != ':')
-        start--;
-    return alloc_text("%.*s", (int)(end - start), start);
-}
-
-/* The outermost is what the user called. A backward node says more than the operations in it. */
-const char *framework_pytorch_op(const struct frames *frames)
-{
-    for (size_t i = frames->list.count; i--;) {
-        const char *function = frames->list.items[i].function;
-        const char *node = owner_of(function, "torch::autograd::", "::apply");
-        if (node)
-            return node;
-        const char *op = owner_of(function, "at::_ops::", "::call");
-        if (op)
-            return alloc_text("aten::%s", op);
-    }
+    const char *path = frame->is_python ? frame->file : frame->module;
+    for (size_t i = 0; path && i < COUNT_OF(frameworks); i++)
+        for (const char *const *part = frameworks[i]->paths; *part; part++)
+            if (strstr(path, *part))
+                return frameworks[i];
     return NULL;
+}
+
+const struct framework *framework_of(const struct stack *stack)
+{
+    const struct framework *owner = NULL;
+    for (size_t i = 0; !owner && i < stack->frames.list.count; i++)
+        owner = owner_of(&stack->frames.list.items[i]);
+    return owner ? owner : &framework_none;
+}
+
+/* The first answer that is not zero. */
+#define ASK_EACH(question, about)                                                                  \
+    __typeof__(frameworks[0]->question(about)) answer = 0;                                         \
+    for (size_t i = 0; !answer && i < COUNT_OF(frameworks); i++)                                   \
+        if (frameworks[i]->question)                                                               \
+            answer = frameworks[i]->question(about);                                               \
+    return answer
+
+const char *framework_operation(const struct frames *frames)
+{
+    ASK_EACH(operation, frames);
+}
+
+bool framework_is_adam_state(const struct stack *stack)
+{
+    ASK_EACH(is_adam_state, stack);
+}
+
+bool framework_is_pool_segment(const struct stack *stack)
+{
+    ASK_EACH(is_pool_segment, stack);
+}
+
+const char *framework_advice_on_large(const char *operation)
+{
+    ASK_EACH(advice_on_large, operation);
 }

@@ -1,24 +1,50 @@
-/* Which framework a process uses, from the stacks of what it took from the driver. */
+/* What the command knows of each framework: how to recognise it in a stack, how its pool behaves,
+ * and what to advise its users. Each is one file in frameworks/, and one row in FRAMEWORKS. */
 #ifndef VRAMCAP_FRAMEWORK_H
 #define VRAMCAP_FRAMEWORK_H
 
 #include "symbols/stacks.h"
 
-enum framework {
-    FRAMEWORK_NONE,
-    FRAMEWORK_PYTORCH,
-    FRAMEWORK_TENSORFLOW,
-    FRAMEWORK_JAX,
-    FRAMEWORK_CUPY,
-    FRAMEWORK_NUMBA,
+#define FRAMEWORKS(ROW) ROW(pytorch) ROW(tensorflow) ROW(jax) ROW(cupy) ROW(numba)
+
+struct framework {
+    const char *name;
+    const char *paths[4]; /* a frame is the framework's if its file's path contains one of these */
+
+    bool has_pool;           /* it serves its arrays from larger blocks of the driver's */
+    bool has_tensor_layer;   /* the library can record what it hands out of that pool */
+    bool takes_pool_at_once; /* by default it takes nearly all free memory as it starts */
+    unsigned pool_percent;   /* of the card, if it takes that share in one block; or 0 */
+
+    /* These may be null. */
+    const char *(*operation)(const struct frames *frames); /* its name, or null */
+    bool (*is_adam_state)(const struct stack *stack);
+    bool (*is_pool_segment)(const struct stack *stack);    /* of a block from the driver */
+    const char *(*advice_on_large)(const char *operation); /* for one very large tensor, or null */
+
+    /* Where one of these is null, the rule gives advice that fits any job. */
+    struct {
+        const char *fragmentation;
+        const char *growth;
+        const char *idle_pool;
+        const char *preallocation;
+        const char *own_limit;
+    } advice;
 };
 
-/* That of the innermost frame that belongs to one. */
-enum framework framework_of(const struct stack *stack);
+#define FRAMEWORK_DECLARE(name) extern const struct framework framework_##name;
+FRAMEWORKS(FRAMEWORK_DECLARE)
 
-const char *framework_name(enum framework framework);
+/* Stands in where no frame belongs to a framework, so that a framework is never null. */
+extern const struct framework framework_none;
 
-/* PyTorch's name for the operation, or the backward node, that the frames are in; or null. */
-const char *framework_pytorch_op(const struct frames *frames);
+/* The framework of the innermost frame that belongs to one. */
+const struct framework *framework_of(const struct stack *stack);
+
+/* These ask every framework, since a job may mix them. */
+const char *framework_operation(const struct frames *frames);
+bool framework_is_adam_state(const struct stack *stack);
+bool framework_is_pool_segment(const struct stack *stack);
+const char *framework_advice_on_large(const char *operation);
 
 #endif

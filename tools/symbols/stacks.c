@@ -8,14 +8,13 @@ struct named {
     struct stack stack;
 };
 
-static struct table named_stacks;
-
 static int by_id(const void *a, const void *b)
 {
     return ORDER(*(const uint32_t *)a, *(const uint32_t *)b);
 }
 
-/* The items start with their numbers, which ascend, and after the last gap are consecutive. */
+/* Each item starts with its number, and the numbers ascend. Compaction leaves gaps among the older
+ * ones, so an item is first sought at its distance from the last, and then by bisection. */
 static const void *find_numbered(const void *items, size_t count, size_t size, uint32_t id)
 {
     if (!id || !count)
@@ -35,7 +34,8 @@ static bool may_follow(const struct stack_tree *tree, uint32_t last, uint32_t id
     return id > last && (id == last + 1 || tree->has_gaps);
 }
 
-/* A thread may have been about to use a stack that compaction dropped. It is then unknown. */
+/* Compaction may drop a stack just as a thread is about to use it. So in a compacted log any number
+ * is accepted, and one that is missing stands for an unknown stack. */
 bool stack_tree_has(const struct stack_tree *tree, uint32_t id)
 {
     return id <= tree->nodes.count || tree->has_gaps;
@@ -124,12 +124,13 @@ bool stack_tree_add(struct stack_tree *tree, const struct record *record)
     const char *path = record_text(record, sizeof *body);
     if (!path || body->id != tree->binaries.count + 1)
         return false;
-    LIST_ADD(tree->binaries, symbols_binary(path, body));
+    LIST_ADD(tree->binaries, symbols_binary(tree->symbols, path, body));
     return true;
 }
 
-/* Higher is better. A Python line in a library says more than machine code with no source. */
-static int rank(const struct frame *frame)
+/* How well a frame can stand for its stack. A Python line in a library says more than machine code
+ * with no source. */
+static int usefulness(const struct frame *frame)
 {
     if (frame->is_user)
         return frame->is_python ? 4 : 3;
@@ -140,7 +141,7 @@ const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t i
 {
     bool is_new;
     struct named *named =
-        alloc_entry(&named_stacks, stack_tree_hash(tree, id), sizeof *named, &is_new);
+        alloc_entry(&tree->symbols->stacks, stack_tree_hash(tree, id), sizeof *named, &is_new);
     struct stack *stack = &named->stack;
     if (!is_new)
         return stack;
@@ -160,9 +161,9 @@ const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t i
                                     .line = node->line});
     }
     LIST_EACH(frame, stack->frames.list)
-        if (rank(frame) > (stack->place ? rank(stack->place) : 0))
+        if (usefulness(frame) > (stack->place ? usefulness(stack->place) : 0))
             stack->place = frame;
-    stack->op = stack->op ? stack->op : framework_pytorch_op(&stack->frames);
+    stack->op = stack->op ? stack->op : framework_operation(&stack->frames);
     return stack;
 }
 

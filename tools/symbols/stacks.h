@@ -25,6 +25,7 @@ struct node {
 };
 
 struct stack_tree {
+    struct symbols *symbols; /* set before anything is added */
     LIST(struct text) texts;
     LIST(struct binary *) binaries;
     LIST(struct node) nodes;

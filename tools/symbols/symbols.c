@@ -20,15 +20,15 @@ struct binary {
     struct table resolved;
 };
 
-static struct table binaries;
-
-struct binary *symbols_binary(const char *path, const struct log_module *identity)
+struct binary *symbols_binary(struct symbols *symbols, const char *path,
+                              const struct log_module *identity)
 {
     struct log_module same = *identity;
     same.id = 0;
     bool is_new;
-    struct binary *binary = alloc_entry(
-        &binaries, hash_bytes(hash_text(0, path), &same, sizeof same), sizeof *binary, &is_new);
+    struct binary *binary =
+        alloc_entry(&symbols->binaries, hash_bytes(hash_text(0, path), &same, sizeof same),
+                    sizeof *binary, &is_new);
     if (is_new) {
         binary->path = must(strdup(path));
         binary->identity = same;
@@ -41,7 +41,8 @@ uint64_t symbols_binary_hash(const struct binary *binary)
     return binary->entry.key;
 }
 
-/* Some of these ship with debug information, which would pass them off as the user's own. */
+/* Some of these libraries ship with debug information. Their source paths would then look like the
+ * user's own, so they are recognised by name. */
 static bool is_installed(const char *module)
 {
     static const char *const names[] = {"libc.so",   "libc-",         "libc10",     "libcublas",
@@ -87,11 +88,11 @@ void symbols_resolve(struct binary *binary, uint64_t address, struct frames *fra
         LIST_ADD(frames->list, *frame);
 }
 
-char *symbols_unusable(void)
+char *symbols_unusable(const struct symbols *symbols)
 {
     char *names = NULL;
     int count = 0;
-    TABLE_EACH(struct binary, binary, &binaries) {
+    TABLE_EACH(struct binary, binary, &symbols->binaries) {
         if (!binary->is_unusable || count++ > UNUSABLE_NAMED)
             continue;
         const char *name = count > UNUSABLE_NAMED ? "others" : text_file_name(binary->path);

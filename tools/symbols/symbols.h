@@ -1,5 +1,5 @@
-/* Names for addresses, through the sandbox. A file that is not the one the job ran is never used.
- */
+/* Finds the function and source line of a machine address, by asking the sandbox. A file that is
+ * not the one that the job ran is never used. */
 #ifndef VRAMCAP_SYMBOLS_H
 #define VRAMCAP_SYMBOLS_H
 
@@ -24,8 +24,15 @@ struct frames {
 
 struct binary;
 
-/* Shared by all processes that loaded the same file. Nothing is read yet. */
-struct binary *symbols_binary(const char *path, const struct log_module *identity);
+/* The names that have been found for one job, which all its processes share. It starts zeroed. */
+struct symbols {
+    struct table binaries;
+    struct table stacks; /* see stack_tree_resolve */
+};
+
+/* Every process that loaded the same file gets the same result. Nothing is read yet. */
+struct binary *symbols_binary(struct symbols *symbols, const char *path,
+                              const struct log_module *identity);
 
 uint64_t symbols_binary_hash(const struct binary *binary);
 
@@ -33,6 +40,6 @@ uint64_t symbols_binary_hash(const struct binary *binary);
 void symbols_resolve(struct binary *binary, uint64_t address, struct frames *frames);
 
 /* The file names of those that were needed but are missing or changed; null if there are none. */
-char *symbols_unusable(void);
+char *symbols_unusable(const struct symbols *symbols);
 
 #endif

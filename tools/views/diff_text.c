@@ -28,7 +28,7 @@ static const char *change_of(uint64_t a, uint64_t b)
                   : alloc_text("%s%s", a < b ? "+" : "-", SIZE_TEXT(a < b ? b - a : a - b));
 }
 
-static const char *verdict_of(const struct diff_gpu *gpu, enum layer_id layer)
+static const char *comparison_of(const struct diff_gpu *gpu, enum layer_id layer)
 {
     const char *peak = layer == LAYER_TENSOR ? "peak of tensors" : "peak";
     uint64_t a = gpu->cards[0]->layers[layer].bytes;
@@ -42,7 +42,7 @@ static const char *verdict_of(const struct diff_gpu *gpu, enum layer_id layer)
 
 /* A pool that is taken up front hides any change from the driver's peak, so tensors are given too.
  */
-static void put_verdict(const struct diff *diff)
+static void put_comparison(const struct diff *diff)
 {
     if (!diff->gpus.count) {
         terminal_line(STYLE_STRONG, "Neither job's logs show any use of a GPU.");
@@ -51,9 +51,9 @@ static void put_verdict(const struct diff *diff)
     const struct diff_gpu *first = diff->gpus.items;
     if (diff->gpus.count > 1)
         terminal_put(STYLE_STRONG, "On %s, ", first->cards[0]->label);
-    terminal_line(STYLE_STRONG, "%s", verdict_of(first, LAYER_DRIVER));
+    terminal_line(STYLE_STRONG, "%s", comparison_of(first, LAYER_DRIVER));
     if (first->layers[LAYER_TENSOR].is_compared)
-        terminal_line(STYLE_PLAIN, "%s", verdict_of(first, LAYER_TENSOR));
+        terminal_line(STYLE_PLAIN, "%s", comparison_of(first, LAYER_TENSOR));
     for (int side = 0; side < 2; side++)
         if (diff->ran_out[side])
             terminal_line(STYLE_ALARM,
@@ -67,7 +67,7 @@ static void put_job(const struct diff *diff, int side)
     terminal_newline();
     terminal_line(STYLE_STRONG, "%s: job %s: %s", letters[side], job->name,
                   terminal_clip(phrase_command(job->lead), COMMAND_WIDTH));
-    terminal_paragraph(words_is_failure(job) ? STYLE_ALARM : STYLE_PLAIN, 3, phrase_ending(job));
+    terminal_paragraph(job_has_failed(job) ? STYLE_ALARM : STYLE_PLAIN, 3, phrase_ending(job));
     if (!job->cards.count) {
         terminal_line(STYLE_PLAIN, "   Its logs show no use of a GPU.");
         return;
@@ -91,7 +91,7 @@ static int side_shown(const struct diff_row *row)
 static const char *origin_of(const struct diff_row *row)
 {
     if (row->site->kind == LOG_KIND_OVERHEAD)
-        return phrase_holder(&(struct holder){.site = row->site});
+        return phrase_group(&(struct site_group){.site = row->site});
     const struct diff_side *side = &row->sides[side_shown(row)];
     const char *origin = terminal_clip(
         phrase_origin(&(struct stack){.place = side->place, .op = row->op}, side->process),
@@ -247,7 +247,8 @@ static void put_gpu(struct printer *printer, const struct diff_gpu *gpu)
     bool shows_lines = is_first || gpu == diff->most_changed || printer->shows_all;
     if (diff->gpus.count > 1) {
         terminal_newline();
-        terminal_put(STYLE_STRONG, "%s: %s", gpu->cards[0]->label, verdict_of(gpu, LAYER_DRIVER));
+        terminal_put(STYLE_STRONG, "%s: %s", gpu->cards[0]->label,
+                     comparison_of(gpu, LAYER_DRIVER));
         terminal_line(STYLE_FAINT, "%s", shows_lines ? "" : " For its lines, see --all.");
     }
     for (int side = 0; side < 2 && !is_first; side++)
@@ -265,7 +266,7 @@ static void put_gpu(struct printer *printer, const struct diff_gpu *gpu)
 void diff_text(const struct diff *diff, bool shows_all)
 {
     struct printer printer = {diff, shows_all, false};
-    put_verdict(diff);
+    put_comparison(diff);
     put_job(diff, 0);
     put_job(diff, 1);
     LIST_EACH(gpu, diff->gpus)

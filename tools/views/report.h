@@ -1,10 +1,10 @@
-/* The views of a replayed job. They print what the analysis found, and compute nothing. */
+/* The views of a diagnosed job. They print what was found, and compute nothing. */
 #ifndef VRAMCAP_REPORT_H
 #define VRAMCAP_REPORT_H
 
 #include <stdio.h>
 
-#include "replay/job.h"
+#include "diagnosis/diagnosis.h"
 
 struct history;
 
@@ -14,14 +14,14 @@ struct report_options {
     bool shows_stacks; /* library frames too */
 };
 
-void report_text(const struct job *job, const struct report_options *options);
-void report_json(const struct job *job, const struct report_options *options);
+void report_text(const struct diagnosis *diagnosis, const struct report_options *options);
+void report_json(const struct diagnosis *diagnosis, const struct report_options *options);
 
 /* One page, of under 10 MB. It thins `history` as far as that takes. */
-void report_html(FILE *out, const struct job *job, struct history *history,
+void report_html(FILE *out, const struct diagnosis *diagnosis, struct history *history,
                  const struct report_options *options);
 
 /* A few messages, for the end of `vramcap run`. */
-void report_summary(const struct job *job, const char *folder);
+void report_summary(const struct diagnosis *diagnosis, const char *folder);
 
 #endif

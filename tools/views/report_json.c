@@ -83,7 +83,8 @@ static json_t *usage_json(const struct usage *usage)
     SET(out, "charged_peak", json_size(usage->layers[LAYER_DRIVER].bytes));
     SET(out, "tensor_peak", json_size(usage->layers[LAYER_TENSOR].bytes));
     SET(out, "pool_peak", json_size(usage->pool_peak));
-    SET(out, "framework", json_text(usage->framework ? framework_name(usage->framework) : NULL));
+    SET(out, "framework",
+        json_text(usage->framework == &framework_none ? NULL : usage->framework->name));
     SET(out, "tensor_failures", json_size(usage->tensor_failures));
     SET(out, "pinned_peak", json_size(usage->layers[LAYER_HOST].bytes));
     SET(out, "overhead_peak", json_size(usage->overhead_peak));
@@ -149,7 +150,7 @@ static json_t *host_memory_json(const struct task *task, const struct process *p
     json_t *calls = json_object();
     if (process)
         LIST_EACH(call, process->reservations)
-            SET(calls, call->name, json_size(call->value));
+            SET(calls, call->call, json_size(call->bytes));
     json_t *out = json_object();
     SET(out, "virtual_peak", json_size(task->virtual_peak));
     SET(out, "resident_peak", json_size(task->resident_peak));
@@ -232,13 +233,12 @@ json_t *json_job(const struct job *job)
     return out;
 }
 
-static json_t *findings_json(const struct job *job)
+static json_t *findings_json(const struct diagnosis *diagnosis)
 {
     json_t *list = json_array();
-    LIST_EACH(each, job->findings) {
-        const struct finding *finding = *each;
+    LIST_EACH(finding, diagnosis->findings) {
         json_t *evidence = json_object();
-        LIST_EACH(figure, finding->evidence)
+        for (const struct evidence *figure = finding->evidence; figure->name; figure++)
             SET(evidence, figure->name, json_size(figure->value));
         json_t *out = json_object();
         SET(out, "kind", json_string(finding->kind));
@@ -274,8 +274,9 @@ static json_t *request_json(const struct request *request)
                      request->is_lower_bound, "basis", json_text(request->basis));
 }
 
-void report_json(const struct job *job, const struct report_options *options)
+void report_json(const struct diagnosis *diagnosis, const struct report_options *options)
 {
+    const struct job *job = diagnosis->job;
     json_t *cards = json_array();
     json_t *notes = json_array();
     LIST_EACH(card, job->cards)
@@ -287,8 +288,8 @@ void report_json(const struct job *job, const struct report_options *options)
     json_put(&out, "job", json_job(job));
     json_put(&out, "at", json_moment(options->at));
     json_put(&out, "gpus", cards);
-    json_put(&out, "findings", findings_json(job));
-    json_put(&out, "request", request_json(&job->request));
+    json_put(&out, "findings", findings_json(diagnosis));
+    json_put(&out, "request", request_json(&diagnosis->request));
     json_put(&out, "marks", marks_json(job));
     json_put(&out, "notes", notes);
     json_open(&out, "processes", '[');

@@ -38,13 +38,13 @@ static void put_refusal(const struct card *card, const struct report_options *op
         put_stack(refusal->stack, process, 4);
 }
 
-static const char *details_of(const struct holder *holder)
+static const char *details_of(const struct site_group *group)
 {
-    const struct site *site = holder->site;
+    const struct site *site = group->site;
     const char *parts[] = {
         words_kind(site->kind),
-        holder->blocks > 1 ? phrase_count(holder->blocks, "block", "blocks") : NULL,
-        holder->processes > 1 ? phrase_count(holder->processes, "process", "processes") : NULL,
+        group->blocks > 1 ? phrase_count(group->blocks, "block", "blocks") : NULL,
+        group->processes > 1 ? phrase_count(group->processes, "process", "processes") : NULL,
         site->kind == LOG_KIND_OVERHEAD && site->usage->overhead_is_estimate ? "estimated" : NULL,
         site->is_uncharged ? "not charged" : NULL,
     };
@@ -55,17 +55,17 @@ static const char *details_of(const struct holder *holder)
     return text ? alloc_text("  (%s)", text) : "";
 }
 
-static void put_holder(const struct holder *holder, const struct report_options *options,
-                       bool is_brief)
+static void put_group(const struct site_group *group, const struct report_options *options,
+                      bool is_brief)
 {
-    const struct site *site = holder->site;
+    const struct site *site = group->site;
     const struct process *process = site->usage->process;
     const struct frame *place = site->kind == LOG_KIND_OVERHEAD ? NULL : site->stack->place;
-    terminal_put(STYLE_STRONG, "%11s  ", SIZE_TEXT(holder->bytes));
-    terminal_put(STYLE_PLAIN, "%s", terminal_clip(phrase_holder(holder), FUNCTION_WIDTH));
+    terminal_put(STYLE_STRONG, "%11s  ", SIZE_TEXT(group->bytes));
+    terminal_put(STYLE_PLAIN, "%s", terminal_clip(phrase_group(group), FUNCTION_WIDTH));
     if (place && place->function && strcmp(place->function, "<module>") != 0)
         terminal_put(STYLE_PLAIN, " in %s", terminal_clip(place->function, SOURCE_WIDTH / 2));
-    terminal_line(STYLE_FAINT, "%s", details_of(holder));
+    terminal_line(STYLE_FAINT, "%s", details_of(group));
     const char *source = is_brief ? NULL : phrase_source(place, process);
     if (source)
         terminal_line(STYLE_FAINT, "%15s%s", "", terminal_clip(source, SOURCE_WIDTH));
@@ -73,16 +73,16 @@ static void put_holder(const struct holder *holder, const struct report_options 
         put_stack(site->stack, process, 15);
 }
 
-static void put_holders(const struct job *job, const struct card *card, enum layer_id layer,
-                        const struct report_options *options)
+static void put_groups(const struct job *job, const struct card *card, enum layer_id layer,
+                       const struct report_options *options)
 {
-    struct holders holders = card_holders(card, layer, options->at);
-    if (!holders.list.count && (layer != LAYER_DRIVER || !card->layers[layer].bytes))
+    struct site_groups groups = card_groups(card, layer, options->at);
+    if (!groups.list.count && (layer != LAYER_DRIVER || !card->layers[layer].bytes))
         return;
     terminal_newline();
     terminal_line(STYLE_PLAIN, "  %s %s:%s", words_layer(layer),
                   words_moment(job, card, layer, options->at),
-                  holders.list.count ? "" : " nothing.");
+                  groups.list.count ? "" : " nothing.");
     uint64_t shown = 0;
     size_t count = 0;
     /* Beside tensors, the driver's blocks say little more than which line made the pool grow. */
@@ -91,18 +91,17 @@ static void put_holders(const struct job *job, const struct card *card, enum lay
     size_t most = options->shows_all                ? SIZE_MAX
                   : is_brief || layer == LAYER_HOST ? POOL_LINES_SHOWN
                                                     : LINES_SHOWN;
-    for (; count < holders.list.count; count++) {
-        bool is_slight =
-            !options->shows_all && holders.list.items[count].bytes < holders.total / 200;
-        if ((count >= most || is_slight) && count + 1 < holders.list.count)
+    for (; count < groups.list.count; count++) {
+        bool is_slight = !options->shows_all && groups.list.items[count].bytes < groups.total / 200;
+        if ((count >= most || is_slight) && count + 1 < groups.list.count)
             break;
-        put_holder(&holders.list.items[count], options, is_brief);
-        shown += holders.list.items[count].bytes;
+        put_group(&groups.list.items[count], options, is_brief);
+        shown += groups.list.items[count].bytes;
     }
-    if (count < holders.list.count)
-        terminal_line(STYLE_FAINT, "%11s  %s (see --all)", SIZE_TEXT(holders.total - shown),
-                      phrase_count(holders.list.count - count, "more line", "more lines"));
-    free(holders.list.items);
+    if (count < groups.list.count)
+        terminal_line(STYLE_FAINT, "%11s  %s (see --all)", SIZE_TEXT(groups.total - shown),
+                      phrase_count(groups.list.count - count, "more line", "more lines"));
+    free(groups.list.items);
 }
 
 static void put_card(const struct job *job, const struct card *card,
@@ -115,18 +114,19 @@ static void put_card(const struct job *job, const struct card *card,
         terminal_line(STYLE_PLAIN, "  Nothing was refused on this GPU.");
         return;
     }
-    put_holders(job, card, LAYER_TENSOR, options);
-    put_holders(job, card, LAYER_DRIVER, options);
+    put_groups(job, card, LAYER_TENSOR, options);
+    put_groups(job, card, LAYER_DRIVER, options);
     if (options->shows_all || card->layers[LAYER_HOST].bytes >= PINNED_SHOWN)
-        put_holders(job, card, LAYER_HOST, options);
+        put_groups(job, card, LAYER_HOST, options);
 }
 
-static void put_finding(const struct job *job, const struct finding *finding)
+static void put_finding(const struct job *job, const struct finding_group *group)
 {
+    const struct finding *finding = group->first;
     const struct usage *usage = finding->usage;
     terminal_newline();
-    terminal_put(usage && usage->has_failed ? STYLE_ALARM : STYLE_STRONG, "%s", finding->kind);
-    terminal_line(STYLE_PLAIN, "%s:", words_whose(job, finding));
+    terminal_put(usage && finding->is_fatal ? STYLE_ALARM : STYLE_STRONG, "%s", finding->kind);
+    terminal_line(STYLE_PLAIN, "%s:", words_whose(job, group));
     terminal_paragraph(STYLE_PLAIN, 2, finding->text);
     const char *source = usage ? phrase_source(finding->stack->place, usage->process) : NULL;
     if (source)
@@ -134,43 +134,44 @@ static void put_finding(const struct job *job, const struct finding *finding)
     terminal_paragraph(STYLE_PLAIN, 2, finding->advice);
 }
 
-void report_text(const struct job *job, const struct report_options *options)
+void report_text(const struct diagnosis *diagnosis, const struct report_options *options)
 {
+    const struct job *job = diagnosis->job;
     terminal_line(STYLE_STRONG, "Job %s: %s", job->name,
                   terminal_clip(phrase_command(job->lead), COMMAND_WIDTH));
-    terminal_paragraph(words_is_failure(job) ? STYLE_ALARM : STYLE_PLAIN, 0, phrase_ending(job));
+    terminal_paragraph(job_has_failed(job) ? STYLE_ALARM : STYLE_PLAIN, 0, phrase_ending(job));
     if (!job->cards.count)
         terminal_line(STYLE_PLAIN, "Its logs show no use of a GPU.");
-    LIST_EACH(finding, job->findings)
-        if (!(*finding)->is_repeat && !words_is_routine(job, *finding))
-            put_finding(job, *finding);
+    LIST_EACH(group, diagnosis->groups)
+        put_finding(job, group);
     LIST_EACH(card, job->cards)
         put_card(job, *card, options);
-    LIST_EACH(finding, job->findings)
-        if (words_is_routine(job, *finding))
-            put_finding(job, *finding);
+    if (diagnosis->footnote)
+        put_finding(job, &(struct finding_group){diagnosis->footnote, 0});
     if (job->notes.count)
         terminal_newline();
     LIST_EACH(note, job->notes)
         terminal_paragraph(STYLE_PLAIN, 0, *note);
-    if (job->request.bytes) {
+    if (diagnosis->request.bytes) {
         terminal_newline();
-        terminal_paragraph(STYLE_STRONG, 0, words_request(job));
+        terminal_paragraph(STYLE_STRONG, 0, words_request(diagnosis));
     }
 }
 
-void report_summary(const struct job *job, const char *folder)
+void report_summary(const struct diagnosis *diagnosis, const char *folder)
 {
-    if (words_is_failure(job))
+    const struct job *job = diagnosis->job;
+    const struct finding *first = diagnosis->findings.items;
+    if (job_has_failed(job))
         message("%s", phrase_ending(job));
-    if (!job->cards.count && !job->findings.count) {
+    if (!job->cards.count && !first) {
         message("the job's logs show no use of a GPU");
         return;
     }
     for (size_t i = 0; i < min_u64(job->cards.count, SUMMARY_CARDS); i++)
         message("%s", words_headline(job->cards.items[i]));
-    if (job->findings.count && job->findings.items[0]->usage)
-        message("%s: %s", job->findings.items[0]->kind, job->findings.items[0]->text);
+    if (first && first->usage)
+        message("%s: %s", first->kind, first->text);
     char *quoted = alloc_quoted(folder);
     message("for the full account, run: vramcap report %s", quoted);
     free(quoted);

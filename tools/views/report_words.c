@@ -102,31 +102,21 @@ const char *words_refusal(const struct refusal *refusal)
                           : "");
 }
 
-const char *words_whose(const struct job *job, const struct finding *finding)
+const char *words_whose(const struct job *job, const struct finding_group *group)
 {
+    const struct finding *finding = group->first;
     const struct usage *usage = finding->usage;
     const char *text = usage && (job->cards.count > 1 || job->processes.count > 1)
                            ? alloc_text(", in process %u on %s", finding->pid, usage->card->label)
                            : "";
-    return finding->others ? alloc_text("%s, and in %u more", text, finding->others) : text;
+    return group->others ? alloc_text("%s, and in %u more", text, group->others) : text;
 }
 
-const char *words_request(const struct job *job)
+const char *words_request(const struct diagnosis *diagnosis)
 {
-    const struct request *request = &job->request;
+    const struct request *request = &diagnosis->request;
     return alloc_text("Next time, request %s%s%s%s: %s.",
                       request->is_lower_bound ? "at least " : "", phrase_flag_size(request->bytes),
-                      job->cards.count > 1 ? " on each GPU" : "",
+                      diagnosis->job->cards.count > 1 ? " on each GPU" : "",
                       request->is_lower_bound ? " (a lower bound)" : "", request->basis);
-}
-
-bool words_is_routine(const struct job *job, const struct finding *finding)
-{
-    return strcmp(finding->kind, "address-space") == 0 && finding->evidence.count &&
-           (job->findings.count > 1 || job->ending != ENDING_EXITED);
-}
-
-bool words_is_failure(const struct job *job)
-{
-    return job->ending == ENDING_SIGNALLED || (job->has_status && job->status);
 }

@@ -1,9 +1,9 @@
-/* The sentences, and the choices of emphasis, that the text report and the page share. Texts last
+/* The sentences that the text report and the page share. Texts last
  * until exit, and are not yet escaped. */
 #ifndef VRAMCAP_REPORT_WORDS_H
 #define VRAMCAP_REPORT_WORDS_H
 
-#include "replay/job.h"
+#include "diagnosis/diagnosis.h"
 
 /* "GPU 0: peak 3.9 GiB, limit 4.0 GiB, 1 refusal". */
 const char *words_headline(const struct card *card);
@@ -24,13 +24,8 @@ const char *words_moment(const struct job *job, const struct card *card, enum la
 const char *words_refusal(const struct refusal *refusal);
 
 /* ", in process 7 on GPU 0, and in 3 more", to follow a finding's kind; empty if it is obvious. */
-const char *words_whose(const struct job *job, const struct finding *finding);
+const char *words_whose(const struct job *job, const struct finding_group *group);
 
-const char *words_request(const struct job *job);
-
-/* Every CUDA job reserves address space, so that waits until the end if there is other news. */
-bool words_is_routine(const struct job *job, const struct finding *finding);
-
-bool words_is_failure(const struct job *job);
+const char *words_request(const struct diagnosis *diagnosis);
 
 #endif

@@ -70,7 +70,7 @@ static char *names_of(const struct site *site, bool shows_stacks)
     if (site->is_uncharged)
         put_name(out, "not charged");
     if (site->kind == LOG_KIND_OVERHEAD)
-        put_name(out, phrase_holder(&(struct holder){.site = site}));
+        put_name(out, phrase_group(&(struct site_group){.site = site}));
     else
         put_stack(out, site, shows_stacks);
     return must(fclose(out) == 0 ? names : NULL);

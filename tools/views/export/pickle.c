@@ -47,7 +47,7 @@ void pickle_end(struct pickle *pickle)
     table_clear(&pickle->memo);
 }
 
-/* Both forms are signed. */
+/* Pickle reads both of these integer forms as signed. */
 void pickle_number(uint64_t number)
 {
     if (number <= INT32_MAX) {

@@ -1,4 +1,5 @@
-/* The dictionary that torch.cuda.memory._snapshot() documents. Logs have no streams, so all is 0's.
+/* The dictionary that torch.cuda.memory._snapshot() documents. Logs have no streams, so everything
+ * is put on stream 0.
  */
 #include "views/export/export.h"
 #include "views/export/pickle.h"

@@ -19,8 +19,8 @@ _Static_assert(PAGE_WORDS_MAX + TRACKS_ROOM + MARKS_ROOM + SITES_ROOM + PAGE_RES
                    10000000,
                "the page stays under 10 MB");
 
-/* A second defence, behind escaping. Only scripts that carry this run, and a log cannot know the
- * nanosecond at which its page will be made. */
+/* A second defence, in case escaping fails. The browser runs only scripts that carry this nonce,
+ * and a log's writer cannot know the nanosecond at which its page will be made. */
 static const char *make_nonce(void)
 {
     return alloc_text("%016" PRIx64, hash_word(clock_read(CLOCK_REALTIME), clock_now()));
@@ -54,18 +54,19 @@ static void put_licences(FILE *out)
     fputs("</pre></details>\n", out);
 }
 
-void report_html(FILE *out, const struct job *job, struct history *history,
+void report_html(FILE *out, const struct diagnosis *diagnosis, struct history *history,
                  const struct report_options *options)
 {
+    const struct job *job = diagnosis->job;
     static struct selection selection;
     static struct shares shares;
-    json_t *tracks = page_tracks(job, &history->timeline, options, &selection, TRACKS_ROOM);
+    json_t *tracks = page_tracks(diagnosis, &history->timeline, options, &selection, TRACKS_ROOM);
     const char *nonce = make_nonce();
     put_head(out, job, nonce);
     fputs("<body>\n<main>\n", out);
-    page_verdict(out, job, &selection);
+    page_overview(out, diagnosis, &selection);
     fputs(page_explorer, out);
-    page_remarks(out, job, &selection);
+    page_footnote(out, diagnosis, &selection);
     fputs("</main>\n<footer>\n<ul id=\"left-out\"></ul>\n", out);
     put_licences(out);
     fputs("</footer>\n", out);

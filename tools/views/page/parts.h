@@ -7,15 +7,15 @@
 #include "views/page/markup.h"
 #include "views/report.h"
 
-/* The most that page_verdict and page_remarks write together. */
+/* The most that page_overview and page_footnote write together. */
 #define PAGE_WORDS_MAX 1000000
 
 /* Plain HTML, which reads well where scripts are off. */
-void page_verdict(FILE *out, const struct job *job, const struct selection *selection);
-void page_remarks(FILE *out, const struct job *job, const struct selection *selection);
+void page_overview(FILE *out, const struct diagnosis *diagnosis, const struct selection *selection);
+void page_footnote(FILE *out, const struct diagnosis *diagnosis, const struct selection *selection);
 
 /* Also fills `selection`, with the processes and GPUs that fit. */
-json_t *page_tracks(const struct job *job, const struct timeline *timeline,
+json_t *page_tracks(const struct diagnosis *diagnosis, const struct timeline *timeline,
                     const struct report_options *options, struct selection *selection, size_t room);
 
 json_t *page_marks(const struct job *job, const struct selection *selection, size_t room);

@@ -118,8 +118,8 @@ static json_t *row_json(const struct selection *selection, const struct share *s
     json_t *held = json_array();
     for (enum moment moment = 0; moment < MOMENT_COUNT; moment++)
         json_array_append_new(held, json_size(min_u64(share->held[moment], INT64_MAX)));
-    return json_pack("[i i i o i o o o o o]", selection_place(selection, site->usage->card),
-                     selection_place(selection, site->usage), site->layer, json_kind(site->kind),
+    return json_pack("[i i i o i o o o o o]", selection_index(selection, site->usage->card),
+                     selection_index(selection, site->usage), site->layer, json_kind(site->kind),
                      stack && site->is_uncharged, json_size(share->count),
                      json_size(share->allocations), json_size(share->largest), held,
                      stack ? stack : json_null());

@@ -91,8 +91,8 @@ static json_t *bursts_json(const struct drawing *drawing, const struct usage *us
 static json_t *usage_json(struct drawing *drawing, const struct usage *usage)
 {
     return json_pack(
-        "{si si so so so so so}", "gpu", selection_place(drawing->selection, usage->card),
-        "process", selection_place(drawing->selection, usage->process), "limits",
+        "{si si so so so so so}", "gpu", selection_index(drawing->selection, usage->card),
+        "process", selection_index(drawing->selection, usage->process), "limits",
         limits_json(usage->limits, usage->observed), "layers",
         layers_json(drawing, usage->layers, timeline_of_usage(drawing->timeline, usage)), "refusal",
         refusal_json(drawing->job, &usage->last_refusal), "bursts", bursts_json(drawing, usage),
@@ -164,14 +164,14 @@ static json_t *tracks_json(struct drawing *drawing, const struct report_options 
 }
 
 /* At the least detail there are 16 processes of two stretches, which fit whatever they hold. */
-json_t *page_tracks(const struct job *job, const struct timeline *timeline,
+json_t *page_tracks(const struct diagnosis *diagnosis, const struct timeline *timeline,
                     const struct report_options *options, struct selection *selection, size_t room)
 {
     for (size_t resolution = timeline->resolution;;) {
-        selection_choose(selection, job, timeline,
+        selection_choose(selection, diagnosis, timeline,
                          min_u64(resolution * MEMBERS_PER_STRETCH, MEMBERS_MAX));
-        json_t *out = must(
-            tracks_json(&(struct drawing){job, timeline, selection, resolution, false}, options));
+        json_t *out = must(tracks_json(
+            &(struct drawing){diagnosis->job, timeline, selection, resolution, false}, options));
         if (markup_size(out) <= room || resolution == 1)
             return out;
         json_decref(out);
@@ -186,13 +186,13 @@ static json_t *marks_json(const struct job *job, const struct selection *selecti
     for (size_t i = 0; i < job->marks.count; i += stride) {
         const struct mark *mark = &job->marks.items[i];
         json_array_append_new(list, json_pack("[o i o]", time_json(job, mark->time),
-                                              selection_place(selection, mark->process),
+                                              selection_index(selection, mark->process),
                                               markup_json(mark->label, NAME_SIZE)));
     }
     return json_pack("{so so}", "count", json_size(job->marks.count), "list", list);
 }
 
-/* An odd stride, so that of ranks that take turns to mark, each keeps some. */
+/* Every n-th mark is kept. An odd n keeps some of each rank, where ranks take turns to mark. */
 json_t *page_marks(const struct job *job, const struct selection *selection, size_t room)
 {
     for (size_t stride = 1;;) {

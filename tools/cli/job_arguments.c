@@ -1,4 +1,4 @@
-#include "cli/subject.h"
+#include "cli/job_arguments.h"
 
 #include "core/base/message.h"
 
@@ -24,7 +24,7 @@ static bool parse_time(struct span text, uint64_t *nanoseconds)
     return false;
 }
 
-bool subject_moment(const char *typed, enum moment *at, struct job *job)
+bool job_arguments_moment(const char *typed, enum moment *at, struct job *job)
 {
     struct span text = span_trim(span_of(typed));
     *at = span_is(text, "peak")      ? MOMENT_PEAK
@@ -37,7 +37,7 @@ bool subject_moment(const char *typed, enum moment *at, struct job *job)
     return false;
 }
 
-bool subject_logs(int count, char **names, struct paths *logs)
+bool job_arguments_logs(int count, char **names, struct paths *logs)
 {
     if (!count)
         return locate_logs(locate_usual_folder(), logs);

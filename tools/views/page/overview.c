@@ -48,43 +48,25 @@ static void put_lead(FILE *out, const char *tag, const char *class, const char *
     free(lead);
 }
 
-static bool is_fatal(const struct job *job, const struct finding *finding)
+static const char *title_of(const struct diagnosis *diagnosis)
 {
-    if (finding->usage)
-        return finding->usage->has_failed;
-    return strcmp(finding->kind, "host-limit") == 0 && !(job->host.stop.flags & LOG_FLAG_OBSERVED);
+    static const char *const titles[] = {
+        [OUTCOME_UNKNOWN] = "No recorded end",
+        [OUTCOME_RUNNING] = "Still running",
+        [OUTCOME_FINISHED] = "Finished",
+        [OUTCOME_FAILED] = "Failed",
+        [OUTCOME_KILLED] = "Killed",
+        [OUTCOME_OUT_OF_MEMORY] = "Ran out of GPU memory",
+        [OUTCOME_HOST_MEMORY] = "Stopped for its host memory",
+    };
+    if (diagnosis->outcome == OUTCOME_OUT_OF_MEMORY && diagnosis->job->processes.count > 1)
+        return "A process ran out of GPU memory";
+    return titles[diagnosis->outcome];
 }
 
-static const struct finding *fatal_finding(const struct job *job)
+static void put_header(FILE *out, const struct diagnosis *diagnosis)
 {
-    LIST_EACH(finding, job->findings)
-        if (is_fatal(job, *finding))
-            return *finding;
-    return NULL;
-}
-
-static const char *title_of(const struct job *job)
-{
-    const struct finding *fatal = fatal_finding(job);
-    if (fatal && !fatal->usage)
-        return "Stopped for its host memory";
-    if (fatal)
-        return job->processes.count > 1 ? "A process ran out of GPU memory"
-                                        : "Ran out of GPU memory";
-    switch (job->ending) {
-    case ENDING_RUNNING:
-        return "Still running";
-    case ENDING_SIGNALLED:
-        return "Killed";
-    case ENDING_EXITED:
-        return words_is_failure(job) ? "Failed" : "Finished";
-    default:
-        return "No recorded end";
-    }
-}
-
-static void put_header(FILE *out, const struct job *job)
-{
+    const struct job *job = diagnosis->job;
     time_t start = (time_t)(job->start / SECOND);
     struct tm parts;
     char date[64] = "";
@@ -93,15 +75,15 @@ static void put_header(FILE *out, const struct job *job)
     fputs("<header>\n<p class=\"faint\"><b>vramcap</b> report on job ", out);
     markup_put(out, job->name, NAME_SIZE);
     fprintf(out, ", started %s</p>\n", date);
-    put_element(out, "h1", fatal_finding(job) || words_is_failure(job) ? "alarm" : "calm",
-                title_of(job), NAME_SIZE);
+    put_element(out, "h1", diagnosis->outcome >= OUTCOME_FAILED ? "alarm" : "calm",
+                title_of(diagnosis), NAME_SIZE);
     fputs("\n<p>", out);
     put_element(out, "code", "command", phrase_command(job->lead), SENTENCE_SIZE);
     fputc(' ', out);
     put_element(out, "span", "ending", phrase_ending(job), SENTENCE_SIZE);
     fputs(job->cards.count ? "</p>\n" : " Its logs show no use of a GPU.</p>\n", out);
-    if (job->request.bytes)
-        put_lead(out, "p", "request", words_request(job));
+    if (diagnosis->request.bytes)
+        put_lead(out, "p", "request", words_request(diagnosis));
     fputs("</header>\n", out);
 }
 
@@ -116,19 +98,20 @@ static void put_show_button(FILE *out, int gpu, int process, const char *at, con
 }
 
 static void put_finding(FILE *out, const struct job *job, const struct selection *selection,
-                        const struct finding *finding)
+                        const struct finding_group *group)
 {
+    const struct finding *finding = group->first;
     const struct usage *usage = finding->usage;
-    fprintf(out, "<article class=\"finding%s\"><h2>", is_fatal(job, finding) ? " fatal" : "");
+    fprintf(out, "<article class=\"finding%s\"><h2>", finding->is_fatal ? " fatal" : "");
     put_element(out, "span", "kind", finding->kind, NAME_SIZE);
-    put_element(out, "span", "faint", words_whose(job, finding), NAME_SIZE);
+    put_element(out, "span", "faint", words_whose(job, group), NAME_SIZE);
     fputs("</h2>", out);
-    if (usage && selection_place(selection, usage) >= 0)
-        put_show_button(out, selection_place(selection, usage->card),
-                        selection_place(selection, usage->process),
-                        usage->has_failed                      ? "refusal"
-                        : strcmp(finding->kind, "growth") == 0 ? "end"
-                                                               : "peak",
+    if (usage && selection_index(selection, usage) >= 0)
+        put_show_button(out, selection_index(selection, usage->card),
+                        selection_index(selection, usage->process),
+                        finding->is_fatal               ? "refusal"
+                        : finding->moment == MOMENT_END ? "end"
+                                                        : "peak",
                         "Show what was held");
     put_element(out, "p", "text", finding->text, PARAGRAPH_SIZE);
     const char *source = usage ? phrase_source(finding->stack->place, usage->process) : NULL;
@@ -151,23 +134,13 @@ static void put_left_out(FILE *out, size_t count, const char *one, const char *m
                 phrase_count(count, one, many));
 }
 
-static void put_findings(FILE *out, const struct job *job, const struct selection *selection)
+static void put_findings(FILE *out, const struct diagnosis *diagnosis,
+                         const struct selection *selection)
 {
-    size_t count = 0;
-    LIST_EACH(finding, job->findings)
-        if (!(*finding)->is_repeat && !words_is_routine(job, *finding) && ++count < FINDINGS_SHOWN)
-            put_finding(out, job, selection, *finding);
-    put_left_out(out, sub_u64(count, FINDINGS_SHOWN - 1), "more finding", "more findings");
-}
-
-/* What the sum over the card's processes could have reached. */
-static uint64_t capacity_of(const struct card *card)
-{
-    uint64_t capacity =
-        min_u64(card->total, mul_u64(card->limits[LOG_SCOPE_PROCESS], card->usages.count));
-    capacity =
-        min_u64(capacity, min_u64(card->limits[LOG_SCOPE_JOB], card->limits[LOG_SCOPE_USER]));
-    return max_u64(max_u64(capacity, card->layers[LAYER_DRIVER].bytes), 1);
+    size_t shown = min_u64(diagnosis->groups.count, FINDINGS_SHOWN - 1);
+    for (size_t i = 0; i < shown; i++)
+        put_finding(out, diagnosis->job, selection, &diagnosis->groups.items[i]);
+    put_left_out(out, diagnosis->groups.count - shown, "more finding", "more findings");
 }
 
 static void put_card(FILE *out, const struct selection *selection, const struct card *card)
@@ -175,10 +148,10 @@ static void put_card(FILE *out, const struct selection *selection, const struct 
     fprintf(out,
             "<li><span class=\"meter\" title=\"The peaks of tensors (green) and of the charge "
             "(blue), out of %s\">",
-            SIZE_TEXT(capacity_of(card)));
+            SIZE_TEXT(card->capacity));
     for (enum layer_id layer = LAYER_DRIVER; layer <= LAYER_TENSOR; layer++)
         fprintf(out, "<i style=\"width:%" PRIu64 "%%\"></i>",
-                min_u64(mul_u64(card->layers[layer].bytes, 100) / capacity_of(card), 100));
+                min_u64(mul_u64(card->layers[layer].bytes, 100) / card->capacity, 100));
     fputs("</span><span>", out);
     put_lead(out, "span", "headline", words_headline(card));
     fputc(' ', out);
@@ -187,14 +160,15 @@ static void put_card(FILE *out, const struct selection *selection, const struct 
         put_element(out, "span", "refusal", words_refusal(&card->last_refusal), SENTENCE_SIZE);
     fputs("</span>", out);
     if (selection->cards.count > 1)
-        put_show_button(out, selection_place(selection, card), -1, "peak", "Show");
+        put_show_button(out, selection_index(selection, card), -1, "peak", "Show");
     fputs("</li>\n", out);
 }
 
-void page_verdict(FILE *out, const struct job *job, const struct selection *selection)
+void page_overview(FILE *out, const struct diagnosis *diagnosis, const struct selection *selection)
 {
-    put_header(out, job);
-    put_findings(out, job, selection);
+    const struct job *job = diagnosis->job;
+    put_header(out, diagnosis);
+    put_findings(out, diagnosis, selection);
     size_t shown = min_u64(selection->cards.count, CARDS_SHOWN);
     fputs("<ul class=\"cards\">\n", out);
     for (size_t i = 0; i < shown; i++)
@@ -207,12 +181,9 @@ void page_verdict(FILE *out, const struct job *job, const struct selection *sele
     put_left_out(out, job->notes.count - shown, "more note", "more notes");
 }
 
-void page_remarks(FILE *out, const struct job *job, const struct selection *selection)
+void page_footnote(FILE *out, const struct diagnosis *diagnosis, const struct selection *selection)
 {
-    LIST_EACH(finding, job->findings) {
-        if (words_is_routine(job, *finding)) {
-            put_finding(out, job, selection, *finding);
-            return;
-        }
-    }
+    if (diagnosis->footnote)
+        put_finding(out, diagnosis->job, selection,
+                    &(struct finding_group){diagnosis->footnote, 0});
 }

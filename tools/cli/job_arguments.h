@@ -1,6 +1,6 @@
 /* What the commands that read logs take from their arguments: which job, and which moment of it. */
-#ifndef VRAMCAP_SUBJECT_H
-#define VRAMCAP_SUBJECT_H
+#ifndef VRAMCAP_JOB_ARGUMENTS_H
+#define VRAMCAP_JOB_ARGUMENTS_H
 
 #include "read/locate.h"
 #include "replay/job.h"
@@ -8,9 +8,9 @@
 /* Each returns false after a message. */
 
 /* The value of --at. A time is also put in `job->chosen_time`. */
-bool subject_moment(const char *typed, enum moment *at, struct job *job);
+bool job_arguments_moment(const char *typed, enum moment *at, struct job *job);
 
 /* The logs that `names` stand for, or with no names, the newest job's in the usual folder. */
-bool subject_logs(int count, char **names, struct paths *logs);
+bool job_arguments_logs(int count, char **names, struct paths *logs);
 
 #endif
