@@ -17,6 +17,14 @@ PYTHONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"]
 # libcuda or NVML, or depend on one that does, such as cuda-compat.
 SPECS = {
     "pytorch": ["pytorch=2.5.1=cuda126*", "numpy"],
+    "pytorch-2.10": [
+        "pytorch=2.10.0=cuda129*",
+        "python=3.13",
+        "numpy",
+        "transformers=5.9.0",
+        "accelerate=1.13.0",
+        "lightning=2.6.6",
+    ],
     "tensorflow": ["tensorflow-base=2.14.0=cuda118*", "numpy=1"],
     "stub-12": ["cuda-driver-dev_linux-64=12.9.79"],
     "stub-13": ["cuda-driver-dev_linux-64=13.2.75"],
@@ -34,7 +42,7 @@ SPECS = {
     **{f"python-{version}": [f"python={version}"] for version in PYTHONS},
 }
 # These let a CUDA build be chosen on a machine with no card.
-CUDA_VERSIONS = {"pytorch": "12.6", "tensorflow": "11.8"}
+CUDA_VERSIONS = {"pytorch": "12.6", "pytorch-2.10": "12.9", "tensorflow": "11.8"}
 
 
 def installed(name: str) -> Path:
