@@ -10,6 +10,7 @@
 #include "core/base/io_guard.h"
 #include "core/base/message.h"
 #include "core/base/proc.h"
+#include "core/compact/compact.h"
 #include "core/host/measure.h"
 #include "core/host/sampler.h"
 #include "core/log/log.h"
@@ -122,7 +123,8 @@ static void open_log(void)
     char *arguments = malloc(ARGUMENTS_MAX);
     size_t size = arguments ? proc_read("/proc/self/cmdline", arguments, ARGUMENTS_MAX) : 0;
     log_ask_before_compacting(say_what_to_keep);
-    log_open(settings_get(), LOG_ROLE_PROCESS, quota_token(), arguments ? arguments : "", size);
+    log_open(settings_get(), LOG_ROLE_PROCESS, quota_token(), arguments ? arguments : "", size,
+             compact_log);
     free(arguments);
     mark_write_waiting();
     on_exit(note_exit_status, NULL);

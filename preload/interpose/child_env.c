@@ -7,7 +7,6 @@
 #include "core/base/text.h"
 #include "core/base/util.h"
 #include "core/config/settings.h"
-#include "core/config/startup.h"
 
 #define PRELOAD "LD_PRELOAD"
 
@@ -27,7 +26,7 @@ static bool follows; /* even into an environment that no longer preloads us */
 static void offer(enum option_id id, const char *value, enum rule rule)
 {
     if (value)
-        variables[id].entry = startup_format("%s=%s", option_rows[id].variable, value);
+        variables[id].entry = text_printf("%s=%s", option_rows[id].variable, value);
     variables[id].rule = rule;
 }
 
@@ -35,10 +34,12 @@ void child_env_prepare(const char *own_path)
 {
     const struct settings *settings = settings_get();
     follows = *settings->error || limit_sources_follow(&settings->sources);
-    if (own_path && *own_path == '/')
+    char *folder = own_path && *own_path != '/' ? getcwd(NULL, 0) : NULL;
+    if (folder)
+        library = text_printf("%s/%s", folder, own_path);
+    else if (own_path && *own_path == '/')
         library = own_path;
-    else if (own_path && startup_folder())
-        library = startup_format("%s/%s", startup_folder(), own_path);
+    free(folder);
     if (*settings->error) {
         /* So that a bad value stops CUDA in the children too. */
         for (int id = 0; id < OPTION_COUNT; id++)
@@ -47,6 +48,7 @@ void child_env_prepare(const char *own_path)
     }
     char *sources = settings->sources.count ? limit_sources_format(&settings->sources) : NULL;
     offer(OPTION_INHERITED, sources, OR_LONGER);
+    free(sources);
     offer(OPTION_JOB, settings->job, IF_MISSING);
     offer(OPTION_SCHEDULER_JOB, settings->values[OPTION_SCHEDULER_JOB], ALWAYS);
     offer(OPTION_STATE_DIR, settings->state_dir,
@@ -126,7 +128,7 @@ static int variable_of(const char *entry)
 }
 
 /* Fills `entries` with what is kept, and then what is added, from entries[*added] on. */
-static bool mend(char *const environment[], char **entries, char *text, size_t *added)
+static bool complete(char *const environment[], char **entries, char *text, size_t *added)
 {
     const char *preload = preload_in(environment);
     enum listing listing = library ? find_library(preload) : UNLISTED;
@@ -156,10 +158,10 @@ static bool mend(char *const environment[], char **entries, char *text, size_t *
     return count > *added;
 }
 
-char *const *child_env_mend(char *const environment[], char **entries, char *text)
+char *const *child_env_complete(char *const environment[], char **entries, char *text)
 {
     size_t added;
-    return mend(environment, entries, text, &added) ? entries : environment;
+    return complete(environment, entries, text, &added) ? entries : environment;
 }
 
 char *child_env_wrap_command(const char *command)
@@ -168,7 +170,7 @@ char *child_env_wrap_command(const char *command)
     char *entries[room.entries];
     char text[room.text];
     size_t added;
-    if (!command || !mend(environ, entries, text, &added))
+    if (!command || !complete(environ, entries, text, &added))
         return NULL;
     size_t size = 4 * strlen(command) + 64;
     for (char **entry = entries + added; *entry; entry++)

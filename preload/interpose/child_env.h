@@ -1,4 +1,4 @@
-/* What a child's environment must hold for the job's limits and log to follow it. Mending one
+/* What a child's environment must hold for the job's limits and log to follow it. Completing one
  * uses no malloc and no lock, since the caller may be a child of vfork. */
 #ifndef VRAMCAP_CHILD_ENV_H
 #define VRAMCAP_CHILD_ENV_H
@@ -16,10 +16,10 @@ struct child_env_room {
 struct child_env_room child_env_measure(char *const environment[]);
 
 /* Returns `environment` itself if it lacks nothing, and otherwise `entries`. */
-char *const *child_env_mend(char *const environment[], char **entries, char *text);
+char *const *child_env_complete(char *const environment[], char **entries, char *text);
 
 /* For system and popen, which read `environ` out of our reach. Returns null if that lacks nothing;
- * else a shell command, from malloc, that runs `command` in a mended environment. */
+ * else a shell command, from malloc, that runs `command` in a completed environment. */
 char *child_env_wrap_command(const char *command);
 
 #endif

@@ -2,6 +2,7 @@
  * drop the cap by accident. glibc's variants call each other directly, so each needs its own. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,8 +10,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "core/base/once.h"
-#include "core/config/startup.h"
 #include "core/log/log.h"
 #include "interpose/child_env.h"
 #include "interpose/lookup.h"
@@ -28,15 +27,10 @@ static struct {
     int (*system)(const char *);
     FILE *(*popen)(const char *, const char *);
     pid_t (*fork)(void);
-    const char *library;
 } real;
 
-/* At load, since dlsym takes the loader's lock: a constructor may hold that and wait for the thread
- * that starts a program. Another library's constructor may get here first, through a hook. */
-static void find_real(void)
+static void load(void)
 {
-    if (real.fork)
-        return;
     int saved = errno;
     dlsym_function *find = lookup_real_dlsym();
     real.execve = find(RTLD_NEXT, "execve");
@@ -46,48 +40,37 @@ static void find_real(void)
     real.posix_spawnp = lookup_next_spawn("posix_spawnp");
     real.system = find(RTLD_NEXT, "system");
     real.popen = find(RTLD_NEXT, "popen");
-    Dl_info self;
-    real.library = dladdr(&real, &self) ? self.dli_fname : NULL;
     real.fork = find(RTLD_NEXT, "fork");
+    Dl_info self;
+    child_env_prepare(dladdr(&real, &self) ? self.dli_fname : NULL);
     errno = saved;
 }
 
-static void prepare_child_env(void)
+/* This reads the settings at load, before the job can change its environment. It also spares the
+ * hooks malloc, which a signal handler or a child of vfork may not call, and dlsym, which waits for
+ * the loader's lock. The hooks call it too, since another library's constructor may run first. */
+__attribute__((constructor)) static void prepare(void)
 {
-    int saved = errno;
-    child_env_prepare(real.library);
-    errno = saved;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
 }
 
-__attribute__((noinline)) static void prepare(void)
-{
-    static struct once once;
-    find_real();
-    once_run(&once, prepare_child_env);
-}
-
-/* Before the job can change its environment. */
-__attribute__((constructor)) static void at_load(void)
-{
-    find_real();
-    if (!startup_save())
-        prepare();
-}
-
-/* Once in the parent, and not in each child. A child of vfork prepares for its parent too. */
+/* If such a constructor forks, parent and child must not each make up a name for the job, or they
+ * would not share its limit. */
 EXPORTED pid_t fork(void)
 {
     prepare();
     return real.fork();
 }
 
-/* The storage is on the hook's own stack. */
-#define MEND(environment)                                                                          \
+/* Adds to `environment` what the child needs. It is a macro so that the copy is on the hook's
+ * stack. */
+#define COMPLETE(environment)                                                                      \
     prepare();                                                                                     \
     struct child_env_room room = child_env_measure(environment);                                   \
     char *entries[room.entries];                                                                   \
     char text[room.text];                                                                          \
-    (environment) = child_env_mend(environment, entries, text)
+    (environment) = child_env_complete(environment, entries, text)
 
 static int exec_failed(int result)
 {
@@ -100,7 +83,7 @@ static int exec_failed(int result)
 static int exec_by(exec_function *const *function, const char *path, char *const arguments[],
                    char *const environment[])
 {
-    MEND(environment);
+    COMPLETE(environment);
     log_state(LOG_STATE_EXEC, 0);
     return exec_failed((*function)(path, arguments, environment));
 }
@@ -127,7 +110,7 @@ EXPORTED int execvp(const char *file, char *const arguments[])
 
 EXPORTED int fexecve(int descriptor, char *const arguments[], char *const environment[])
 {
-    MEND(environment);
+    COMPLETE(environment);
     log_state(LOG_STATE_EXEC, 0);
     return exec_failed(real.fexecve(descriptor, arguments, environment));
 }
@@ -135,7 +118,7 @@ EXPORTED int fexecve(int descriptor, char *const arguments[], char *const enviro
 EXPORTED int execveat(int folder, const char *path, char *const arguments[],
                       char *const environment[], int flags)
 {
-    MEND(environment);
+    COMPLETE(environment);
     log_state(LOG_STATE_EXEC, 0);
     return exec_failed((int)syscall(SYS_execveat, folder, path, arguments, environment, flags));
 }
@@ -175,7 +158,7 @@ EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_ac
                          const posix_spawnattr_t *attributes, char *const arguments[],
                          char *const environment[])
 {
-    MEND(environment);
+    COMPLETE(environment);
     return real.posix_spawn(pid, path, actions, attributes, arguments, environment);
 }
 
@@ -183,7 +166,7 @@ EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_a
                           const posix_spawnattr_t *attributes, char *const arguments[],
                           char *const environment[])
 {
-    MEND(environment);
+    COMPLETE(environment);
     return real.posix_spawnp(pid, file, actions, attributes, arguments, environment);
 }
 

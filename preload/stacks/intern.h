@@ -3,7 +3,7 @@
 #ifndef VRAMCAP_INTERN_H
 #define VRAMCAP_INTERN_H
 
-#include "core/log/keep.h"
+#include "core/log/compactor.h"
 #include "stacks/module.h"
 #include "stacks/python.h"
 

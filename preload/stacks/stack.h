@@ -4,7 +4,7 @@
 #ifndef VRAMCAP_STACK_H
 #define VRAMCAP_STACK_H
 
-#include "core/log/keep.h"
+#include "core/log/compactor.h"
 
 /* Loads what --record asks for. It may be called again, for an interpreter that came late. */
 void stack_attach(void);

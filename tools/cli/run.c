@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "core/base/message.h"
+#include "core/compact/compact.h"
 #include "core/log/log.h"
 #include "core/quota/quota_file.h"
 #include "launch/setup.h"
@@ -21,7 +22,7 @@ static void open_log(const struct settings *settings, char **command)
     char *at = arguments;
     for (char **word = command; *word; word++)
         at = stpcpy(at, *word) + 1;
-    log_open(settings, LOG_ROLE_LAUNCHER, 0, arguments, size);
+    log_open(settings, LOG_ROLE_LAUNCHER, 0, arguments, size, compact_log);
     free(arguments);
 }
 

@@ -1,8 +1,7 @@
 #include "core/base/text.h"
 
+#include <stdarg.h>
 #include <stdio.h>
-
-#include "core/base/util.h"
 
 struct span span_of(const char *text)
 {
@@ -51,6 +50,16 @@ bool span_is(struct span span, const char *word)
             return false;
     }
     return true;
+}
+
+char *text_printf(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text;
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return length < 0 ? NULL : text;
 }
 
 bool text_starts(const char *text, const char *prefix)

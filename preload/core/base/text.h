@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "core/base/util.h"
+
 struct span {
     const char *start;
     size_t length;
@@ -21,6 +23,9 @@ struct span span_next(struct span *rest, const char *separators);
 
 /* Ignores letter case; `word` is in lower case. */
 bool span_is(struct span span, const char *word);
+
+/* The result is from malloc, or null if memory ran out. */
+char *text_printf(const char *format, ...) PRINTF_LIKE(1);
 
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);

@@ -28,11 +28,11 @@ static void rank_host_peaks(struct plan *plan, const struct host_peaks *peaks, u
         plan_raise(plan, peaks->indexes[i], rank, PLAN_SIZE_OF(log_host));
 }
 
-bool host_lives_sample(struct host_lives *lives, struct plan *plan, struct birth now,
-                       const struct log_host *sample)
+bool host_lifetimes_sample(struct host_lifetimes *all, struct plan *plan, struct birth now,
+                           const struct log_host *sample)
 {
     struct task *task =
-        table_obtain(&lives->tasks, hash_word(sample->pid, sample->start_ticks), sizeof *task);
+        table_obtain(&all->tasks, hash_word(sample->pid, sample->start_ticks), sizeof *task);
     if (!task)
         return false;
     plan_raise(plan, task->last.index, plan_rank_between(task->last.time, now.time),
@@ -40,7 +40,7 @@ bool host_lives_sample(struct host_lives *lives, struct plan *plan, struct birth
     task->last = now;
     task->first = task->first.index ? task->first : now;
     note_host_peaks(&task->peaks, sample, now.index);
-    note_host_peaks(&lives->peaks, sample, now.index);
+    note_host_peaks(&all->peaks, sample, now.index);
     return true;
 }
 
@@ -53,28 +53,28 @@ static void end_task(struct plan *plan, const struct task *task)
     rank_host_peaks(plan, &task->peaks, rank);
 }
 
-void host_lives_total(struct host_lives *lives, struct plan *plan, struct birth now,
-                      const struct log_host_total *total)
+void host_lifetimes_total(struct host_lifetimes *all, struct plan *plan, struct birth now,
+                          const struct log_host_total *total)
 {
     if (total->is_stop)
         plan_raise(plan, now.index, PLAN_RANK_MUST, PLAN_SIZE_OF(log_host_total));
-    if (total->used >= lives->highest_total) {
-        lives->highest_total = total->used;
-        lives->highest_total_index = now.index;
+    if (total->used >= all->highest_total) {
+        all->highest_total = total->used;
+        all->highest_total_index = now.index;
     }
 }
 
-void host_lives_end_span(struct host_lives *lives, struct plan *plan)
+void host_lifetimes_end_span(struct host_lifetimes *all, struct plan *plan)
 {
-    plan_raise(plan, lives->highest_total_index, PLAN_RANK_MUST, PLAN_SIZE_OF(log_host_total));
-    lives->highest_total = 0;
+    plan_raise(plan, all->highest_total_index, PLAN_RANK_MUST, PLAN_SIZE_OF(log_host_total));
+    all->highest_total = 0;
 }
 
-void host_lives_end(struct host_lives *lives, struct plan *plan)
+void host_lifetimes_end(struct host_lifetimes *all, struct plan *plan)
 {
-    TABLE_EACH(struct task, task, &lives->tasks)
+    TABLE_EACH(struct task, task, &all->tasks)
         end_task(plan, task);
-    table_clear(&lives->tasks);
-    rank_host_peaks(plan, &lives->peaks, PLAN_RANK_MUST);
-    host_lives_end_span(lives, plan);
+    table_clear(&all->tasks);
+    rank_host_peaks(plan, &all->peaks, PLAN_RANK_MUST);
+    host_lifetimes_end_span(all, plan);
 }

@@ -1,6 +1,6 @@
-/* The host samples' part in lives.c. A sample lives until the next one of its process. */
-#ifndef VRAMCAP_LIVES_HOST_H
-#define VRAMCAP_LIVES_HOST_H
+/* The host samples' part in lifetimes.c. A sample lives until the next one of its process. */
+#ifndef VRAMCAP_LIFETIMES_HOST_H
+#define VRAMCAP_LIFETIMES_HOST_H
 
 #include "core/base/table.h"
 #include "core/compact/plan.h"
@@ -16,7 +16,7 @@ struct host_peaks {
 };
 
 /* A zeroed one has seen nothing. */
-struct host_lives {
+struct host_lifetimes {
     struct table tasks;
     struct host_peaks peaks;
     uint64_t highest_total; /* in this span */
@@ -24,11 +24,11 @@ struct host_lives {
 };
 
 /* False if memory ran out. */
-bool host_lives_sample(struct host_lives *lives, struct plan *plan, struct birth now,
-                       const struct log_host *sample);
-void host_lives_total(struct host_lives *lives, struct plan *plan, struct birth now,
-                      const struct log_host_total *total);
-void host_lives_end_span(struct host_lives *lives, struct plan *plan);
-void host_lives_end(struct host_lives *lives, struct plan *plan);
+bool host_lifetimes_sample(struct host_lifetimes *all, struct plan *plan, struct birth now,
+                           const struct log_host *sample);
+void host_lifetimes_total(struct host_lifetimes *all, struct plan *plan, struct birth now,
+                          const struct log_host_total *total);
+void host_lifetimes_end_span(struct host_lifetimes *all, struct plan *plan);
+void host_lifetimes_end(struct host_lifetimes *all, struct plan *plan);
 
 #endif

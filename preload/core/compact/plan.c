@@ -55,10 +55,10 @@ static void keep_frame(struct keep *keep, bool is_recent, uint32_t id, uint32_t 
 }
 
 /* A number is defined before it is used, so a walk backwards meets every use first. */
-static bool keep_what_it_uses(void *context, struct log_head *head, struct scan_place place)
+static bool keep_what_it_uses(void *context, struct log_head *head, struct scan_position position)
 {
     struct plan *plan = context;
-    bool is_recent = place.index > plan->count;
+    bool is_recent = position.index > plan->count;
     uint32_t stack = 0;
     switch ((enum log_type)head->type) {
     case LOG_NATIVE_FRAME: {
@@ -98,15 +98,15 @@ static bool keep_what_it_uses(void *context, struct log_head *head, struct scan_
     case PLAN_COPIED_TYPES:
         break;
     }
-    if (stack && plan_keeps(plan, place.index))
+    if (stack && plan_keeps(plan, position.index))
         keep_number(&plan->keep->frames, stack);
     return true;
 }
 
 bool plan_make(struct plan *plan, struct scan *scan, const struct plan_limits *limits)
 {
-    if (!lives_follow(plan, scan, limits) || !make_room(plan, limits->spans) ||
-        !lives_follow(plan, scan, limits))
+    if (!lifetimes_follow(plan, scan, limits) || !make_room(plan, limits->spans) ||
+        !lifetimes_follow(plan, scan, limits))
         return false;
     choose_step(plan, limits->checkpoints);
     return scan_backward(scan, keep_what_it_uses, plan);

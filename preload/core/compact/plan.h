@@ -8,7 +8,7 @@
 #define VRAMCAP_PLAN_H
 
 #include "core/compact/scan.h"
-#include "core/log/keep.h"
+#include "core/log/compactor.h"
 
 /* Each pass of compaction switches on a record's type, with no default, so a new row of
  * log_records.def fails the build until every pass handles it or the row says COPIED. Write
@@ -71,8 +71,7 @@ struct plan {
 };
 
 struct plan_limits {
-    uint64_t recent; /* records from this offset on stay */
-    uint64_t end;
+    uint64_t recent;      /* records from this offset on stay */
     uint64_t checkpoints; /* bytes for them */
     uint64_t spans;       /* the same */
 };

@@ -30,7 +30,7 @@ struct gpu_sums {
 struct rewrite {
     const struct plan *plan;
     struct log_file *out;
-    uint64_t most;
+    uint64_t max_size;
     int error;
     uint64_t time;
     uint64_t span;
@@ -44,8 +44,8 @@ static void put(struct rewrite *rewrite, struct log_head head, const void *body)
 {
     char *room = NULL;
     errno = EFBIG;
-    if (!rewrite->error && rewrite->out->end + head.size + sizeof head <= rewrite->most)
-        room = log_file_room(rewrite->out, head.size, rewrite->most);
+    if (!rewrite->error && rewrite->out->end + head.size + sizeof head <= rewrite->max_size)
+        room = log_file_room(rewrite->out, head.size, rewrite->max_size);
     if (room) {
         memcpy(room + sizeof head, body, head.size - sizeof head);
         log_file_commit(rewrite->out, room, head);
@@ -282,11 +282,11 @@ static void thin(struct rewrite *rewrite, struct log_head *head, uint64_t index)
         put_totals(rewrite);
 }
 
-static bool visit(void *context, struct log_head *head, struct scan_place place)
+static bool visit(void *context, struct log_head *head, struct scan_position position)
 {
     struct rewrite *rewrite = context;
-    if (rewrite->plan && place.index <= rewrite->plan->count)
-        thin(rewrite, head, place.index);
+    if (position.index <= rewrite->plan->count)
+        thin(rewrite, head, position.index);
     else
         put(rewrite, *head, head + 1);
     if (rewrite->error)
@@ -294,24 +294,18 @@ static bool visit(void *context, struct log_head *head, struct scan_place place)
     return !rewrite->error;
 }
 
-bool rewrite_all(const struct plan *plan, struct scan *scan, uint64_t end, struct log_file *out,
-                 uint64_t most)
+bool rewrite_log(const struct plan *plan, struct scan *scan, struct log_file *out,
+                 uint64_t max_size)
 {
-    struct rewrite rewrite = {.plan = plan, .out = out, .most = most, .time = plan->start};
+    struct rewrite rewrite = {.plan = plan, .out = out, .max_size = max_size, .time = plan->start};
     struct log_coarse coarse = {plan->until, min_u64(plan->step, PLAN_STEP_MAX)};
     PUT(&rewrite, LOG_COARSE, LOG_GPU_NONE, coarse);
     meet_instant(&rewrite, 0);
-    scan_rewind(scan);
-    int error = scan_forward(scan, end, visit, &rewrite) ? 0 : errno;
+    int error = scan_forward(scan, visit, &rewrite) ? 0 : errno;
     table_clear(&rewrite.gauges);
     table_clear(&rewrite.sites);
     for (int gpu = 0; gpu < LOG_GPU_MAX; gpu++)
         free(rewrite.gpus[gpu]);
     errno = error;
     return !error;
-}
-
-bool rewrite_rest(struct scan *scan, uint64_t end, struct log_file *out, uint64_t most)
-{
-    return scan_forward(scan, end, visit, &(struct rewrite){.out = out, .most = most});
 }

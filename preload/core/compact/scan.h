@@ -5,33 +5,30 @@
 
 #include "core/log/log_file.h"
 
-struct scan_place {
+struct scan_position {
     uint64_t offset;
     uint64_t index; /* records are counted from 1 */
 };
 
 struct scan {
-    struct log_file file;
-    struct scan_place next;
-    struct scan_place *chunks; /* where each that was ever read starts */
+    const struct log_file *file;
+    struct scan_position *chunks; /* where each starts */
     size_t chunk_count;
-    uint64_t end; /* of the last of those */
     char *buffer;
 };
 
-/* The record is as long as its type needs, and may be changed. False stops the scan. */
-typedef bool scan_visitor(void *context, struct log_head *head, struct scan_place place);
+/* The record is at least as long as its type needs, and the visitor may change it. Returning false
+ * stops the scan. */
+typedef bool scan_visitor(void *context, struct log_head *head, struct scan_position position);
 
 #define SCAN_BODY(type, head) ((struct type *)((head) + 1))
 
 bool scan_open(struct scan *scan, const struct log_file *file);
 void scan_close(struct scan *scan);
-void scan_rewind(struct scan *scan);
 
-/* Goes on to the offset `end`, where a record must start. */
-bool scan_forward(struct scan *scan, uint64_t end, scan_visitor *visit, void *context);
+bool scan_forward(struct scan *scan, scan_visitor *visit, void *context);
 
-/* All that was ever read, last first. */
+/* Visits the last record first. It needs the chunks that a forward scan has found. */
 bool scan_backward(struct scan *scan, scan_visitor *visit, void *context);
 
 #endif

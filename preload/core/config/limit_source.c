@@ -5,11 +5,10 @@
 
 #include "core/base/size.h"
 #include "core/base/util.h"
-#include "core/config/startup.h"
 #include "vramcap/log_format.h"
 
-/* Each source is  job:limit:job limit:user limit:host limit:visible:flags+  and empty means unset.
- */
+/* A source is written "job:limit:job limit:user limit:host limit:visible:flags+". An empty limit is
+ * unset. */
 enum {
     FIELD_COUNT = 7
 };
@@ -81,7 +80,7 @@ static size_t put_sources(char *out, const struct limit_sources *sources)
 
 char *limit_sources_format(const struct limit_sources *sources)
 {
-    char *text = startup_alloc(put_sources(NULL, sources) + 1);
+    char *text = calloc(put_sources(NULL, sources) + 1, 1);
     if (text)
         put_sources(text, sources);
     return text;

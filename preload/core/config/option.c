@@ -30,7 +30,7 @@ const struct option_row option_rows[OPTION_COUNT] = {
                        "a policy file, beside /etc/vramcap.conf"},
     [OPTION_QUIET] = {"quiet", "VRAMCAP_QUIET", "", "no summary at the end"},
     [OPTION_JOB] = {"", "VRAMCAP_JOB", "NAME", ""},
-    [OPTION_INHERITED] = {"", "VRAMCAP_INHERITED", "LAYERS", ""},
+    [OPTION_INHERITED] = {"", "VRAMCAP_INHERITED", "SOURCES", ""},
     [OPTION_SCHEDULER_JOB] = {"", "VRAMCAP_SCHEDULER_JOB", "ID", ""},
     [OPTION_LAUNCHER] = {"", "VRAMCAP_LAUNCHER", "PID", ""},
     [OPTION_LIFT] = {"", "VRAMCAP_LIFT", "BYTES", ""},
@@ -41,8 +41,6 @@ const struct option_row option_rows[OPTION_COUNT] = {
 
 const char *option_entry_value(const char *entry, const char *name)
 {
-    if (*entry != *name)
-        return NULL;
     size_t length = strlen(name);
     return strncmp(entry, name, length) == 0 && entry[length] == '=' ? entry + length + 1 : NULL;
 }

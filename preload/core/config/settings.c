@@ -2,14 +2,14 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "core/base/once.h"
 #include "core/base/util.h"
 #include "core/config/limit.h"
-#include "core/config/startup.h"
 
 enum {
     QUOTED_MAX = 100
@@ -41,33 +41,36 @@ static void reject(struct settings *settings, enum option_id id, const char *why
                 span_trim(span_of(settings->values[id])), why);
 }
 
-/* Settings last as long as the process, so what this returns is never freed. */
-static char *keep(struct settings *settings, const char *format, ...) PRINTF_LIKE(2);
-static char *keep(struct settings *settings, const char *format, ...)
+/* Passes on a text that was just allocated. Settings last as long as the process, so it is never
+ * freed. */
+static char *need(struct settings *settings, char *text)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = startup_vformat(format, arguments);
-    va_end(arguments);
     if (!text)
         settings_fail(settings, "no memory to read the settings");
     return text;
 }
 
-static const char *scheduler_job(struct settings *settings)
+/* Returns a copy, since programs that set their title write over the environment's strings. */
+static char *copy_variable(struct settings *settings, const char *name)
 {
-    const char *slurm = startup_getenv("SLURM_JOB_ID");
-    const char *sge = startup_getenv("JOB_ID");
-    const char *task = startup_getenv("SGE_TASK_ID");
-    if (slurm)
-        return keep(settings, "slurm-%s", slurm);
-    return sge && task ? keep(settings, "sge-%s.%s", sge, task) : NULL;
+    const char *value = option_getenv(name);
+    return value ? need(settings, strdup(value)) : NULL;
 }
 
+static const char *scheduler_job(struct settings *settings)
+{
+    const char *slurm = option_getenv("SLURM_JOB_ID");
+    const char *sge = option_getenv("JOB_ID");
+    const char *task = option_getenv("SGE_TASK_ID");
+    if (slurm)
+        return need(settings, text_printf("slurm-%s", slurm));
+    return sge && task ? need(settings, text_printf("sge-%s.%s", sge, task)) : NULL;
+}
+
+/* A job that was submitted from inside another may have inherited that one's variables. */
 static void drop_other_jobs_settings(struct settings *settings)
 {
-    const char *inherited = settings->values[OPTION_INHERITED];
-    char *text = keep(settings, "%s", inherited ? inherited : "");
+    char *text = copy_variable(settings, option_rows[OPTION_INHERITED].variable);
     struct limit_sources sources = {0};
     if (text)
         limit_sources_parse(&sources, text);
@@ -82,11 +85,8 @@ static void drop_other_jobs_settings(struct settings *settings)
 
 void settings_read_environment(struct settings *settings)
 {
-    /* Copies, since programs that set their title write over the original strings. */
-    for (int id = 0; id < OPTION_COUNT; id++) {
-        const char *value = startup_getenv(option_rows[id].variable);
-        settings->values[id] = value ? keep(settings, "%s", value) : NULL;
-    }
+    for (int id = 0; id < OPTION_COUNT; id++)
+        settings->values[id] = copy_variable(settings, option_rows[id].variable);
     const char *now = scheduler_job(settings);
     const char *then = settings->values[OPTION_SCHEDULER_JOB];
     if (now && then && strcmp(now, then) != 0)
@@ -209,7 +209,7 @@ static uint64_t parse_log_max(struct settings *settings)
     return size.bytes;
 }
 
-/* Absolute, so that it means the same after the job changes its folder. */
+/* The result is absolute, so that it means the same after the job changes its folder. */
 static const char *parse_folder(struct settings *settings, enum option_id id, const char *usual)
 {
     struct span path = span_trim(span_of(settings->values[id] ? settings->values[id] : usual));
@@ -219,9 +219,11 @@ static const char *parse_folder(struct settings *settings, enum option_id id, co
     }
     while (path.length > 1 && path.start[path.length - 1] == '/')
         path.length--;
-    const char *base = *path.start == '/' ? NULL : startup_folder();
-    const char *full = keep(settings, "%s%s%.*s", base ? base : "", base && base[1] ? "/" : "",
-                            (int)path.length, path.start);
+    char *base = *path.start == '/' ? NULL : getcwd(NULL, 0);
+    char *full =
+        need(settings, text_printf("%s%s%.*s", base ? base : "", base && base[1] ? "/" : "",
+                                   (int)path.length, path.start));
+    free(base);
     return full ? full : usual;
 }
 
@@ -233,18 +235,18 @@ static const char *parse_job(struct settings *settings)
         if (word.length && word.length <= JOB_NAME_MAX && *word.start != '.' &&
             strspn(word.start, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                "0123456789._-") == word.length)
-            return keep(settings, "%.*s", (int)word.length, word.start);
+            return need(settings, strndup(word.start, word.length));
         reject(settings, OPTION_JOB, "use up to 63 letters, digits, dots, dashes and underscores");
     }
-    struct startup_stamp stamp = startup_stamp();
-    return keep(settings, "%" PRIu64 "-%06x", stamp.wall_time / SECOND,
-                (unsigned)hash_word(stamp.wall_time, stamp.pid) & 0xffffffU);
+    uint64_t now = clock_read(CLOCK_REALTIME);
+    unsigned suffix = (unsigned)hash_word(now, (uint64_t)getpid()) & 0xffffffU;
+    return need(settings, text_printf("%" PRIu64 "-%06x", now / SECOND, suffix));
 }
 
 static void parse_sources(struct settings *settings)
 {
     const char *inherited = settings->values[OPTION_INHERITED];
-    char *text = inherited ? keep(settings, "%s", inherited) : NULL;
+    char *text = inherited ? need(settings, strdup(inherited)) : NULL;
     if (text && !limit_sources_parse(&settings->sources, text))
         reject(settings, OPTION_INHERITED, "it is damaged; only vramcap should set it");
     settings->inherited_count = settings->sources.count;
@@ -267,12 +269,11 @@ bool settings_parse(struct settings *settings)
 {
     if (settings->values[OPTION_ERROR])
         settings_fail(settings, "%s", settings->values[OPTION_ERROR]);
-    const char *visible = startup_getenv("CUDA_VISIBLE_DEVICES");
     const char *job = parse_job(settings);
     settings->job = job ? job : "unnamed";
     settings->own = (struct limit_source){
         .job = settings->job,
-        .visible = visible ? keep(settings, "%s", visible) : NULL,
+        .visible = copy_variable(settings, "CUDA_VISIBLE_DEVICES"),
         .observe = parse_switch(settings, OPTION_OBSERVE),
         .spare_managed = parse_spare_managed(settings),
         .no_follow = parse_switch(settings, OPTION_NO_FOLLOW),
@@ -301,7 +302,7 @@ static void read_current(void)
 
 const struct settings *settings_get(void)
 {
-    static struct once once;
-    once_run(&once, read_current);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_current);
     return &current;
 }

@@ -10,13 +10,12 @@
 #include "core/base/lock.h"
 #include "core/base/message.h"
 #include "core/base/proc.h"
+#include "core/base/text.h"
 #include "core/base/thread.h"
-#include "core/compact/compact.h"
 
 /* Always kept free for the note that says why the log stopped. */
 #define LAST_WORDS ((uint64_t)256)
 #define FLUSH_PERIOD (250 * MILLISECOND)
-#define NEVER UINT64_MAX
 
 static struct lock lock = LOCK_INIT(LOCK_LOG);
 static struct log_file file;
@@ -32,6 +31,7 @@ static bool is_leaving; /* by exit or exec */
  * the old file may grow by a sixteenth; past that, writers wait. Guarded by the lock. */
 static struct {
     struct compaction *running;
+    compact_function *compact;
     keep_function *ask;
     uint64_t next;    /* the size at which it is due */
     uint64_t ceiling; /* of the old file */
@@ -42,12 +42,12 @@ static struct {
 
 bool log_is_on(void)
 {
-    return atomic_load_explicit(&is_on, memory_order_acquire);
+    return is_on;
 }
 
 bool log_is_crowded(void)
 {
-    return atomic_load_explicit(&is_crowded, memory_order_relaxed);
+    return is_crowded;
 }
 
 static void stop(const char *why)
@@ -116,7 +116,7 @@ static void append(struct log_head head, const void *body, size_t body_size, con
     size_t kept = min_u64(tail_size, LOG_RECORD_MAX - fixed - 1);
     head.size = (uint32_t)round_up(fixed + kept + (kept < tail_size), LOG_ALIGNMENT);
     uint64_t needed = head.size + LAST_WORDS + sizeof head;
-    if (!log_is_on() || (file.end + needed > compaction.next && !make_way(needed, may_wait)))
+    if (!is_on || (file.end + needed > compaction.next && !make_way(needed, may_wait)))
         return;
     char *room = log_file_room(&file, head.size + LAST_WORDS, compaction.ceiling);
     if (!room) {
@@ -132,7 +132,7 @@ static void append(struct log_head head, const void *body, size_t body_size, con
 void log_write(enum log_type type, uint16_t gpu, const void *body, size_t body_size,
                const void *tail, size_t tail_size)
 {
-    if (!log_is_on())
+    if (!is_on)
         return;
     lock_take(&lock);
     append((struct log_head){(uint16_t)type, gpu, 0}, body, body_size, tail, tail_size, true);
@@ -162,31 +162,49 @@ static void end_compaction(struct compaction *work, bool has_succeeded)
                    ? most / 2
                    : max_u64(file.end, compaction.next + (tries_at_once ? 0 : most / 32)));
     lock_give(&lock);
-    compact_end(work); /* which is slow, as the old file's pages go */
+    log_file_discard(
+        &work->out); /* outside the lock, since dropping the old file's pages is slow */
+    free(work->keep.frames.bits);
+    free(work->keep.texts.bits);
+    free(work);
 }
 
+/* Copies the records that the job has written to the old file meanwhile. */
+static bool catch_up(struct compaction *work, uint64_t end)
+{
+    bool is_done = log_file_copy(&work->out, &work->in, end, work->out_max);
+    work->in.end = end;
+    return is_done;
+}
+
+/* The old file gets every record until the rename, so a kill at any point loses nothing. Most of
+ * the catching up is done before the lock is taken, so that writers hardly wait. */
 static void compact(void)
 {
     struct compaction *work = compaction.running;
-    bool is_well =
-        compact_write(work, most, compaction.is_tight) && compact_catch_up(work, lock_and_flush());
+    bool is_ok = compaction.compact(work) && catch_up(work, lock_and_flush());
     int error = errno;
     lock_take(&lock);
     flush();
     errno = error;
-    end_compaction(work, is_well && is_on && compact_finish(work, &file));
+    end_compaction(work, is_ok && is_on && catch_up(work, file.end) &&
+                             log_file_replace(&file, &work->out));
 }
 
-/* What must be kept is asked for first, since a writer that waits may hold the locks for that. */
+/* This asks what to keep before the compaction counts as running. From then on a writer may wait
+ * for it while holding a lock that the answer needs. */
 static bool begin_compaction(struct compaction *work)
 {
     bool is_known = !compaction.ask || compaction.ask(&work->keep, compaction.is_tight);
     lock_take(&lock);
     flush();
     compaction.ceiling = max_u64(compaction.ceiling, file.end + 2 * LAST_WORDS);
+    work->in = file;
+    work->out_max = sub_u64(most, compaction.ceiling + LAST_WORDS);
+    work->log_max = most;
+    work->is_tight = compaction.is_tight;
     errno = is_known ? ECANCELED : ENOMEM;
-    if (!is_known || !is_on || is_leaving ||
-        !compact_begin(work, &file, sub_u64(most, compaction.ceiling + LAST_WORDS))) {
+    if (!is_known || !is_on || is_leaving || !log_file_create_replacement(&work->out, &file)) {
         end_compaction(work, false);
         return false;
     }
@@ -216,49 +234,40 @@ void log_ask_before_compacting(keep_function *ask)
     compaction.ask = ask;
 }
 
-__attribute__((noinline)) static void flush_if_buffered(void)
+static void flush_if_buffered(void)
 {
-    if (log_is_on() && is_buffered)
+    if (is_on && is_buffered)
         lock_and_flush();
 }
 
 void log_flush(void)
 {
-    if (!log_is_on())
-        return;
-    if (is_buffered)
-        flush_if_buffered();
-    if (compaction.is_due)
+    flush_if_buffered();
+    if (is_on && compaction.is_due)
         start_compaction();
 }
 
 static atomic_bool has_flusher;
 
-static void flush_in_time(void)
+static void flush_periodically(void)
 {
-    for (bool goes_on = true; goes_on && log_is_on(); flush_if_buffered())
+    for (bool goes_on = true; goes_on && is_on; flush_if_buffered())
         has_flusher = goes_on = thread_rest(FLUSH_PERIOD);
-}
-
-/* Without a thread, the next record that comes late enough has to do it. */
-__attribute__((noinline)) static void see_to_flushing(void)
-{
-    static atomic_flag was_tried;
-    static atomic_uint_least64_t next;
-    if (!atomic_flag_test_and_set(&was_tried))
-        has_flusher = thread_start(flush_in_time);
-    if (!has_flusher && clock_now() >= next) {
-        next = clock_now() + FLUSH_PERIOD;
-        flush_if_buffered();
-    }
 }
 
 void log_flush_soon(void)
 {
-    if (!log_is_on())
+    static atomic_flag was_tried;
+    static atomic_uint_least64_t next;
+    if (!is_on)
         return;
-    if (is_buffered && !has_flusher)
-        see_to_flushing();
+    if (is_buffered && !has_flusher && !atomic_flag_test_and_set(&was_tried))
+        has_flusher = thread_start(flush_periodically);
+    /* With no thread, the first record that comes after each period does the flushing. */
+    if (is_buffered && !has_flusher && clock_now() >= next) {
+        next = clock_now() + FLUSH_PERIOD;
+        flush_if_buffered();
+    }
     if (compaction.is_due)
         start_compaction();
 }
@@ -266,7 +275,7 @@ void log_flush_soon(void)
 void log_note(enum log_note_code code, const char *format, ...)
 {
     static atomic_bool written[LOG_NOTE_CODE_COUNT];
-    if (!log_is_on() || written[code] || atomic_exchange(&written[code], true))
+    if (!is_on || atomic_exchange(&written[code], true))
         return;
     char text[512];
     va_list arguments;
@@ -280,7 +289,7 @@ void log_note(enum log_note_code code, const char *format, ...)
 
 void log_write_if_safe(enum log_type type, const void *body, size_t size)
 {
-    if (!log_is_on() || getpid() != owner || !lock_take_if_safe(&lock))
+    if (!is_on || getpid() != owner || !lock_take_if_safe(&lock))
         return;
     append((struct log_head){(uint16_t)type, LOG_GPU_NONE, 0}, body, size, NULL, 0, false);
     flush();
@@ -341,7 +350,7 @@ static void write_command(const char *job, const char *arguments, size_t argumen
 }
 
 void log_open(const struct settings *settings, enum log_role role, uint64_t token,
-              const char *arguments, size_t arguments_size)
+              const char *arguments, size_t arguments_size, compact_function *compactor)
 {
     if (!settings->log_dir)
         return;
@@ -353,14 +362,13 @@ void log_open(const struct settings *settings, enum log_role role, uint64_t toke
              header.host, header.pid);
     for (char *slash; (slash = strchr(name, '/'));)
         *slash = '_';
-    char *folder;
-    if (asprintf(&folder, "%s/%s", settings->log_dir, settings->job) < 0)
-        folder = NULL;
+    char *folder = text_printf("%s/%s", settings->log_dir, settings->job);
     if (folder && log_file_create(&file, folder, name, settings->log_readers, &header)) {
         most = settings->log_max;
         owner = getpid();
         is_launcher = role == LOG_ROLE_LAUNCHER;
         is_buffered = !file.is_mapped;
+        compaction.compact = compactor;
         compact_at(most / 2);
         is_on = true;
         write_command(settings->job, arguments, arguments_size);

@@ -6,11 +6,11 @@
 
 #include "core/base/util.h"
 #include "core/config/settings.h"
-#include "core/log/keep.h"
+#include "core/log/compactor.h"
 
 /* Starts the log of this program image, with `arguments` as its command line. Call it once. */
 void log_open(const struct settings *settings, enum log_role role, uint64_t token,
-              const char *arguments, size_t arguments_size);
+              const char *arguments, size_t arguments_size, compact_function *compactor);
 
 /* Without this, every stack is kept. */
 void log_ask_before_compacting(keep_function *ask);

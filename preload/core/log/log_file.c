@@ -143,30 +143,25 @@ bool log_file_create(struct log_file *file, const char *folder, const char *name
     return is_made;
 }
 
-bool log_file_create_heir(struct log_file *heir, const struct log_file *file)
+bool log_file_create_replacement(struct log_file *replacement, const struct log_file *file)
 {
-    *heir = (struct log_file){.header = file->header, .readers = file->readers};
-    return set_paths(heir, file->path) && write_header(heir);
+    *replacement = (struct log_file){.header = file->header, .readers = file->readers};
+    return set_paths(replacement, file->path) && write_header(replacement);
 }
 
-bool log_file_succeed(struct log_file *heir, struct log_file *file)
+bool log_file_replace(struct log_file *file, struct log_file *replacement)
 {
-    if (!take_final_path(heir))
+    if (!take_final_path(replacement))
         return false;
     struct log_file old = *file;
-    *file = *heir;
-    *heir = old;
+    *file = *replacement;
+    *replacement = old;
     return true;
-}
-
-static int reopen(const struct log_file *file)
-{
-    return file_reopen(file->path, file->inode);
 }
 
 bool log_file_read(const struct log_file *file, char *out, uint64_t size, uint64_t offset)
 {
-    int descriptor = reopen(file);
+    int descriptor = file_reopen(file->path, file->inode);
     return descriptor >= 0 &&
            file_close_after(descriptor, file_read_all(descriptor, out, size, offset));
 }
@@ -174,7 +169,7 @@ bool log_file_read(const struct log_file *file, char *out, uint64_t size, uint64
 /* Windows grow with the file, so short logs stay small and long ones make few system calls. */
 static bool map_next_window(struct log_file *file, uint64_t needed, uint64_t most)
 {
-    int descriptor = reopen(file);
+    int descriptor = file_reopen(file->path, file->inode);
     if (descriptor < 0)
         return false;
     uint64_t start = file->end & ~(WINDOW_MIN - 1);
@@ -199,7 +194,7 @@ static bool map_next_window(struct log_file *file, uint64_t needed, uint64_t mos
 
 static bool write_buffer(struct log_file *file)
 {
-    int descriptor = reopen(file);
+    int descriptor = file_reopen(file->path, file->inode);
     if (descriptor < 0)
         return false;
     uint64_t size = file->end - file->start;
@@ -248,4 +243,18 @@ char *log_file_room(struct log_file *file, uint32_t size, uint64_t most)
     if (file->end + needed > file->start + file->length && !make_room(file, needed, most))
         return NULL;
     return file->window + (file->end - file->start);
+}
+
+bool log_file_copy(struct log_file *out, const struct log_file *in, uint64_t end, uint64_t max_size)
+{
+    for (uint64_t offset = in->end, size; offset < end; offset += size) {
+        size = min_u64(end - offset, BUFFER_SIZE / 2);
+        errno = EFBIG;
+        bool fits = out->end + size + sizeof(struct log_head) <= max_size;
+        char *room = fits ? log_file_room(out, (uint32_t)size, max_size) : NULL;
+        if (!room || !log_file_read(in, room, size, offset))
+            return false;
+        out->end += size;
+    }
+    return log_file_flush(out);
 }

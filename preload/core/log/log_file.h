@@ -28,12 +28,18 @@ struct log_file {
 bool log_file_create(struct log_file *file, const char *folder, const char *name, unsigned readers,
                      const struct log_header *header);
 
-/* Makes a file with the same header beside `file`. Once it is filled it may succeed it, by one
- * rename; the two structs then change places. */
-bool log_file_create_heir(struct log_file *heir, const struct log_file *file);
-bool log_file_succeed(struct log_file *heir, struct log_file *file);
+/* Makes a file with the same header beside `file`, under a name that readers pass over. */
+bool log_file_create_replacement(struct log_file *replacement, const struct log_file *file);
 
-/* Frees `file`, and removes an heir that did not succeed. */
+/* Renames the replacement over the file, and swaps the two structs. */
+bool log_file_replace(struct log_file *file, struct log_file *replacement);
+
+/* Appends to a replacement the bytes of `in` from `in->end` to `end`, and flushes it. It fails with
+ * EFBIG if the replacement would grow past `max_size`. */
+bool log_file_copy(struct log_file *out, const struct log_file *in, uint64_t end,
+                   uint64_t max_size);
+
+/* Frees `file`. If it is a replacement that was never renamed, this also removes it. */
 void log_file_discard(struct log_file *file);
 
 /* Zeroed room for a record of `size` bytes. Space is allocated ahead, up to `most` in all. */
