@@ -4,7 +4,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g -flto=auto
 
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wmissing-prototypes -Wformat=2 \
-	-Wno-format-nonliteral $(if $(WERROR),-Werror)
+	-Wno-format-nonliteral -Werror=switch $(if $(WERROR),-Werror)
 INCLUDES = -D_GNU_SOURCE -Iinclude -Ipreload -Itools -Itests
 COMPILE = $(CC) -std=c11 $(INCLUDES) -include preload/core/base/compat.h $(WARNINGS) $(CPPFLAGS) \
 	$(CFLAGS) -fPIC -MMD -MP
@@ -33,13 +33,11 @@ $(BUILD)/obj/%.o: % Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-# Every process of a job loads it, so it has few segments, binds its calls only when they are made,
-# and does not call the empty _fini, which would cost a page fault.
 $(LIBRARY): $(LIBRARY_OBJECTS) preload/interpose/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(LIBRARY_OBJECTS) -Wl,-soname,libvramcap.so \
 		-Wl,--version-script=preload/interpose/exports.map -Wl,-z,nodelete,-Bsymbolic \
-		-Wl,-z,lazy,-z,noseparate-code,-fini,none,--as-needed -ldl -lpthread
+		-Wl,--as-needed -ldl -lpthread
 
 $(COMMAND): $(COMMAND_OBJECTS)
 	@mkdir -p $(@D)

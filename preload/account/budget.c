@@ -7,9 +7,8 @@
 
 struct lock account_mutex = LOCK_INIT(LOCK_ACCOUNT);
 
-void budget_init(struct gpu *gpu, const struct limit_gpu *card)
+void budget_init(struct gpu *gpu, const struct limit_gpu *card, const struct limit_sources *sources)
 {
-    const struct limit_sources *sources = &settings_get()->sources;
     *gpu = (struct gpu){.card = *card};
     for (int i = 0; i < sources->count; i++) {
         const struct limit_source *source = &sources->items[i];
@@ -68,9 +67,8 @@ uint64_t budget_room(const struct gpu *gpu)
     return room;
 }
 
-const char *budget_join(struct gpu *gpu)
+const char *budget_join(struct gpu *gpu, const struct settings *settings)
 {
-    const struct settings *settings = settings_get();
     struct quota_slot model = {
         .job = quota_job_key(settings->job),
         .uuid = gpu->card.uuid,
@@ -104,8 +102,8 @@ void budget_change(struct gpu *gpu, int64_t held, int64_t pending)
 }
 
 /* `claimed` and `held` are this process's, each with the request added. */
-static enum verdict judge(const struct gpu *gpu, const struct bound *bound, struct quota_sum own,
-                          struct shortfall *shortfall)
+static enum fit judge(const struct gpu *gpu, const struct bound *bound, struct quota_sum own,
+                      struct shortfall *shortfall)
 {
     struct quota_sum others = {0};
     if (bound->scope != LOG_SCOPE_PROCESS && gpu->slot) {
@@ -114,28 +112,28 @@ static enum verdict judge(const struct gpu *gpu, const struct bound *bound, stru
             others = quota_living_others(&gpu->card.uuid, bound->group);
     }
     if (add_u64(own.claimed, others.claimed) <= bound->bytes)
-        return VERDICT_FITS;
+        return FIT_YES;
     *shortfall = (struct shortfall){bound->scope, bound->observe, bound->bytes,
                                     add_u64(gpu->held, others.held)};
-    return add_u64(own.held, others.held) > bound->bytes ? VERDICT_FULL : VERDICT_BUSY;
+    return add_u64(own.held, others.held) > bound->bytes ? FIT_FULL : FIT_BUSY;
 }
 
-/* The worst verdict, an enforced bound's before one that observes, and then the tightest. */
-static enum verdict judge_all(const struct gpu *gpu, struct quota_sum own, enum bounds bounds,
-                              struct shortfall *shortfall)
+/* The worst fit, an enforced bound's before one that observes, and then the tightest. */
+static enum fit judge_all(const struct gpu *gpu, struct quota_sum own, enum bounds bounds,
+                          struct shortfall *shortfall)
 {
-    enum verdict worst = VERDICT_FITS;
+    enum fit worst = FIT_YES;
     int worst_rank = 0;
     for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++) {
         if (bound->observe && bounds == BOUNDS_ENFORCED)
             continue;
         struct shortfall found;
-        enum verdict verdict = judge(gpu, bound, own, &found);
-        if (verdict == VERDICT_FITS)
+        enum fit fit = judge(gpu, bound, own, &found);
+        if (fit == FIT_YES)
             continue;
-        int rank = (int)verdict + (bound->observe ? 0 : VERDICT_FULL);
+        int rank = (int)fit + (bound->observe ? 0 : FIT_FULL);
         if (rank > worst_rank || (rank == worst_rank && found.limit < shortfall->limit)) {
-            worst = verdict;
+            worst = fit;
             worst_rank = rank;
             *shortfall = found;
         }
@@ -143,41 +141,19 @@ static enum verdict judge_all(const struct gpu *gpu, struct quota_sum own, enum 
     return worst;
 }
 
-/* Announce first and sum second: of two racing processes, at least one sees the other. */
-static void announce(struct gpu *gpu, uint64_t bytes)
+enum fit budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,
+                        struct shortfall *shortfall)
 {
+    if (!bytes)
+        return FIT_YES;
+    /* Announce first and sum second: of two racing processes, at least one sees the other. */
     budget_change(gpu, 0, (int64_t)bytes);
     atomic_thread_fence(memory_order_seq_cst);
-}
-
-bool budget_try_reserve(struct gpu *gpu, uint64_t bytes)
-{
-    if (!bytes)
-        return true;
-    announce(gpu, bytes);
-    for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++) {
-        uint64_t claimed = gpu->held + gpu->pending;
-        if (bound->scope != LOG_SCOPE_PROCESS && gpu->slot)
-            claimed = add_u64(claimed, quota_others(&gpu->card.uuid, bound->group).claimed);
-        if (claimed > bound->bytes) {
-            budget_change(gpu, 0, -(int64_t)bytes);
-            return false;
-        }
-    }
-    return true;
-}
-
-enum verdict budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,
-                            struct shortfall *shortfall)
-{
-    if (!bytes)
-        return VERDICT_FITS;
-    announce(gpu, bytes);
     struct quota_sum own = {.held = gpu->held + bytes, .claimed = gpu->held + gpu->pending};
-    enum verdict verdict = judge_all(gpu, own, bounds, shortfall);
-    if (verdict != VERDICT_FITS)
+    enum fit fit = judge_all(gpu, own, bounds, shortfall);
+    if (fit != FIT_YES)
         budget_change(gpu, 0, -(int64_t)bytes);
-    return verdict;
+    return fit;
 }
 
 bool budget_is_over(const struct gpu *gpu, enum bounds bounds, struct shortfall *shortfall)
@@ -187,7 +163,7 @@ bool budget_is_over(const struct gpu *gpu, enum bounds bounds, struct shortfall 
     for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++) {
         struct shortfall found;
         if ((!bound->observe || (bounds == BOUNDS_ALL && !over)) &&
-            judge(gpu, bound, own, &found) == VERDICT_FULL) {
+            judge(gpu, bound, own, &found) == FIT_FULL) {
             *shortfall = found;
             over = true;
         }

@@ -4,7 +4,7 @@
  * them is in flight. Both count against a limit; only held bytes cause an immediate refusal.
  *
  * Everything in account/ is guarded by the account lock, which is never held across a driver call.
- * Lock order: account, then log. */
+ */
 #ifndef VRAMCAP_BUDGET_H
 #define VRAMCAP_BUDGET_H
 
@@ -34,10 +34,10 @@ struct gpu {
     uint64_t version; /* changes with `held` and `pending` */
 };
 
-enum verdict {
-    VERDICT_FITS,
-    VERDICT_BUSY, /* only calls in flight are in the way */
-    VERDICT_FULL,
+enum fit {
+    FIT_YES,
+    FIT_BUSY, /* only calls in flight are in the way */
+    FIT_FULL,
 };
 
 /* The bound that was in the way. */
@@ -65,7 +65,8 @@ static inline void account_unlock(void)
     lock_give(&account_mutex);
 }
 
-void budget_init(struct gpu *gpu, const struct limit_gpu *card);
+void budget_init(struct gpu *gpu, const struct limit_gpu *card,
+                 const struct limit_sources *sources);
 
 /* The smallest limit of a scope, or SIZE_NONE. An enforced one is preferred. */
 uint64_t budget_limit(const struct gpu *gpu, enum log_scope scope, bool *observe);
@@ -80,14 +81,11 @@ uint64_t budget_total(const struct gpu *gpu, uint64_t card);
 uint64_t budget_room(const struct gpu *gpu);
 
 /* Enters the quota file. Returns null, or why it failed. */
-const char *budget_join(struct gpu *gpu);
+const char *budget_join(struct gpu *gpu, const struct settings *settings);
 
-/* True, with the bytes pending, if they plainly fit under every bound. */
-bool budget_try_reserve(struct gpu *gpu, uint64_t bytes);
-
-/* On VERDICT_FITS the bytes are pending. Zero bytes always fit. */
-enum verdict budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,
-                            struct shortfall *shortfall);
+/* On FIT_YES the bytes are pending. Zero bytes always fit. */
+enum fit budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,
+                        struct shortfall *shortfall);
 
 /* Moves the figures with no check. */
 void budget_change(struct gpu *gpu, int64_t held, int64_t pending);

@@ -21,24 +21,12 @@ static uint64_t serial;
 /* Where the gaps lie matters only at a limit, and would be most of the ledger's memory. */
 static bool maps_pages;
 
-/* Memory mostly comes and goes in turns, and these save the calls to malloc and free. */
-static struct block *spare_block;
-static struct page *spare_page;
-
 struct block *ledger_copy(const struct block *model)
 {
-    struct block *block = spare_block ? spare_block : malloc(sizeof *block);
-    spare_block = NULL;
+    struct block *block = malloc(sizeof *block);
     if (block)
-        memcpy(&block->entry + 1, &model->entry + 1, sizeof *block - sizeof block->entry);
+        *block = *model;
     return block;
-}
-
-void ledger_discard(struct block *block)
-{
-    if (spare_block)
-        free(spare_block);
-    spare_block = block;
 }
 
 enum ledger_space ledger_space_of(enum log_kind kind)
@@ -100,11 +88,9 @@ static void mark_units(struct page *page, const struct block *block, bool taken)
 
 static struct page *open_page(const struct block *block)
 {
-    struct page *page = spare_page ? spare_page : calloc(1, sizeof *page);
-    spare_page = page;
-    if (!page || !table_add(&pages, &page->entry, page_of(block)))
+    struct page *page = table_create(&pages, page_of(block), sizeof *page);
+    if (!page)
         return NULL;
-    spare_page = NULL;
     page->owner = block->owner;
     page->gpu = block->gpu;
     page->kind = block->kind;
@@ -144,10 +130,8 @@ uint64_t ledger_remove(struct block *block)
     if (page->units_taken)
         return 0;
     table_remove(&pages, &page->entry);
-    if (spare_page)
-        free(spare_page->taken);
-    free(spare_page);
-    spare_page = page;
+    free(page->taken);
+    free(page);
     return LEDGER_PAGE;
 }
 

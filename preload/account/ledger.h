@@ -43,9 +43,8 @@ uint64_t ledger_footprint(uint64_t requested);
 
 bool ledger_shares_pages(const struct block *block);
 
-/* A block like `model` that is in no table yet, or null; and its end. */
+/* A block like `model` that is in no table yet, from malloc; or null. */
 struct block *ledger_copy(const struct block *model);
-void ledger_discard(struct block *block);
 
 /* `table` is that of the block's space. Sets `charge` to what the block adds. False if memory ran
  * out: it is then not in the ledger. */

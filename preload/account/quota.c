@@ -228,7 +228,7 @@ struct quota_sum quota_living_others(const struct uuid *uuid, uint64_t group)
     return sum;
 }
 
-struct company {
+struct job_sum {
     uint64_t held;
     uint64_t hash; /* of the peers' tokens; 0 with none */
 };
@@ -240,44 +240,44 @@ static void raise_to(atomic_uint_least64_t *figure, uint64_t value)
         continue;
 }
 
-/* It also takes over any higher peak of a peer. */
-static struct company survey_job(struct quota_slot *slot)
+/* Sums the job's processes on this GPU, and adopts any higher peak that one of them has seen. */
+static struct job_sum sum_job(struct quota_slot *slot)
 {
-    struct company company = {.held = slot->held};
+    struct job_sum sum = {.held = slot->held};
     EACH_PEER(peer, slot) {
-        company.held = add_u64(company.held, peer->is_leaving ? 0 : peer->held);
-        company.hash += peer->token;
+        sum.held = add_u64(sum.held, peer->is_leaving ? 0 : peer->held);
+        sum.hash += peer->token;
         if (peer->job_peak > slot->job_peak)
             raise_to(&slot->job_peak, peer->job_peak);
     }
-    return company;
+    return sum;
 }
 
 /* Each peer is told, since this process and its slot may be gone by the time that it asks. */
-static struct company note_peak(struct quota_slot *slot, struct company company, uint64_t time)
+static struct job_sum note_peak(struct quota_slot *slot, struct job_sum sum, uint64_t time)
 {
-    if (company.hash) {
+    if (sum.hash) {
         quota_living_others(&slot->uuid, slot->job);
-        company = survey_job(slot);
+        sum = sum_job(slot);
     }
-    if (company.held <= slot->job_peak)
-        return company;
-    raise_to(&slot->job_peak, company.held);
+    if (sum.held <= slot->job_peak)
+        return sum;
+    raise_to(&slot->job_peak, sum.held);
     raise_to(&slot->job_peak_time, time);
     EACH_PEER(peer, slot) {
-        raise_to(&peer->job_peak, company.held);
+        raise_to(&peer->job_peak, sum.held);
         raise_to(&peer->job_peak_time, time);
     }
-    return company;
+    return sum;
 }
 
 uint64_t quota_note_peak(struct quota_slot *slot, uint64_t time)
 {
-    struct company company = survey_job(slot);
-    if (company.held > slot->job_peak)
-        company = note_peak(slot, company, time);
+    struct job_sum sum = sum_job(slot);
+    if (sum.held > slot->job_peak)
+        sum = note_peak(slot, sum, time);
     /* The arrivals, for a peer that came and was killed since the last call. */
-    return company.hash + slot->arrivals + 1;
+    return sum.hash + slot->arrivals + 1;
 }
 
 void quota_note_refusal(struct quota_slot *slot, uint64_t time)
@@ -297,20 +297,20 @@ unsigned quota_peers(const struct quota_slot *slot, uint64_t tokens[QUOTA_PEERS_
     return count;
 }
 
-static atomic_uint *surprises(void)
+static atomic_uint *unreserved_growths(void)
 {
     static atomic_uint without_file;
-    return own_count ? &file.map->surprises : &without_file;
+    return own_count ? &file.map->unreserved_growths : &without_file;
 }
 
-unsigned quota_surprises(void)
+unsigned quota_unreserved_growths(void)
 {
-    return *surprises();
+    return *unreserved_growths();
 }
 
-void quota_note_surprise(void)
+void quota_note_unreserved_growth(void)
 {
-    ++*surprises();
+    ++*unreserved_growths();
 }
 
 void quota_leave(void)

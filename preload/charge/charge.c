@@ -38,10 +38,10 @@ static void note_growth(struct device *device, uint64_t time)
 {
     if (!device->gpu.slot)
         return;
-    uint64_t company = quota_note_peak(device->gpu.slot, time);
-    if (company != device->company)
+    uint64_t peers_hash = quota_note_peak(device->gpu.slot, time);
+    if (peers_hash != device->peers_hash)
         log_peers(device, time);
-    device->company = company;
+    device->peers_hash = peers_hash;
 }
 
 static void charge_block(const struct block *block, uint64_t id, uint64_t charge, uint16_t flags)
@@ -92,7 +92,7 @@ uint64_t charge_enter(struct block *block, uint64_t id, uint16_t flags)
     uint64_t charge;
     if (!ledger_add(table, block, id, &charge)) {
         charge_enter_untracked(block, id);
-        ledger_discard(block);
+        free(block);
         return charge;
     }
     if (block->kind == LOG_KIND_POOLED)
@@ -117,10 +117,10 @@ uint64_t charge_remove(struct block *block)
     return credit;
 }
 
-__attribute__((noinline)) void charge_forget(struct block *block)
+void charge_forget(struct block *block)
 {
     budget_change(&device_at(block->gpu)->gpu, 0, -(int64_t)charge_remove(block));
-    ledger_discard(block);
+    free(block);
 }
 
 uint64_t charge_ticket(struct gauge *gauge)
@@ -152,7 +152,7 @@ bool charge_check_overshoot(struct device *device, enum log_kind kind, uint64_t 
                             uint32_t stack)
 {
     if (growth)
-        quota_note_surprise();
+        quota_note_unreserved_growth();
     return charge_recheck_overshoot(device, kind, growth, stack);
 }
 

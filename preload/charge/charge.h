@@ -13,7 +13,7 @@ extern THREAD_LOCAL struct charge_trail {
     int64_t bytes;
 } charge_trail;
 
-/* Enters a block that the driver has made, and returns its charge. The books own it from now on.
+/* Enters a block that the driver has made, and returns its charge. The ledger owns it from now on.
  * A block that still has the same id must be gone, and is credited. */
 uint64_t charge_enter(struct block *block, uint64_t id, uint16_t flags);
 

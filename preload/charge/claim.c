@@ -1,12 +1,12 @@
 #include "charge/claim.h"
 
+#include "charge/contexts.h"
 #include "charge/deferred.h"
 #include "charge/overhead.h"
 #include "charge/pool.h"
 #include "charge/refusal.h"
 #include "core/base/io_guard.h"
 #include "core/log/log.h"
-#include "hooks/context.h"
 #include "stacks/stack.h"
 
 /* How long a call in flight, perhaps in a stopped process, can keep another waiting. */
@@ -17,106 +17,83 @@ enum {
     OVERSHOOTS_MAX = 2
 };
 
-/* A small block needs no page if a charged one has a gap. Gambles go one at a time, or two could
- * count on the same gap. */
+/* A small block needs no page if a charged one has a gap. Claims that count on a gap go one at
+ * a time, or two could count on the same one. */
 static uint64_t least_for_small(const struct claim *claim)
 {
-    if (claim->device->is_gambling || claim->device->small_frees)
+    if (claim->device->is_filling_gap || claim->device->small_frees)
         return CLAIM_WAIT;
     return ledger_has_gap(&claim->block) ? 0 : LEDGER_PAGE;
 }
 
-/* Member by member: clearing the whole, with the table's links, would cost a tenth of the hook. */
-struct claim claim_for(struct place place, enum log_kind kind, uint64_t bytes)
+struct claim claim_for(struct device_context target, enum log_kind kind, uint64_t bytes)
 {
-    struct claim claim;
-    struct block *block = &claim.block;
-    claim.device = bytes ? place.device : NULL;
-    block->requested = bytes;
-    block->size = kind == LOG_KIND_PINNED ? bytes : ledger_footprint(bytes);
-    block->serial = block->stack = 0;
-    block->owner = claim.device ? context_owner(place.context) : 0;
-    block->gpu = claim.device ? claim.device->gpu.index : 0;
-    block->kind = kind;
-    block->is_charged = claim.device && kind != LOG_KIND_PINNED &&
-                        (kind != LOG_KIND_MANAGED || settings_get()->charge_managed);
-    bool is_small = ledger_shares_pages(block);
-    claim.most = is_small ? LEDGER_PAGE : block->is_charged ? block->size : 0;
-    claim.least = is_small ? least_for_small : NULL;
-    claim.asked = NULL;
-    claim.reserved = claim.surprises = 0;
-    claim.is_overhead = claim.is_gamble = claim.has_stack = false;
-    return claim;
+    if (!bytes || !target.device)
+        return (struct claim){.block = {.requested = bytes, .kind = kind}};
+    struct block block = {
+        .requested = bytes,
+        .size = kind == LOG_KIND_PINNED ? bytes : ledger_footprint(bytes),
+        .owner = context_owner(target.context),
+        .gpu = target.device->gpu.index,
+        .kind = kind,
+        .is_charged =
+            kind != LOG_KIND_PINNED && (kind != LOG_KIND_MANAGED || settings_get()->charge_managed),
+    };
+    if (ledger_shares_pages(&block))
+        return (struct claim){target.device, block, LEDGER_PAGE, .least = least_for_small};
+    return (struct claim){target.device, block, .most = block.is_charged ? block.size : 0};
 }
 
 struct attempt {
-    enum verdict verdict;
+    enum fit fit;
     struct shortfall shortfall;
     uint64_t needed;
     bool would_refuse; /* it fits, but only because a limit merely observes */
 };
 
-/* Sets claim->reserved to what was asked for, whatever the verdict. */
-static enum verdict reserve(struct claim *claim, enum bounds bounds, struct shortfall *shortfall)
+/* Sets claim->reserved to what was asked for, whatever the fit. */
+static enum fit reserve(struct claim *claim, enum bounds bounds, struct shortfall *shortfall)
 {
     struct device *device = claim->device;
     claim->reserved = claim->most;
-    enum verdict verdict = budget_reserve(&device->gpu, claim->most, bounds, shortfall);
-    if (verdict == VERDICT_FITS || !claim->least)
-        return verdict;
+    enum fit fit = budget_reserve(&device->gpu, claim->most, bounds, shortfall);
+    if (fit == FIT_YES || !claim->least)
+        return fit;
     struct shortfall over;
     if (device->overshoots && !budget_is_over(&device->gpu, BOUNDS_ENFORCED, &over))
         device->overshoots = 0;
     uint64_t least = device->overshoots < OVERSHOOTS_MAX ? claim->least(claim) : claim->most;
     if (least == CLAIM_WAIT)
-        return VERDICT_BUSY;
+        return FIT_BUSY;
     if (least >= claim->most)
-        return verdict;
+        return fit;
     claim->reserved = least;
     return budget_reserve(&device->gpu, least, bounds, shortfall);
-}
-
-static void take_off(struct claim *claim)
-{
-    claim->device->in_flight++;
-    claim->surprises = quota_surprises();
-    if (claim->asked)
-        *claim->asked += claim->block.size;
-}
-
-/* Nearly every claim ends here. */
-static bool fits_at_once(struct claim *claim)
-{
-    account_lock();
-    bool fits = !claim->device->readers && budget_try_reserve(&claim->device->gpu, claim->most);
-    if (fits) {
-        claim->reserved = claim->most;
-        take_off(claim);
-    }
-    account_unlock();
-    return fits;
 }
 
 static struct attempt try_once(struct claim *claim, bool is_patient)
 {
     struct device *device = claim->device;
-    struct attempt attempt = {.verdict = VERDICT_BUSY};
+    struct attempt attempt = {.fit = FIT_BUSY};
     account_lock();
     if (!device->readers || !is_patient) {
-        attempt.verdict = reserve(claim, BOUNDS_ALL, &attempt.shortfall);
+        attempt.fit = reserve(claim, BOUNDS_ALL, &attempt.shortfall);
         attempt.needed = claim->reserved;
-        if (attempt.verdict != VERDICT_FITS && attempt.shortfall.observe) {
+        if (attempt.fit != FIT_YES && attempt.shortfall.observe) {
             struct shortfall enforced;
-            attempt.would_refuse = attempt.verdict == VERDICT_FULL;
-            attempt.verdict = reserve(claim, BOUNDS_ENFORCED, &enforced);
-            if (attempt.verdict != VERDICT_FITS)
+            attempt.would_refuse = attempt.fit == FIT_FULL;
+            attempt.fit = reserve(claim, BOUNDS_ENFORCED, &enforced);
+            if (attempt.fit != FIT_YES)
                 attempt.shortfall = enforced;
         }
     }
-    if (attempt.verdict == VERDICT_FITS) {
-        claim->is_gamble = claim->least == least_for_small && !claim->reserved;
-        device->is_gambling |= claim->is_gamble;
-        take_off(claim);
+    if (attempt.fit == FIT_YES) {
+        claim->counts_on_gap = claim->least == least_for_small && !claim->reserved;
+        device->is_filling_gap |= claim->counts_on_gap;
+        claim->unreserved_growths = quota_unreserved_growths();
+        device->in_flight++;
+        if (claim->asked)
+            *claim->asked += claim->block.size;
     }
     account_unlock();
     return attempt;
@@ -136,13 +113,13 @@ static void make_room(const struct claim *claim, const struct attempt *attempt, 
         overhead_measure(claim->device);
 }
 
-static bool contend(struct claim *claim)
+static bool admit(struct claim *claim)
 {
     struct attempt attempt = try_once(claim, true);
-    uint64_t deadline = attempt.verdict == VERDICT_FITS ? 0 : clock_now() + PATIENCE;
+    uint64_t deadline = attempt.fit == FIT_YES ? 0 : clock_now() + PATIENCE;
     bool is_patient = true;
-    for (int round = 0; attempt.verdict != VERDICT_FITS; attempt = try_once(claim, is_patient)) {
-        if (attempt.verdict == VERDICT_BUSY && is_patient)
+    for (int round = 0; attempt.fit != FIT_YES; attempt = try_once(claim, is_patient)) {
+        if (attempt.fit == FIT_BUSY && is_patient)
             io_guard_pause(MILLISECOND / 2);
         else if (round < 2)
             make_room(claim, &attempt, round++);
@@ -150,12 +127,12 @@ static bool contend(struct claim *claim)
             break;
         is_patient = clock_now() < deadline;
     }
-    if (attempt.verdict != VERDICT_FITS || attempt.would_refuse) {
+    if (attempt.fit != FIT_YES || attempt.would_refuse) {
         struct refusal refusal = {claim->device, claim->block.kind, claim->block.requested,
                                   attempt.needed};
         refusal_by_limit(&refusal, &attempt.shortfall);
     }
-    return attempt.verdict == VERDICT_FITS;
+    return attempt.fit == FIT_YES;
 }
 
 bool claim_begin(struct claim *claim)
@@ -168,7 +145,7 @@ bool claim_begin(struct claim *claim)
         charge_trail.device = claim->device;
     if (!claim->is_overhead)
         overhead_measure_if_due(claim->device);
-    return fits_at_once(claim) || contend(claim);
+    return admit(claim);
 }
 
 uint32_t claim_stack(struct claim *claim)
@@ -180,13 +157,13 @@ uint32_t claim_stack(struct claim *claim)
 }
 
 /* A page's bytes may have to stay pending after the call that reserved or freed them has ended:
- * a gamble whose gap was taken opens a page, and a page lasts until its slowest free is done. */
+ * a block whose gap was taken opens a page, and a page lasts until its slowest free is done. */
 static void unreserve(struct device *device, uint64_t bytes, bool keeps_back)
 {
     device->in_flight--;
     device->kept_back += keeps_back ? bytes : 0;
     bytes = keeps_back ? 0 : bytes;
-    if (!device->is_gambling && !device->small_frees) {
+    if (!device->is_filling_gap && !device->small_frees) {
         bytes += device->kept_back;
         device->kept_back = 0;
     }
@@ -196,16 +173,16 @@ static void unreserve(struct device *device, uint64_t bytes, bool keeps_back)
 static void settle(const struct claim *claim, uint64_t charge)
 {
     struct device *device = claim->device;
-    uint64_t covered = claim->is_gamble ? device->kept_back : claim->reserved;
-    device->is_gambling &= !claim->is_gamble;
+    uint64_t covered = claim->counts_on_gap ? device->kept_back : claim->reserved;
+    device->is_filling_gap &= !claim->counts_on_gap;
     if (claim->asked)
         *claim->asked -= claim->block.size;
     unreserve(device, claim->reserved,
-              device->is_gambling && claim->least == least_for_small && !charge);
+              device->is_filling_gap && claim->least == least_for_small && !charge);
     if (charge > covered)
         device->overshoots +=
             charge_check_overshoot(device, claim->block.kind, charge, claim->block.stack);
-    else if (claim->surprises != quota_surprises())
+    else if (claim->unreserved_growths != quota_unreserved_growths())
         charge_recheck_overshoot(device, claim->block.kind, charge, claim->block.stack);
 }
 
@@ -275,7 +252,7 @@ CUresult release_end(struct release release, CUresult result)
     bool is_small = ledger_shares_pages(block);
     account_lock();
     if (result == CUDA_SUCCESS)
-        ledger_discard(block);
+        free(block);
     else
         restore(block);
     device->small_frees -= is_small;

@@ -19,13 +19,13 @@ struct claim {
     bool is_overhead;
 
     uint64_t reserved;
-    unsigned surprises; /* when it was let in */
-    bool is_gamble;
+    unsigned unreserved_growths; /* when it was let in */
+    bool counts_on_gap;
     bool has_stack;
 };
 
-/* A claim for a block that belongs to the context at `place`. */
-struct claim claim_for(struct place place, enum log_kind kind, uint64_t bytes);
+/* A claim for a block that belongs to the context at `target`. */
+struct claim claim_for(struct device_context target, enum log_kind kind, uint64_t bytes);
 
 /* False means refused: the hook returns CUDA_ERROR_OUT_OF_MEMORY and calls nothing else. */
 bool claim_begin(struct claim *claim);

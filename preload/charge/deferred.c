@@ -3,10 +3,10 @@
 #include <utlist.h>
 
 #include "charge/charge.h"
+#include "charge/contexts.h"
 #include "charge/overhead.h"
 #include "charge/pool.h"
 #include "core/log/log.h"
-#include "hooks/context.h"
 
 struct deferred {
     struct deferred *next;
@@ -22,23 +22,23 @@ static atomic_uint count;
 
 void deferred_add(uint64_t address, uint64_t serial, CUstream stream)
 {
-    struct place place = device_of_stream(stream);
-    struct deferred *deferred = place.device ? malloc(sizeof *deferred) : NULL;
-    if (place.device && !deferred)
+    struct device_context target = device_of_stream(stream);
+    struct deferred *deferred = target.device ? malloc(sizeof *deferred) : NULL;
+    if (target.device && !deferred)
         charge_note_starvation();
-    if (!deferred || driver.cuCtxPushCurrent_v2(place.context) != CUDA_SUCCESS) {
+    if (!deferred || driver.cuCtxPushCurrent_v2(target.context) != CUDA_SUCCESS) {
         free(deferred);
         return;
     }
-    *deferred =
-        (struct deferred){NULL, address, serial, NULL, place.device, context_owner(place.context)};
+    *deferred = (struct deferred){NULL, address,       serial,
+                                  NULL, target.device, context_owner(target.context)};
     CUstreamCaptureMode mode = driver_relax();
     bool is_made = driver.cuEventCreate(&deferred->event, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS;
     bool is_recorded = is_made && driver.cuEventRecord(deferred->event, stream) == CUDA_SUCCESS;
     if (is_made && !is_recorded)
         driver.cuEventDestroy_v2(deferred->event);
     driver_unrelax(mode);
-    driver.cuCtxPopCurrent_v2(&place.context);
+    driver.cuCtxPopCurrent_v2(&target.context);
     if (!is_recorded) {
         free(deferred);
         return;

@@ -55,7 +55,7 @@ struct device *device_know(CUdevice ordinal)
     struct device *device = &devices[ordinal];
     account_lock();
     if (!device->is_known) {
-        budget_init(&device->gpu, &card);
+        budget_init(&device->gpu, &card, &settings_get()->sources);
         device->gpu.index = (uint16_t)ordinal;
         device->ordinal = ordinal;
         device->is_known = true;
@@ -85,7 +85,7 @@ static struct device *begin_use(CUdevice ordinal)
     account_lock();
     if (!device->is_used) {
         /* Without a shared limit the slot serves `top` and others' user limits, and may fail. */
-        const char *why = budget_join(&device->gpu);
+        const char *why = budget_join(&device->gpu, settings_get());
         if (why && device->gpu.is_shared)
             message(QUOTA_FAILURE, why);
         device->is_barred = (why && device->gpu.is_shared) || *settings_get()->error;
@@ -102,29 +102,29 @@ struct device *device_use(CUdevice ordinal)
                                                                        : begin_use(ordinal);
 }
 
-struct place device_current(void)
+struct device_context device_current(void)
 {
-    struct place place = {0};
+    struct device_context target = {0};
     CUdevice ordinal;
-    if (driver.cuCtxGetCurrent(&place.context) == CUDA_SUCCESS && place.context &&
+    if (driver.cuCtxGetCurrent(&target.context) == CUDA_SUCCESS && target.context &&
         driver.cuCtxGetDevice(&ordinal) == CUDA_SUCCESS)
-        place.device = device_use(ordinal);
-    return place;
+        target.device = device_use(ordinal);
+    return target;
 }
 
-struct place device_of_context(CUcontext context)
+struct device_context device_of_context(CUcontext context)
 {
-    struct place place = device_current();
-    if (!context || context == place.context)
-        return place;
+    struct device_context target = device_current();
+    if (!context || context == target.context)
+        return target;
     if (driver.cuCtxPushCurrent_v2(context) != CUDA_SUCCESS)
-        return (struct place){0};
-    place = device_current();
+        return (struct device_context){0};
+    target = device_current();
     driver.cuCtxPopCurrent_v2(&context);
-    return place;
+    return target;
 }
 
-struct place device_of_stream(CUstream stream)
+struct device_context device_of_stream(CUstream stream)
 {
     CUcontext context = NULL;
     if ((uintptr_t)stream > (uintptr_t)CU_STREAM_PER_THREAD &&

@@ -12,11 +12,11 @@ struct device {
     atomic_bool is_known; /* gpu.card and the bounds are set, and constant from now on */
     atomic_bool is_used;  /* it is in the log and the quota file */
     bool is_barred;       /* its shared quota cannot be had, so everything is refused */
-    bool is_gambling;     /* a small block is in flight with no page reserved */
+    bool is_filling_gap;  /* a small block is in flight with no page reserved */
 
     uint64_t managed;     /* held bytes that NVML's figure leaves out */
-    uint64_t company;     /* stands for the peers that were last logged */
-    uint64_t kept_back;   /* pending until the gamble and the small frees are done */
+    uint64_t peers_hash;  /* stands for the peers that were last logged */
+    uint64_t kept_back;   /* pending until that block and the small frees are done */
     unsigned in_flight;   /* claims and releases */
     unsigned readers;     /* threads that want those to drain, to read NVML's figure */
     unsigned small_frees; /* in flight; their gaps are not there yet */
@@ -24,7 +24,7 @@ struct device {
 };
 
 /* A context, as far as accounting goes. */
-struct place {
+struct device_context {
     struct device *device; /* null if there is no context */
     CUcontext context;
 };
@@ -35,9 +35,9 @@ struct device *device_know(CUdevice ordinal);
 /* The same, and enters it in the log and the quota file. */
 struct device *device_use(CUdevice ordinal);
 
-struct place device_current(void);
-struct place device_of_context(CUcontext context);
-struct place device_of_stream(CUstream stream);
+struct device_context device_current(void);
+struct device_context device_of_context(CUcontext context);
+struct device_context device_of_stream(CUstream stream);
 
 struct device *device_at(uint16_t index);
 

@@ -31,20 +31,20 @@ static bool lacks_room_to_start(void)
 
 static atomic_bool is_missing;
 
-static nvmlDevice_t do_without(struct survey *survey)
+static nvmlDevice_t do_without(struct nvml_usage *usage)
 {
-    survey->is_starved = lacks_room_to_start();
-    is_missing = !survey->is_starved;
+    usage->is_starved = lacks_room_to_start();
+    is_missing = !usage->is_starved;
     return NULL;
 }
 
-static nvmlDevice_t find_handle(struct survey *survey, const struct device *device)
+static nvmlDevice_t find_handle(struct nvml_usage *usage, const struct device *device)
 {
     if (is_missing)
         return NULL;
     if (!driver_attach(LIBRARY_NVML, ATTACH_OR_LOAD) || !driver.nvmlInit_v2 ||
         !driver.nvmlDeviceGetComputeRunningProcesses)
-        return do_without(survey);
+        return do_without(usage);
     nvmlDevice_t handle;
     const struct uuid *uuid = &device->gpu.card.uuid;
     static atomic_bool is_started;
@@ -54,7 +54,7 @@ static nvmlDevice_t find_handle(struct survey *survey, const struct device *devi
     /* Starts are counted, but a job that shuts NVML down once too often undoes ours. */
     if (result == NVML_ERROR_UNINITIALIZED) {
         if (driver.nvmlInit_v2() != NVML_SUCCESS)
-            return do_without(survey);
+            return do_without(usage);
         is_started = true;
         result = driver.nvmlDeviceGetHandleByUUID(uuid_format("GPU", uuid).text, &handle);
     }
@@ -63,60 +63,60 @@ static nvmlDevice_t find_handle(struct survey *survey, const struct device *devi
     return result == NVML_SUCCESS ? handle : NULL;
 }
 
-static void list_processes(struct survey *survey, nvmlDevice_t handle)
+static void list_processes(struct nvml_usage *usage, nvmlDevice_t handle)
 {
     nvmlReturn_t result = NVML_ERROR_INSUFFICIENT_SIZE;
-    survey->count = PROCESSES_AT_FIRST / 2;
+    usage->count = PROCESSES_AT_FIRST / 2;
     for (int i = 0; i < LIST_ATTEMPTS && result == NVML_ERROR_INSUFFICIENT_SIZE; i++) {
-        free(survey->processes);
-        survey->count *= 2;
-        survey->processes = calloc(survey->count + 1, sizeof *survey->processes);
-        if ((survey->is_starved = !survey->processes))
+        free(usage->processes);
+        usage->count *= 2;
+        usage->processes = calloc(usage->count + 1, sizeof *usage->processes);
+        if ((usage->is_starved = !usage->processes))
             break;
         result =
-            driver.nvmlDeviceGetComputeRunningProcesses(handle, &survey->count, survey->processes);
+            driver.nvmlDeviceGetComputeRunningProcesses(handle, &usage->count, usage->processes);
     }
     if (result != NVML_SUCCESS)
-        survey_free(survey);
+        nvml_usage_free(usage);
 }
 
-void survey_take(struct survey *survey, const struct device *device)
+void nvml_usage_take(struct nvml_usage *usage, const struct device *device)
 {
-    *survey = (struct survey){.used = SURVEY_UNKNOWN};
+    *usage = (struct nvml_usage){.used = NVML_USAGE_UNKNOWN};
     struct io_guard guard;
     io_guard_begin(&guard);
-    nvmlDevice_t handle = find_handle(survey, device);
+    nvmlDevice_t handle = find_handle(usage, device);
     nvmlMemory_t memory;
     if (handle) {
-        list_processes(survey, handle);
+        list_processes(usage, handle);
         if (driver.nvmlDeviceGetMemoryInfo(handle, &memory) == NVML_SUCCESS)
-            survey->used = memory.used;
+            usage->used = memory.used;
     }
     io_guard_end(&guard);
 }
 
-void survey_free(struct survey *survey)
+void nvml_usage_free(struct nvml_usage *usage)
 {
-    free(survey->processes);
-    survey->processes = NULL;
-    survey->count = 0;
+    free(usage->processes);
+    usage->processes = NULL;
+    usage->count = 0;
 }
 
-static const nvmlProcessInfo_v1_t *find(const struct survey *survey, unsigned pid)
+static const nvmlProcessInfo_v1_t *find(const struct nvml_usage *usage, unsigned pid)
 {
-    for (unsigned i = 0; i < survey->count; i++)
-        if (survey->processes[i].pid == pid)
-            return &survey->processes[i];
+    for (unsigned i = 0; i < usage->count; i++)
+        if (usage->processes[i].pid == pid)
+            return &usage->processes[i];
     return NULL;
 }
 
 static uint64_t figure_of(const nvmlProcessInfo_v1_t *process)
 {
-    return process && process->usedGpuMemory ? process->usedGpuMemory : SURVEY_UNKNOWN;
+    return process && process->usedGpuMemory ? process->usedGpuMemory : NVML_USAGE_UNKNOWN;
 }
 
-void survey_identify(struct identity *identity, const struct survey *before,
-                     const struct survey *after)
+void nvml_usage_identify(struct identity *identity, const struct nvml_usage *before,
+                         const struct nvml_usage *after)
 {
     unsigned own = (unsigned)getpid();
     *identity = (struct identity){{own}, 1};
@@ -128,7 +128,7 @@ void survey_identify(struct identity *identity, const struct survey *before,
     for (unsigned i = 0; before->processes && i < after->count; i++) {
         if (find(before, after->processes[i].pid))
             continue;
-        if (identity->count == SURVEY_CANDIDATES) {
+        if (identity->count == NVML_USAGE_CANDIDATES) {
             identity->count = 0;
             return;
         }
@@ -136,40 +136,41 @@ void survey_identify(struct identity *identity, const struct survey *before,
     }
 }
 
-void survey_narrow(struct identity *identity, const struct survey *survey, uint64_t resident)
+void nvml_usage_narrow(struct identity *identity, const struct nvml_usage *usage, uint64_t resident)
 {
-    for (unsigned i = identity->count; survey->processes && i-- && identity->count > 1;) {
-        const nvmlProcessInfo_v1_t *process = find(survey, identity->pids[i]);
+    for (unsigned i = identity->count; usage->processes && i-- && identity->count > 1;) {
+        const nvmlProcessInfo_v1_t *process = find(usage, identity->pids[i]);
         if (!process || figure_of(process) < resident)
             identity->pids[i] = identity->pids[--identity->count];
     }
 }
 
-uint64_t survey_figure(const struct identity *identity, const struct survey *survey)
+uint64_t nvml_usage_figure(const struct identity *identity, const struct nvml_usage *usage)
 {
-    uint64_t smallest = SURVEY_UNKNOWN;
+    uint64_t smallest = NVML_USAGE_UNKNOWN;
     for (unsigned i = 0; i < identity->count; i++) {
-        uint64_t figure = figure_of(find(survey, identity->pids[i]));
-        if (figure == SURVEY_UNKNOWN)
-            return SURVEY_UNKNOWN;
+        uint64_t figure = figure_of(find(usage, identity->pids[i]));
+        if (figure == NVML_USAGE_UNKNOWN)
+            return NVML_USAGE_UNKNOWN;
         smallest = min_u64(smallest, figure);
     }
     return smallest;
 }
 
-static bool all_others_match(const struct survey *these, const struct survey *those, unsigned own)
+static bool all_others_match(const struct nvml_usage *these, const struct nvml_usage *those,
+                             unsigned own)
 {
     for (unsigned i = 0; i < these->count; i++) {
         const nvmlProcessInfo_v1_t *process = &these->processes[i];
-        if (process->pid != own && (figure_of(process) == SURVEY_UNKNOWN ||
+        if (process->pid != own && (figure_of(process) == NVML_USAGE_UNKNOWN ||
                                     figure_of(process) != figure_of(find(those, process->pid))))
             return false;
     }
     return true;
 }
 
-bool survey_others_stood_still(const struct identity *identity, const struct survey *before,
-                               const struct survey *after)
+bool nvml_usage_others_stood_still(const struct identity *identity, const struct nvml_usage *before,
+                                   const struct nvml_usage *after)
 {
     /* A list that lacks this process may lack others too. */
     unsigned own = identity->pids[0];

@@ -25,10 +25,10 @@ static struct overhead {
 } overheads[LOG_GPU_MAX];
 
 struct reading {
-    struct survey survey;
+    struct nvml_usage usage;
     uint64_t ticket;
-    uint64_t resident; /* what the books hold that NVML counts */
-    bool is_steady;    /* the books did not change while NVML was read */
+    uint64_t resident; /* what the ledger holds that NVML counts */
+    bool is_steady;    /* the ledger did not change while NVML was read */
     bool is_quiet;     /* nor was a call in flight */
 };
 
@@ -68,7 +68,7 @@ static void read_once(struct reading *reading, struct device *device)
     reading->resident = resident_bytes(device);
     reading->is_quiet = !device->in_flight;
     account_unlock();
-    survey_take(&reading->survey, device);
+    nvml_usage_take(&reading->usage, device);
     deferred_catch_up(device);
     account_lock();
     reading->is_steady = version == device->gpu.version;
@@ -87,13 +87,13 @@ static void count_reader(struct device *device, int change)
 static void read_quietly(struct reading *reading, struct device *device)
 {
     read_once(reading, device);
-    if (reading->is_quiet || !reading->survey.processes)
+    if (reading->is_quiet || !reading->usage.processes)
         return;
     count_reader(device, 1);
     for (uint64_t deadline = clock_now() + DRAIN_TIME;
          !reading->is_quiet && clock_now() < deadline;) {
         io_guard_pause(MILLISECOND);
-        survey_free(&reading->survey);
+        nvml_usage_free(&reading->usage);
         read_once(reading, device);
     }
     count_reader(device, -1);
@@ -110,9 +110,9 @@ static bool propose_from_figure(struct overhead *overhead, const struct reading 
                                 struct proposal *proposal)
 {
     if (reading->is_quiet)
-        survey_narrow(&overhead->identity, &reading->survey, reading->resident);
-    uint64_t figure = survey_figure(&overhead->identity, &reading->survey);
-    overhead->has_figure = figure != SURVEY_UNKNOWN;
+        nvml_usage_narrow(&overhead->identity, &reading->usage, reading->resident);
+    uint64_t figure = nvml_usage_figure(&overhead->identity, &reading->usage);
+    overhead->has_figure = figure != NVML_USAGE_UNKNOWN;
     if (!overhead->has_figure || !reading->is_steady)
         return overhead->has_figure;
     uint64_t size = sub_u64(figure, reading->resident);
@@ -128,14 +128,16 @@ static void propose_from_change(const struct watch *watch, const struct reading 
                                 struct proposal *proposal)
 {
     const struct overhead *overhead = overhead_of(watch->device);
-    bool is_known = watch->before.used != SURVEY_UNKNOWN && reading->survey.used != SURVEY_UNKNOWN;
-    bool is_ours = is_known && watch->was_quiet && reading->is_quiet && !watch->device->managed &&
-                   survey_others_stood_still(&overhead->identity, &watch->before, &reading->survey);
+    bool is_known =
+        watch->before.used != NVML_USAGE_UNKNOWN && reading->usage.used != NVML_USAGE_UNKNOWN;
+    bool is_ours =
+        is_known && watch->was_quiet && reading->is_quiet && !watch->device->managed &&
+        nvml_usage_others_stood_still(&overhead->identity, &watch->before, &reading->usage);
     if (!is_ours && watch->kind == WATCH_SHRINKING)
         *proposal = (struct proposal){0, proposal->charged + proposal->unenforced, true};
     if (is_known) {
         uint64_t *figure = is_ours ? &proposal->charged : &proposal->unenforced;
-        *figure = sub_u64(*figure + reading->survey.used + watch->resident,
+        *figure = sub_u64(*figure + reading->usage.used + watch->resident,
                           watch->before.used + reading->resident);
         proposal->is_estimate = true;
     }
@@ -157,8 +159,8 @@ static struct proposal propose(struct device *device, const struct watch *watch,
     if (!reading->is_quiet)
         overhead->expiry = min_u64(overhead->expiry, coarse_now() + SECOND);
     if (!overhead->identity.count)
-        survey_identify(&overhead->identity, watch ? &watch->before : &(struct survey){0},
-                        &reading->survey);
+        nvml_usage_identify(&overhead->identity, watch ? &watch->before : &(struct nvml_usage){0},
+                            &reading->usage);
     if (propose_from_figure(overhead, reading, &proposal))
         return proposal;
     if (watch && watch->has_before)
@@ -190,7 +192,7 @@ static bool measure(struct device *device, const struct watch *watch)
     uint32_t stack = watch ? stack_capture() : 0;
     bool is_undoable = watch && watch->kind == WATCH_UNDOABLE;
     /* The cap fails closed. With no growth to undo, the figure is just read again soon. */
-    if (reading.survey.is_starved && process_is_limited()) {
+    if (reading.usage.is_starved && process_is_limited()) {
         charge_note_starvation();
         overhead_expire(device);
         return !is_undoable;
@@ -206,7 +208,7 @@ static bool measure(struct device *device, const struct watch *watch)
     else if (!is_undoable)
         overhead_expire(device);
     account_unlock();
-    survey_free(&reading.survey);
+    nvml_usage_free(&reading.usage);
 
     if (growth && is_undoable) {
         struct claim claim = {.device = device, .most = growth, .is_overhead = true};
@@ -278,7 +280,7 @@ void watch_begin(struct watch *watch, struct device *device, enum watch_kind kin
     if (watch->has_before) {
         struct reading reading;
         read_quietly(&reading, device);
-        watch->before = reading.survey;
+        watch->before = reading.usage;
         watch->was_quiet = reading.is_quiet;
         watch->resident = reading.resident;
     }
@@ -286,7 +288,7 @@ void watch_begin(struct watch *watch, struct device *device, enum watch_kind kin
 
 void watch_cancel(struct watch *watch)
 {
-    survey_free(&watch->before);
+    nvml_usage_free(&watch->before);
     if (watch->device && watch->kind == WATCH_UNDOABLE) {
         account_lock();
         bool was_last = !--overhead_of(watch->device)->undoable;

@@ -1,5 +1,5 @@
 /* Memory that passes through no allocation call: contexts, modules, local memory and the driver's
- * own buffers. It is NVML's figure for this process, less what the books hold. Failing that it is
+ * own buffers. It is NVML's figure for this process, less what the ledger holds. Failing that it is
  * an estimate, and where nothing is known, nothing is charged. Hold no lock when calling. */
 #ifndef VRAMCAP_OVERHEAD_H
 #define VRAMCAP_OVERHEAD_H
@@ -28,7 +28,7 @@ enum watch_kind {
 struct watch {
     struct device *device;
     enum watch_kind kind;
-    struct survey before; /* only while our own figure is not to be had */
+    struct nvml_usage before; /* only while our own figure is not to be had */
     bool has_before;
     bool was_quiet;
     uint64_t resident;

@@ -9,13 +9,14 @@
 static struct pool *_Atomic pools;
 static uint64_t last_id;
 
-struct lane pool_lane(CUstream stream, CUcontext context)
+struct stream_id pool_stream_id(CUstream stream, CUcontext context)
 {
     uintptr_t key = stream ? (uintptr_t)stream : (uintptr_t)CU_STREAM_LEGACY;
-    return (struct lane){stream == CU_STREAM_PER_THREAD ? (uintptr_t)pthread_self() : key, context};
+    return (struct stream_id){stream == CU_STREAM_PER_THREAD ? (uintptr_t)pthread_self() : key,
+                              context};
 }
 
-static bool same_lane(struct lane a, struct lane b)
+static bool same_stream(struct stream_id a, struct stream_id b)
 {
     return a.stream == b.stream && a.context == b.context;
 }
@@ -69,34 +70,34 @@ struct pool *pool_add(CUmemoryPool handle, struct device *device, bool is_on_hos
 }
 
 /* When the table is full the smallest entry goes, which at worst costs a logged overshoot. */
-void pool_note_freeing(struct pool *pool, struct lane lane, uint64_t bytes)
+void pool_note_freeing(struct pool *pool, struct stream_id stream_id, uint64_t bytes)
 {
     struct freeing *chosen = pool->freeing;
     for (struct freeing *at = pool->freeing; at < pool->freeing + POOL_STREAMS; at++) {
-        if (same_lane(at->lane, lane)) {
+        if (same_stream(at->stream_id, stream_id)) {
             at->bytes += bytes;
             return;
         }
         chosen = at->bytes < chosen->bytes ? at : chosen;
     }
-    *chosen = (struct freeing){lane, bytes};
+    *chosen = (struct freeing){stream_id, bytes};
 }
 
-static uint64_t freeing_outside(const struct pool *pool, struct lane lane)
+static uint64_t freeing_outside(const struct pool *pool, struct stream_id stream_id)
 {
     uint64_t bytes = 0;
     for (const struct freeing *at = pool->freeing; at < pool->freeing + POOL_STREAMS; at++)
-        bytes += same_lane(at->lane, lane) ? 0 : at->bytes;
+        bytes += same_stream(at->stream_id, stream_id) ? 0 : at->bytes;
     return bytes;
 }
 
-void pool_note_synchronised(struct lane lane)
+void pool_note_synchronised(struct stream_id stream_id)
 {
     account_lock();
     for (struct pool *pool = pools; pool; pool = pool->next)
         for (struct freeing *at = pool->freeing; at < pool->freeing + POOL_STREAMS; at++)
-            if (at->lane.context == lane.context &&
-                (!lane.stream || at->lane.stream == lane.stream))
+            if (at->stream_id.context == stream_id.context &&
+                (!stream_id.stream || at->stream_id.stream == stream_id.stream))
                 at->bytes = 0;
     account_unlock();
 }
@@ -104,7 +105,8 @@ void pool_note_synchronised(struct lane lane)
 /* A destroyed pool cannot be asked. It is gone once its last block's free has been reached. */
 static void settle_destroyed(struct pool *pool)
 {
-    if (!pool->reserve.size || pool->users || pool->live || freeing_outside(pool, (struct lane){0}))
+    if (!pool->reserve.size || pool->users || pool->live ||
+        freeing_outside(pool, (struct stream_id){0}))
         return;
     charge_set_gauge(pool->device, &pool->reserve, charge_ticket(&pool->reserve), 0, 0);
     overhead_expire(pool->device);
@@ -157,7 +159,7 @@ static void visit_pool(struct pool *pool, const struct device *device, enum visi
     log_flush();
 }
 
-__attribute__((noinline)) void pool_refresh(struct pool *pool)
+void pool_refresh(struct pool *pool)
 {
     visit_pool(pool, NULL, VISIT_READ, 0);
 }
@@ -210,8 +212,8 @@ static uint64_t least_growth(const struct claim *base)
     const struct pool_claim *claim = (const struct pool_claim *)base;
     const struct pool *pool = claim->pool;
     uint64_t busy = pool->live + pool->asked;
-    if (!claim->reuses_any_lane)
-        busy += freeing_outside(pool, claim->lane);
+    if (!claim->reuses_any_stream)
+        busy += freeing_outside(pool, claim->stream_id);
     uint64_t idle = sub_u64(pool->reserve.size, busy);
     return round_up(sub_u64(base->block.size, idle), pool->step);
 }
@@ -219,7 +221,7 @@ static uint64_t least_growth(const struct claim *base)
 bool pool_claim_begin(struct pool_claim *claim, uint64_t bytes)
 {
     struct pool *pool = claim->pool;
-    claim->claim = claim_for((struct place){pool->device, NULL}, LOG_KIND_POOLED, bytes);
+    claim->claim = claim_for((struct device_context){pool->device, NULL}, LOG_KIND_POOLED, bytes);
     struct block *block = &claim->claim.block;
     block->size = round_up(min_u64(bytes, LEDGER_BLOCK_MAX), LEDGER_SMALL_STEP);
     block->owner = (uintptr_t)pool;
@@ -251,7 +253,7 @@ void pool_claim_settle(struct pool_claim *claim, CUresult result)
     uint64_t size = claim->claim.block.size;
     account_lock();
     for (struct freeing *at = pool->freeing; at < pool->freeing + POOL_STREAMS; at++)
-        if (same_lane(at->lane, claim->lane))
+        if (same_stream(at->stream_id, claim->stream_id))
             at->bytes = sub_u64(at->bytes, size);
     /* Growth beyond the request shows the step, which lets the next refusal come beforehand. */
     uint64_t growth = sub_u64(pool->reserve.size, claim->reserve_before);

@@ -10,7 +10,7 @@ enum {
 };
 
 /* Tells streams apart, including the default ones of different contexts and threads. */
-struct lane {
+struct stream_id {
     uintptr_t stream;
     CUcontext context;
 };
@@ -30,27 +30,27 @@ struct pool {
     unsigned users; /* threads that are asking the driver about it */
     /* Freed on a stream that may not have got there, so that only that stream can reuse it. */
     struct freeing {
-        struct lane lane;
+        struct stream_id stream_id;
         uint64_t bytes;
     } freeing[POOL_STREAMS];
 };
 
-struct lane pool_lane(CUstream stream, CUcontext context);
+struct stream_id pool_stream_id(CUstream stream, CUcontext context);
 
 /* Whether the process has ever had one. */
 bool pool_any(void);
 
 /* These need the account lock. */
 struct pool *pool_find(CUmemoryPool handle);
-void pool_note_freeing(struct pool *pool, struct lane lane, uint64_t bytes);
+void pool_note_freeing(struct pool *pool, struct stream_id stream_id, uint64_t bytes);
 
 /* These take it. `pool_add` returns the pool if it is known already, and null without memory. */
 struct pool *pool_add(CUmemoryPool handle, struct device *device, bool is_on_host, bool is_managed);
 void pool_refresh(struct pool *pool);
 void pool_refresh_all(const struct device *device);
 
-/* After a synchronisation. A lane with no stream stands for all of its context's. */
-void pool_note_synchronised(struct lane lane);
+/* After a synchronisation. An id with no stream stands for all of its context's. */
+void pool_note_synchronised(struct stream_id stream_id);
 
 /* Gives idle reserves back to the card, if they could make up for `missing` bytes. */
 void pool_trim_idle(const struct device *device, uint64_t missing);
@@ -68,8 +68,8 @@ static inline struct pool *pool_of(const struct block *block)
 struct pool_claim {
     struct claim claim; /* first, for the callback */
     struct pool *pool;
-    struct lane lane;
-    bool reuses_any_lane;
+    struct stream_id stream_id;
+    bool reuses_any_stream;
     uint64_t reserve_before;
     uint64_t call; /* its number, or 0 if it was not alone in the pool */
 };

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "account/budget.h"
-#include "charge/address_space.h"
 #include "charge/device.h"
 #include "core/base/io_guard.h"
 #include "core/base/message.h"
@@ -15,7 +14,6 @@
 #include "core/host/sampler.h"
 #include "core/log/log.h"
 #include "core/log/mark.h"
-#include "driver/driver.h"
 #include "stacks/stack.h"
 
 #define UNKNOWN_CALL                                                                               \
@@ -145,6 +143,11 @@ static bool open_log_once(bool starts)
     return had_started;
 }
 
+void process_open_log(void)
+{
+    open_log_once(false);
+}
+
 void process_start(void)
 {
     if (!open_log_once(true))
@@ -153,8 +156,7 @@ void process_start(void)
     stack_attach();
 }
 
-/* The cap fails closed: with no driver started, nothing can be allocated. */
-static bool may_start(void)
+bool process_may_start(void)
 {
     static struct message_rate rate;
     const struct settings *settings = settings_get();
@@ -172,30 +174,6 @@ static bool may_start(void)
         message(QUOTA_FAILURE, why);
     account_unlock();
     return !why;
-}
-
-CUresult hook_cuInit(unsigned flags)
-{
-    if (!may_start())
-        return CUDA_ERROR_INVALID_VALUE;
-    if (is_started)
-        return driver.cuInit(flags);
-    bool is_limited = address_space_is_limited();
-    if (is_limited) {
-        open_log_once(false);
-        address_space_warn();
-    }
-    uint64_t before = address_space_size();
-    CUresult result = driver.cuInit(flags);
-    if (is_limited)
-        address_space_explain(result);
-    if (result == CUDA_SUCCESS) {
-        open_log_once(false);
-        address_space_note("cuInit", before);
-        process_start();
-        measure_and_log_self();
-    }
-    return result;
 }
 
 /* The log stays open, since other threads and later destructors may still free. */

@@ -5,6 +5,13 @@
 
 #include <stdbool.h>
 
+/* False, with a message, if a setting is bad or a shared quota cannot be had. The cap then fails
+ * closed: with no driver started, nothing can be allocated. */
+bool process_may_start(void);
+
+/* For what must be logged before the driver has started. Later calls do nothing. */
+void process_open_log(void);
+
 /* Opens the log and loads what stacks need. Hold no lock. */
 void process_start(void);
 

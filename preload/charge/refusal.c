@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
+#include "charge/contexts.h"
 #include "core/base/message.h"
 #include "core/log/log.h"
-#include "hooks/context.h"
 #include "stacks/native.h"
 #include "stacks/python.h"
 #include "stacks/stack.h"

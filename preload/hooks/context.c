@@ -1,7 +1,7 @@
-#include "hooks/context.h"
-
+/* The life of contexts: what one costs is measured, and its blocks end with it. */
 #include "charge/address_space.h"
 #include "charge/charge.h"
+#include "charge/contexts.h"
 #include "charge/deferred.h"
 #include "charge/overhead.h"
 #include "charge/pool.h"
@@ -9,69 +9,7 @@
 #include "hooks/first_use.h"
 #include "stacks/stack.h"
 
-struct context {
-    struct entry entry; /* the key is its handle */
-    struct device *device;
-};
-
-static struct table created;
-static struct table green;
-static atomic_bool has_created;
 static THREAD_LOCAL uint64_t size_before_creation;
-
-__attribute__((noinline)) static struct device *device_in(const struct table *table,
-                                                          const void *handle)
-{
-    account_lock();
-    const struct context *context = table_find(table, (uintptr_t)handle);
-    struct device *device = context ? context->device : NULL;
-    account_unlock();
-    return device;
-}
-
-uintptr_t context_owner(CUcontext context)
-{
-    return has_created && device_in(&created, context) ? (uintptr_t)context : 0;
-}
-
-static void set_listed(struct table *table, const void *handle, struct device *device)
-{
-    account_lock();
-    struct context *context = table_find(table, (uintptr_t)handle);
-    if (!context && device)
-        context = table_create(table, (uintptr_t)handle, sizeof *context);
-    if (context && device) {
-        context->device = device;
-    } else if (context) {
-        table_remove(table, &context->entry);
-        free(context);
-    }
-    has_created = table_count(&created) != 0;
-    account_unlock();
-}
-
-bool context_primary_is_active(CUdevice ordinal)
-{
-    unsigned flags;
-    int active = 0;
-    return driver.cuDevicePrimaryCtxGetState(ordinal, &flags, &active) == CUDA_SUCCESS && active;
-}
-
-void context_release_primary(CUdevice ordinal)
-{
-    (driver.cuDevicePrimaryCtxRelease_v2 ? driver.cuDevicePrimaryCtxRelease_v2
-                                         : driver.cuDevicePrimaryCtxRelease)(ordinal);
-}
-
-static bool has_context(const struct device *device)
-{
-    bool found = context_primary_is_active(device->ordinal);
-    account_lock();
-    TABLE_EACH(struct context, context, &created)
-        found |= context->device == device;
-    account_unlock();
-    return found;
-}
 
 static uint64_t current_serial(void)
 {
@@ -122,7 +60,7 @@ static bool create_end(struct watch *watch, CUresult result)
 static CUresult undone(struct watch *watch)
 {
     watch_cancel(watch);
-    if (!has_context(watch->device))
+    if (!contexts_exist_on(watch->device))
         overhead_clear(watch->device);
     return CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -148,10 +86,10 @@ CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice ordinal)
 static CUresult finish_create(struct watch *watch, CUresult result, CUcontext *context)
 {
     if (result == CUDA_SUCCESS)
-        set_listed(&created, *context, watch->device);
+        contexts_set(CONTEXTS_CREATED, *context, watch->device);
     if (create_end(watch, result))
         return result;
-    set_listed(&created, *context, NULL);
+    contexts_set(CONTEXTS_CREATED, *context, NULL);
     driver.cuCtxDestroy_v2(*context);
     *context = NULL;
     return undone(watch);
@@ -205,7 +143,7 @@ CUresult hook_cuGreenCtxCreate(CUgreenCtx *context, CUdevResourceDesc resources,
         return undone(&watch);
     }
     if (result == CUDA_SUCCESS)
-        set_listed(&green, *context, watch.device);
+        contexts_set(CONTEXTS_GREEN, *context, watch.device);
     return result;
 }
 
@@ -228,7 +166,7 @@ static void ending_end(struct ending *ending, bool is_gone, uintptr_t owner)
         return;
     }
     sweep(device, owner, ending->serial);
-    if (has_context(device)) {
+    if (contexts_exist_on(device)) {
         watch_end(&ending->watch);
     } else {
         watch_cancel(&ending->watch);
@@ -269,13 +207,13 @@ CUresult hook_cuDevicePrimaryCtxReset_v2(CUdevice ordinal)
 
 CUresult hook_cuGreenCtxDestroy(CUgreenCtx context)
 {
-    struct device *device = device_in(&green, context);
+    struct device *device = contexts_find(CONTEXTS_GREEN, context);
     struct ending ending;
     ending_begin(&ending, device);
-    set_listed(&green, context, NULL);
+    contexts_set(CONTEXTS_GREEN, context, NULL);
     CUresult result = driver.cuGreenCtxDestroy(context);
     if (result != CUDA_SUCCESS)
-        set_listed(&green, context, device);
+        contexts_set(CONTEXTS_GREEN, context, device);
     ending_end(&ending, device && !context_primary_is_active(device->ordinal), 0);
     overhead_expire_all();
     return result;
@@ -285,16 +223,16 @@ CUresult hook_cuGreenCtxDestroy(CUgreenCtx context)
  * A detach destroys only at the last use, and then the context stops being current. */
 static CUresult end_created(CUresult (*real)(CUcontext), CUcontext context, bool is_detach)
 {
-    struct device *device = device_in(&created, context);
+    struct device *device = contexts_find(CONTEXTS_CREATED, context);
     struct ending ending;
     ending_begin(&ending, device);
-    set_listed(&created, context, NULL);
+    contexts_set(CONTEXTS_CREATED, context, NULL);
     CUresult result = real(context);
     bool is_gone = result == CUDA_SUCCESS && (!is_detach || device_current().context != context);
     if (is_gone)
-        pool_note_synchronised((struct lane){0, context});
+        pool_note_synchronised((struct stream_id){0, context});
     else
-        set_listed(&created, context, device);
+        contexts_set(CONTEXTS_CREATED, context, device);
     ending_end(&ending, is_gone, (uintptr_t)context);
     return result;
 }

@@ -16,7 +16,7 @@ struct launch {
     struct executable *executable;
     struct pool_claim *claims; /* one for each GPU that it allocates on */
     int claim_count;
-    struct lane lane;
+    struct stream_id stream_id;
 };
 
 static struct table executables;
@@ -106,7 +106,7 @@ static bool begin_claims(struct launch *launch, CUstream stream)
     for (const struct graph_step *step = plan->steps; step < plan->steps + plan->count; step++)
         if (step->bytes)
             ordinals |= (uint64_t)1 << (unsigned)step->ordinal % LOG_GPU_MAX;
-    launch->lane = pool_lane(stream, device_of_stream(stream).context);
+    launch->stream_id = pool_stream_id(stream, device_of_stream(stream).context);
     launch->claims = calloc((size_t)__builtin_popcountll(ordinals) + 1, sizeof *launch->claims);
     bool fits = launch->claims != NULL;
     if (!fits)
@@ -116,8 +116,8 @@ static bool begin_claims(struct launch *launch, CUstream stream)
         struct device *device = device_use(ordinal);
         struct pool_claim *claim = &launch->claims[launch->claim_count];
         claim->pool = device ? pool_add(NULL, device, false, false) : NULL;
-        claim->lane = launch->lane;
-        claim->reuses_any_lane = launch->executable->has_run; /* its runs never overlap */
+        claim->stream_id = launch->stream_id;
+        claim->reuses_any_stream = launch->executable->has_run; /* its runs never overlap */
         fits = claim->pool && pool_claim_begin(claim, need_on(launch->executable, ordinal));
         launch->claim_count += fits;
     }
@@ -140,7 +140,7 @@ static void log_steps(const struct launch *launch, struct pool_claim *claim)
         passing = sub_u64(passing, block->size);
         charge_enter(block, step->address, 0);
     }
-    pool_note_freeing(claim->pool, launch->lane, passing);
+    pool_note_freeing(claim->pool, launch->stream_id, passing);
 }
 
 static void note_run(const struct launch *launch)
@@ -151,7 +151,7 @@ static void note_run(const struct launch *launch)
     for (const struct graph_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         struct block *block = table_find(ledger_blocks(LEDGER_ADDRESSES), step->address);
         if (!step->bytes && pool_of(block)) {
-            pool_note_freeing(pool_of(block), launch->lane, block->size);
+            pool_note_freeing(pool_of(block), launch->stream_id, block->size);
             charge_forget(block);
         }
     }

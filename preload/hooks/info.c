@@ -84,7 +84,7 @@ static bool shrink_card(nvmlDevice_t handle, nvmlMemory_t *memory)
     struct device outside = {0};
     if (!device) {
         card.total = usable_total(handle, memory->total);
-        budget_init(&outside.gpu, &card);
+        budget_init(&outside.gpu, &card, &settings_get()->sources);
         device = &outside;
     }
     if (shown_total(device, device->gpu.card.total) == device->gpu.card.total &&

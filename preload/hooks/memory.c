@@ -5,7 +5,7 @@
 static struct claim claim_here(const void *out, enum log_kind kind, uint64_t bytes)
 {
     /* Bad arguments get the driver's own error, and not ours. */
-    return claim_for(out ? device_current() : (struct place){0}, kind, bytes);
+    return claim_for(out ? device_current() : (struct device_context){0}, kind, bytes);
 }
 
 CUresult hook_cuMemAlloc(CUdeviceptr_v1 *address, unsigned bytes)
@@ -41,13 +41,13 @@ CUresult hook_cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned fla
 /* The driver pads each row to the device's texture alignment. */
 static struct claim claim_pitched(const void *out, uint64_t width, uint64_t height)
 {
-    struct place place = out ? device_current() : (struct place){0};
+    struct device_context target = out ? device_current() : (struct device_context){0};
     int alignment = 1;
-    if (place.device)
+    if (target.device)
         driver.cuDeviceGetAttribute(&alignment, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT,
-                                    place.device->ordinal);
+                                    target.device->ordinal);
     uint64_t pitch = round_up(width, alignment > 0 ? (uint64_t)alignment : 1);
-    return claim_for(place, LOG_KIND_MEMORY, mul_u64(pitch, height));
+    return claim_for(target, LOG_KIND_MEMORY, mul_u64(pitch, height));
 }
 
 static CUresult keep_pitched(struct claim *claim, uint64_t address, uint64_t bytes)

@@ -63,10 +63,10 @@ static void leave_end(struct physical *physical, CUresult result)
 CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
                           const CUmemAllocationProp *properties, unsigned long long flags)
 {
-    struct place place = {0};
+    struct device_context target = {0};
     if (handle && properties && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
-        place.device = device_use(properties->location.id);
-    struct claim claim = claim_for(place, LOG_KIND_PHYSICAL, bytes);
+        target.device = device_use(properties->location.id);
+    struct claim claim = claim_for(target, LOG_KIND_PHYSICAL, bytes);
     claim.most = claim.block.size = min_u64(bytes, LEDGER_BLOCK_MAX);
     if (!claim_begin(&claim))
         return CUDA_ERROR_OUT_OF_MEMORY;

@@ -15,26 +15,27 @@ static struct pool *known_pool(CUmemoryPool handle)
 static bool begin(struct pool_claim *claim, CUmemoryPool handle, size_t bytes, CUstream stream)
 {
     *claim = (struct pool_claim){0};
-    struct place place = driver_is_capturing(stream) ? (struct place){0} : device_of_stream(stream);
-    if (!place.device)
+    struct device_context target =
+        driver_is_capturing(stream) ? (struct device_context){0} : device_of_stream(stream);
+    if (!target.device)
         return true;
     if (!handle) {
         CUstreamCaptureMode mode = driver_relax();
-        CUresult result = driver.cuDeviceGetMemPool(&handle, place.device->ordinal);
+        CUresult result = driver.cuDeviceGetMemPool(&handle, target.device->ordinal);
         driver_unrelax(mode);
         if (result != CUDA_SUCCESS)
             return true; /* the device has no pools, as the driver is about to say */
     }
-    struct pool *pool = pool_add(handle, place.device, false, false);
+    struct pool *pool = pool_add(handle, target.device, false, false);
     if (!pool)
         return false;
     if (pool->is_on_host) {
-        claim->claim = claim_for(place, LOG_KIND_PINNED, bytes);
+        claim->claim = claim_for(target, LOG_KIND_PINNED, bytes);
         return claim_begin(&claim->claim);
     }
     device_use(pool->device->ordinal);
     claim->pool = pool;
-    claim->lane = pool_lane(stream, place.context);
+    claim->stream_id = pool_stream_id(stream, target.context);
     return pool_claim_begin(claim, bytes);
 }
 
@@ -85,13 +86,13 @@ static CUresult free_async(CUresult (*real)(CUdeviceptr, CUstream), CUdeviceptr 
 {
     if (driver_is_capturing(stream))
         return real(address, given);
-    struct lane lane = pool_lane(stream, device_of_stream(stream).context);
+    struct stream_id stream_id = pool_stream_id(stream, device_of_stream(stream).context);
     account_lock();
     struct block *block = table_find(ledger_blocks(LEDGER_ADDRESSES), address);
     uint64_t serial = block && block->is_charged ? block->serial : 0;
     struct release release = release_begin_locked(serial ? NULL : block);
     if (pool_of(block))
-        pool_note_freeing(pool_of(block), lane, block->size);
+        pool_note_freeing(pool_of(block), stream_id, block->size);
     account_unlock();
     CUresult result = release_end(release, real(address, given));
     if (serial && result == CUDA_SUCCESS)
@@ -188,14 +189,14 @@ static CUresult catch_up(CUresult result)
 static CUresult after_stream(CUresult result, CUstream stream)
 {
     if (result == CUDA_SUCCESS && pool_any())
-        pool_note_synchronised(pool_lane(stream, device_of_stream(stream).context));
+        pool_note_synchronised(pool_stream_id(stream, device_of_stream(stream).context));
     return catch_up(result);
 }
 
 static CUresult after_context(CUresult result, CUcontext context)
 {
     if (result == CUDA_SUCCESS && pool_any())
-        pool_note_synchronised((struct lane){0, context ? context : device_current().context});
+        pool_note_synchronised((struct stream_id){0, context ? context : device_current().context});
     return catch_up(result);
 }
 

@@ -18,7 +18,7 @@ _Static_assert(NATIVE_MAX + PYTHON_MAX < LOG_STACK_MAX, "the reader must be able
 
 /* Where a capture began, and what is known so far. */
 struct origin {
-    struct trace_place place;
+    struct stack_extent extent;
     void *caller;
     unsigned wanted;
     uint64_t python; /* the hash of the Python frames; 0 with none */
@@ -101,7 +101,7 @@ static void unwind(struct unwound *unwound, struct origin *origin)
     /* libunwind's cache never forgets an unloaded file, and would misread the next one there. */
     uint64_t generation = module_check_generation();
     unwound->count = native_capture(unwound->returns, NATIVE_MAX, generation != 0);
-    unwound->hash = origin->place.salt = generation << 1 | (origin->python != 0);
+    unwound->hash = origin->extent.salt = generation << 1 | (origin->python != 0);
     for (; unwound->end < unwound->count; unwound->end++) {
         const void *address = unwound->returns[unwound->end];
         if (origin->python && is_within(&interpreter_code, address))
@@ -117,10 +117,10 @@ static void learn(const struct unwound *unwound, const struct origin *origin)
     int start = 0;
     while (start < unwound->end && unwound->returns[start] != origin->caller)
         start++;
-    /* The frame that ended the stack must stand too. */
+    /* The frame that ended the stack must be checked too. */
     int end = unwound->end + (unwound->end < unwound->count);
     if (start < unwound->end)
-        trace_learn(&origin->place, unwound->returns + start, end - start, unwound->hash);
+        stack_cache_add(&origin->extent, unwound->returns + start, end - start, unwound->hash);
 }
 
 __attribute__((noinline)) static uint32_t intern_python_frames(void)
@@ -167,7 +167,7 @@ __attribute__((noinline)) static uint32_t capture_slowly(struct origin *origin)
         unwind(&unwound, origin);
     uint64_t key = hash_word(origin->python, unwound.hash);
     lock_take(&lock);
-    if (!trace_recall(&origin->place))
+    if (!stack_cache_find(&origin->extent))
         learn(&unwound, origin);
     uint32_t id = intern_recall(key);
     lock_give(&lock);
@@ -178,16 +178,16 @@ __attribute__((noinline)) static uint32_t capture_slowly(struct origin *origin)
 
 __attribute__((noinline)) static uint32_t capture(unsigned wanted)
 {
-    struct origin origin = {.place = {__builtin_frame_address(0), native_stack_top(), 0},
+    struct origin origin = {.extent = {__builtin_frame_address(0), native_stack_top(), 0},
                             .caller = __builtin_return_address(0),
                             .wanted = wanted,
                             .python = wanted & RECORD_PYTHON ? python_hash(PYTHON_MAX) : 0};
     uint64_t generation = module_generation();
     if (generation == MODULE_UNCHECKED && wanted & RECORD_NATIVE)
         return capture_slowly(&origin);
-    origin.place.salt = generation << 1 | (origin.python != 0);
+    origin.extent.salt = generation << 1 | (origin.python != 0);
     lock_take(&lock);
-    uint64_t native = wanted & RECORD_NATIVE ? trace_recall(&origin.place) : 0;
+    uint64_t native = wanted & RECORD_NATIVE ? stack_cache_find(&origin.extent) : 0;
     uint32_t id =
         native || !(wanted & RECORD_NATIVE) ? intern_recall(hash_word(origin.python, native)) : 0;
     lock_give(&lock);

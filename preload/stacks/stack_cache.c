@@ -12,13 +12,13 @@ enum {
     SETS = 256,
     WAYS = 8,
     CHECKS_MAX = 256,
-    PLACE_BITS = 16, /* of a check; the rest is the word */
-    WORDS_MAX = 1 << PLACE_BITS,
+    OFFSET_BITS = 16, /* of a check; the rest is the word */
+    WORDS_MAX = 1 << OFFSET_BITS,
     LEARNS_ONE_IN = 64,
     FILTER_SIZE = 1024,
 };
 
-struct trace {
+struct cached {
     const uintptr_t *base;
     uint64_t salt;
     uint64_t hash;
@@ -26,35 +26,35 @@ struct trace {
     uint64_t checks[]; /* ascending */
 };
 
-static struct trace *traces[SETS][WAYS];
+static struct cached *cache[SETS][WAYS];
 
-static struct trace **set_of(const struct trace_place *place)
+static struct cached **set_of(const struct stack_extent *extent)
 {
-    return traces[hash_word(0, (uintptr_t)place->base) % SETS];
+    return cache[hash_word(0, (uintptr_t)extent->base) % SETS];
 }
 
-READS_STACK static bool stands(const struct trace *trace, const struct trace_place *place)
+READS_STACK static bool is_unchanged(const struct cached *cached, const struct stack_extent *extent)
 {
-    if (trace->base != place->base || trace->salt != place->salt ||
-        (ptrdiff_t)(trace->checks[trace->count - 1] % WORDS_MAX) >= place->top - place->base)
+    if (cached->base != extent->base || cached->salt != extent->salt ||
+        (ptrdiff_t)(cached->checks[cached->count - 1] % WORDS_MAX) >= extent->top - extent->base)
         return false;
-    for (const uint64_t *check = trace->checks; check < trace->checks + trace->count; check++)
-        if (place->base[*check % WORDS_MAX] != *check >> PLACE_BITS)
+    for (const uint64_t *check = cached->checks; check < cached->checks + cached->count; check++)
+        if (extent->base[*check % WORDS_MAX] != *check >> OFFSET_BITS)
             return false;
     return true;
 }
 
-uint64_t trace_recall(const struct trace_place *place)
+uint64_t stack_cache_find(const struct stack_extent *extent)
 {
-    struct trace **set = set_of(place);
-    for (int way = 0; place->top && way < WAYS && set[way]; way++)
-        if (stands(set[way], place))
+    struct cached **set = set_of(extent);
+    for (int way = 0; extent->top && way < WAYS && set[way]; way++)
+        if (is_unchanged(set[way], extent))
             return set[way]->hash;
     return 0;
 }
 
 struct scan {
-    const struct trace_place *place;
+    const struct stack_extent *extent;
     void *const *returns;
     int count;
     bool filter[FILTER_SIZE];
@@ -62,7 +62,7 @@ struct scan {
 
 READS_STACK static bool holds_return(const struct scan *scan, const uintptr_t *at)
 {
-    if (at < scan->place->base || at >= scan->place->top || !scan->filter[*at % FILTER_SIZE])
+    if (at < scan->extent->base || at >= scan->extent->top || !scan->filter[*at % FILTER_SIZE])
         return false;
     for (int i = 0; i < scan->count; i++)
         if (*at == (uintptr_t)scan->returns[i])
@@ -78,42 +78,45 @@ READS_STACK static bool may_be_read(const struct scan *scan, const uintptr_t *at
                                       holds_return(scan, (const uintptr_t *)(*at - sizeof *at))));
 }
 
-/* False unless every return address is there, in order. A signed one is not. */
-READS_STACK static bool gather(struct trace *trace, struct scan *scan)
+/* False unless every return address is there, in order. On Arm, pointer authentication signs
+ * return addresses, so such stacks are never cached. */
+READS_STACK static bool gather(struct cached *cached, struct scan *scan)
 {
-    const struct trace_place *place = scan->place;
+    const struct stack_extent *extent = scan->extent;
     for (int i = 0; i < scan->count; i++)
         scan->filter[(uintptr_t)scan->returns[i] % FILTER_SIZE] = true;
     int found = 0;
-    for (const uintptr_t *at = place->base; at < place->top; at++) {
+    for (const uintptr_t *at = extent->base; at < extent->top; at++) {
         if (!may_be_read(scan, at))
             continue;
-        if (trace->count == CHECKS_MAX || *at >> (64 - PLACE_BITS))
+        if (cached->count == CHECKS_MAX || *at >> (64 - OFFSET_BITS))
             return false;
-        trace->checks[trace->count++] = *at << PLACE_BITS | (uint64_t)(at - place->base);
+        cached->checks[cached->count++] = *at << OFFSET_BITS | (uint64_t)(at - extent->base);
         found += found < scan->count && *at == (uintptr_t)scan->returns[found];
     }
     return found == scan->count;
 }
 
-void trace_learn(const struct trace_place *place, void *const *returns, int count, uint64_t hash)
+void stack_cache_add(const struct stack_extent *extent, void *const *returns, int count,
+                     uint64_t hash)
 {
     static uint64_t offers;
     uint64_t chance = hash_word(hash_word(0, ++offers), 0);
-    if (chance % LEARNS_ONE_IN || count <= 0 || !place->top || place->top - place->base > WORDS_MAX)
+    if (chance % LEARNS_ONE_IN || count <= 0 || !extent->top ||
+        extent->top - extent->base > WORDS_MAX)
         return;
-    struct trace *trace = malloc(sizeof *trace + CHECKS_MAX * sizeof(uint64_t));
-    if (!trace)
+    struct cached *cached = malloc(sizeof *cached + CHECKS_MAX * sizeof(uint64_t));
+    if (!cached)
         return;
-    *trace = (struct trace){place->base, place->salt, hash, 0};
-    struct trace *fitted = gather(trace, &(struct scan){place, returns, count, {false}})
-                               ? realloc(trace, sizeof *trace + trace->count * sizeof(uint64_t))
-                               : NULL;
+    *cached = (struct cached){extent->base, extent->salt, hash, 0};
+    struct cached *fitted = gather(cached, &(struct scan){extent, returns, count, {false}})
+                                ? realloc(cached, sizeof *cached + cached->count * sizeof(uint64_t))
+                                : NULL;
     if (!fitted) {
-        free(trace);
+        free(cached);
         return;
     }
-    struct trace **set = set_of(place);
+    struct cached **set = set_of(extent);
     unsigned way = 0;
     while (way < WAYS && set[way])
         way++;

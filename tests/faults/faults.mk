@@ -31,7 +31,7 @@ test-address test-thread: test-%:
 	@$(NEED) build test util-linux
 	@$(MAKE) -s $(JOBS) sanitized-suites BUILD=$(BUILD)/$* WERROR= \
 		SANITIZER=$$($(CC) -print-file-name=$(RUNTIME)):$(abspath $(BUILD)/$*/tests/libstart.so) \
-		CPPFLAGS='-include tests/faults/sanitized.h' \
+		CPPFLAGS='-DCHECK_LOCKS -include tests/faults/sanitized.h' \
 		CFLAGS='-Og -g1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all'
 
 # Its constructor starts the runtime in programs that are not instrumented, such as a shell.

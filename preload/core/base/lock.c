@@ -1,20 +1,43 @@
 #include "core/base/lock.h"
 
+#include <stdlib.h>
+
 #include "core/base/io_guard.h"
+#include "core/base/message.h"
 #include "core/base/util.h"
+
+#ifdef CHECK_LOCKS
+static const bool checks = true;
+#else
+static const bool checks = false;
+#endif
+
+static THREAD_LOCAL unsigned held_ranks;
 
 void lock_take(struct lock *lock)
 {
+    if (checks && held_ranks >> lock->rank) {
+        message("lock %d was asked for out of order, with the ranks %#x held", lock->rank,
+                held_ranks);
+        abort();
+    }
     pthread_mutex_lock(&lock->mutex);
+    if (checks)
+        held_ranks |= 1U << lock->rank;
 }
 
 bool lock_try(struct lock *lock)
 {
-    return pthread_mutex_trylock(&lock->mutex) == 0;
+    bool is_taken = pthread_mutex_trylock(&lock->mutex) == 0;
+    if (checks && is_taken)
+        held_ranks |= 1U << lock->rank;
+    return is_taken;
 }
 
 void lock_give(struct lock *lock)
 {
+    if (checks)
+        held_ranks &= ~(1U << lock->rank);
     pthread_mutex_unlock(&lock->mutex);
 }
 
@@ -30,5 +53,6 @@ bool lock_take_if_safe(struct lock *lock)
 
 void lock_reset(struct lock *lock)
 {
+    held_ranks &= ~(1U << lock->rank);
     *lock = (struct lock)LOCK_INIT(lock->rank);
 }

@@ -2,17 +2,10 @@
 
 #include "core/base/util.h"
 
-/* Keys are often GPU addresses, in steps of 512 bytes within a page or of whole pages. Neighbours
- * get neighbouring buckets, which the cache rewards. The table's own address is the seed, so that
- * no log can be written to make its keys collide. */
+/* The table's own address is the seed, so that no log can be written to make its keys collide. */
 static unsigned bucket_hash(const struct table *table, uint64_t key)
 {
-    unsigned shift = key % (2 * MIB) ? 9 : 21;
-    uint64_t near = key >> shift & 4095;
-    uint64_t far = ((key ^ near << shift) + (uintptr_t)table) * 0x9e3779b97f4a7c15U;
-    far = (far ^ far >> 32) * 0x9e3779b97f4a7c15U;
-    /* The last term spreads out steps that are powers of two. */
-    return (unsigned)((far >> 32) + near + (near >> 6));
+    return (unsigned)(hash_word(hash_word((uintptr_t)table, key), 0) >> 32);
 }
 
 void *table_find(const struct table *table, uint64_t key)
@@ -30,34 +23,11 @@ static bool insert(struct table *table, struct entry *entry, unsigned key_size)
     return entry->hh.tbl != NULL;
 }
 
-/* uthash waits for a chain of ten, but each link is a mispredicted branch, or a cache miss. Up to
- * half a megabyte, most buckets are kept empty. */
-static bool is_full(const UT_hash_table *buckets)
-{
-    return buckets->num_items >
-           (buckets->num_buckets < 32768 ? buckets->num_buckets / 4 : buckets->num_buckets * 2);
-}
-
-static void expand(UT_hash_table *buckets)
-{
-    int has_failed = 0;
-    HASH_EXPAND_BUCKETS(hh, buckets, has_failed);
-    (void)has_failed;
-}
-
-/* Its one-byte key equals no real one. */
-static bool add_anchor(struct table *table)
-{
-    return insert(table, &table->anchor, 1);
-}
-
 bool table_add(struct table *table, struct entry *entry, uint64_t key)
 {
-    if (!table->head && !add_anchor(table))
+    /* The anchor's key is one byte long, so it equals no real one. */
+    if (!table->head && !insert(table, &table->anchor, 1))
         return false;
-    UT_hash_table *buckets = table->anchor.hh.tbl;
-    if (is_full(buckets))
-        expand(buckets);
     entry->key = key;
     return insert(table, entry, sizeof key);
 }

@@ -45,10 +45,10 @@ struct quota_slot {
 
 struct quota_map {
     uint64_t magic;
-    atomic_uint_least64_t joins; /* counts slots taken, until it is QUOTA_RETIRED */
-    atomic_uint used;            /* no slot from here on was ever taken */
-    atomic_uint cursor;          /* where the next search for a dead slot starts */
-    atomic_uint surprises;       /* see quota_surprises */
+    atomic_uint_least64_t joins;    /* counts slots taken, until it is QUOTA_RETIRED */
+    atomic_uint used;               /* no slot from here on was ever taken */
+    atomic_uint cursor;             /* where the next search for a dead slot starts */
+    atomic_uint unreserved_growths; /* see quota_unreserved_growths */
     struct quota_slot slots[QUOTA_SLOTS];
 };
 

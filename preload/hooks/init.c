@@ -1,0 +1,29 @@
+/* The start of the driver. */
+#include "charge/address_space.h"
+#include "charge/process.h"
+#include "core/host/measure.h"
+#include "driver/driver.h"
+
+CUresult hook_cuInit(unsigned flags)
+{
+    if (!process_may_start())
+        return CUDA_ERROR_INVALID_VALUE;
+    if (process_is_started() || process_is_forked())
+        return driver.cuInit(flags);
+    bool is_limited = address_space_is_limited();
+    if (is_limited) {
+        process_open_log();
+        address_space_warn();
+    }
+    uint64_t before = address_space_size();
+    CUresult result = driver.cuInit(flags);
+    if (is_limited)
+        address_space_explain(result);
+    if (result == CUDA_SUCCESS) {
+        process_open_log();
+        address_space_note("cuInit", before);
+        process_start();
+        measure_and_log_self();
+    }
+    return result;
+}
