@@ -1,4 +1,4 @@
-"""Prints the table of calls in docs/limits.md, from the table of hooks."""
+"""Prints the table of calls in docs/accounting.md, from the table of hooks."""
 
 import re
 from pathlib import Path

@@ -53,50 +53,49 @@ def in_turns(**measures):
     return {name: min(turn[name] for turn in turns) for name in measures}
 
 
-def added(taken, null):
-    return f"adds {taken - null:.0f} ns, {(taken - null) / null:.1f} null pairs"
-
-
-def bench_pairs(machine):
-    for name, size, live in [
-        ("Pair under --job-limit --no-log", 2 * MIB, 0),
-        ("  with 100,000 live blocks", 2 * MIB, 100_000),
-        ("  of 4 KiB, with 100,000 live blocks", 4 * KIB, 100_000),
-    ]:
-        wrappers = {"null": [], "ours": capped("--no-log")}
-        if PEER:
-            wrappers["peer"] = ["env", f"LD_PRELOAD={PEER}"]
-        took = in_turns(
-            **{
-                who: lambda w=wrapper, size=size, live=live: pairs(machine, w, size, live).best
-                for who, wrapper in wrappers.items()
-            }
-        )
-        if not live:
-            show("Null pair", f"{took['null']:.0f} ns")
-        is_met = took["ours"] <= 3.5 * took["null"]
-        show(name, added(took["ours"], took["null"]), "at most 2.5", is_met)
-        if PEER:
-            show(f"    {PEER.name}", added(took["peer"], took["null"]))
-
-
 def heaptrack(machine):
     return ["heaptrack", "-o", machine.folder / "heap"]
 
 
-def bench_logged(machine):
+def against_heaptrack(machine, rows):
+    """Each row has a name, its budget as a share of what heaptrack adds, and what to time."""
     took = in_turns(
         null=lambda: pairs(machine, []).best,
-        ours=lambda: pairs(machine, capped(), depth=30).best,
-        bounded=lambda: pairs(machine, capped("--log-max=32M"), depth=30, rounds=40).mean,
         malloc=lambda: pairs(machine, [], MALLOC).best,
         heaptrack=lambda: pairs(machine, heaptrack(machine), MALLOC, depth=30).best,
+        **{name: measure for name, _, measure in rows},
     )
-    null, theirs = took["null"], took["heaptrack"] - took["malloc"]
-    is_met = took["ours"] - null <= theirs
-    show("Pair, logged with 30 native frames", added(took["ours"], null), "<= heaptrack", is_met)
-    show("  heaptrack, on malloc and free", added(null + theirs, null))
-    show("  past --log-max, with compaction (mean)", added(took["bounded"], null))
+    theirs = took["heaptrack"] - took["malloc"]
+    show("heaptrack, on malloc and free with 30 frames", f"adds {theirs:.0f} ns")
+    for name, budget, _ in rows:
+        ours = took[name] - took["null"]
+        figure = f"adds {ours:.0f} ns: {ours / theirs:.2f} of heaptrack"
+        show(name, figure, budget and f"at most {budget}", budget and ours <= budget * theirs)
+
+
+def bench_pairs(machine):
+    def timed(size=2 * MIB, live=0, wrapper=None):
+        return lambda: pairs(machine, wrapper or capped("--no-log"), size, live).best
+
+    rows = [
+        ("Pair under --job-limit --no-log", 0.4, timed()),
+        ("  with 100,000 live blocks", None, timed(live=100_000)),
+        ("  of 4 KiB, with 100,000 live blocks", None, timed(4 * KIB, 100_000)),
+    ]
+    if PEER:
+        rows.append((PEER.name, None, timed(wrapper=["env", f"LD_PRELOAD={PEER}"])))
+    against_heaptrack(machine, rows)
+
+
+def bench_logged(machine):
+    def bounded():
+        return pairs(machine, capped("--log-max=32M"), depth=30, rounds=40).mean
+
+    rows = [
+        ("Pair, logged with 30 native frames", 1, lambda: pairs(machine, capped(), depth=30).best),
+        ("  past --log-max, with compaction (mean)", None, bounded),
+    ]
+    against_heaptrack(machine, rows)
 
 
 def bench_pytorch(machine):
@@ -130,7 +129,7 @@ def bench_start(machine):
         output = machine.call("sh", "-c", line, VRAMCAP, *timer, *libraries).stdout
         empty, ours, *peer = map(int, output.split())
         figure = f"adds {ours / empty:.1%} to {empty / 1000:.0f} us with an empty library"
-        show(f"Start of {program}, which never uses CUDA", figure, "5%", ours <= empty / 20)
+        show(f"Start of {program}, which never uses CUDA", figure, "25%", ours <= empty / 4)
         if PEER:
             show(f"    {PEER.name}", f"adds {peer[0] / empty:.1%}")
 

@@ -1,12 +1,12 @@
 #include "analysis/job_list.h"
 
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "core/base/message.h"
 #include "replay/phrase.h"
 #include "replay/replay.h"
+#include "util/child.h"
 
 static struct job_row row_of(const struct job *job)
 {
@@ -36,26 +36,15 @@ static struct job_row row_of(const struct job *job)
     return row;
 }
 
-/* In a child, so that memory does not grow with the number of jobs. */
-static bool read_job(const char *folder, struct job_row *row)
+/* It runs in a child, so that memory does not grow with the number of jobs. */
+static int write_row(const void *folder, int output)
 {
-    int ends[2];
-    pid_t child = pipe(ends) == 0 ? fork() : -1;
-    if (child == 0) {
-        static struct job job = {.skips_names = true};
-        struct paths logs = {0};
-        if (!locate_logs(folder, &logs) || !replay_job(&job, &logs))
-            _exit(EXIT_FAILURE);
-        *row = row_of(&job);
-        _exit(write(ends[1], row, sizeof *row) < 0);
-    }
-    if (child < 0)
-        return false;
-    close(ends[1]);
-    bool is_read = read(ends[0], row, sizeof *row) == sizeof *row;
-    close(ends[0]);
-    waitpid(child, NULL, 0);
-    return is_read;
+    struct job job = {.skips_names = true};
+    struct paths logs = {0};
+    if (!locate_logs(folder, &logs) || !replay_job(&job, &logs))
+        return EXIT_FAILURE;
+    struct job_row row = row_of(&job);
+    return write(output, &row, sizeof row) < 0;
 }
 
 bool job_list_add(struct job_rows *rows, const char *folder)
@@ -64,7 +53,7 @@ bool job_list_add(struct job_rows *rows, const char *folder)
     bool is_read = locate_jobs(folder, &jobs);
     LIST_EACH(path, jobs.list) {
         struct job_row row;
-        if (read_job(*path, &row))
+        if (child_run((struct child){write_row, *path, &row, sizeof row, 0}) == 0)
             LIST_ADD(rows->list, row);
         else
             is_read = false;

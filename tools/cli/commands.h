@@ -2,9 +2,8 @@
 #ifndef VRAMCAP_COMMANDS_H
 #define VRAMCAP_COMMANDS_H
 
-#include <getopt.h>
-
 #include "util/exit_status.h"
+#include "util/flags.h"
 
 #define VRAMCAP_VERSION "0.1.0"
 
@@ -16,11 +15,6 @@ int command_export(int count, char **arguments);
 int command_jobs(int count, char **arguments);
 int command_top(int count, char **arguments);
 int command_doctor(int count, char **arguments);
-
-/* getopt_long, with our own messages. Returns '?' after one, and 'h' for -h and --help.
- * `mode` is "+" to stop at the first word that is no option, or "". */
-int command_next_option(int count, char **arguments, const char *mode,
-                        const struct option *options);
 
 /* Prints a command's help and returns its exit status. */
 int command_help(const char *text);

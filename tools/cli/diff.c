@@ -31,7 +31,7 @@ int command_diff(int count, char **arguments)
     enum moment at = MOMENT_PEAK;
     bool is_json = false;
     bool shows_all = false;
-    for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
+    for (int flag; (flag = flags_next(count, arguments, "", flags)) != -1;) {
         if (flag == 'h')
             return command_help(help);
         if (flag == '?' || (flag == 't' && !job_arguments_moment(optarg, &at, &jobs[0])))

@@ -13,6 +13,7 @@
 #include "doctor/probe.h"
 #include "launch/setup.h"
 #include "replay/phrase.h"
+#include "util/child.h"
 #include "util/cuda.h"
 #include "views/terminal.h"
 
@@ -41,50 +42,52 @@ struct doctor {
     unsigned counts[PROBE_WARNING + 1];
 };
 
-static void become_probe(const struct doctor *doctor, const char *name, const char *limit_flag,
-                         uint64_t limit)
+struct question {
+    const struct doctor *doctor;
+    const char *name;
+    const char *limit_flag;
+    uint64_t limit;
+};
+
+static int become_probe(const void *context, int output)
 {
+    const struct question *question = context;
     char *self = must(realpath("/proc/self/exe", NULL));
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
     alarm(PROBE_SECONDS);
-    if (limit_flag) {
+    if (question->limit_flag) {
         static struct setup setup;
-        char *flags[] = {"doctor",      (char *)limit_flag,        alloc_text("%" PRIu64, limit),
-                         "--state-dir", (char *)doctor->state_dir, "--managed=charge",
+        char *flags[] = {"doctor",
+                         (char *)question->limit_flag,
+                         alloc_text("%" PRIu64, question->limit),
+                         "--state-dir",
+                         (char *)question->doctor->state_dir,
+                         "--managed=charge",
                          "--no-log"};
         unsetenv(option_rows[OPTION_OBSERVE].variable);
         optind = 0;
         if (setup_prepare(&setup, COUNT_OF(flags), flags) != SETUP_READY)
-            _exit(PROBE_FAILED);
+            return PROBE_FAILED;
         setup_apply(&setup);
         /* The refusals are meant, so their messages would only confuse. */
         dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
     }
-    execv(self, (char *[]){"vramcap", "doctor", "--probe", (char *)name, NULL});
-    _exit(PROBE_FAILED);
+    execv(self, (char *[]){"vramcap", "doctor", "--probe", (char *)question->name, NULL});
+    return PROBE_FAILED;
 }
 
 static struct answer ask(const struct doctor *doctor, const char *name, const char *limit_flag,
                          uint64_t limit)
 {
     struct answer answer = {.result = PROBE_FAILED};
-    int ends[2];
-    fflush(stdout);
-    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-    if (child < 0)
+    struct question question = {doctor, name, limit_flag, limit};
+    int status = child_run(
+        (struct child){become_probe, &question, answer.detail, sizeof answer.detail - 1, 0});
+    if (status < 0)
         return (struct answer){PROBE_FAILED, "cannot start a process"};
-    if (child == 0) {
-        dup2(ends[1], STDOUT_FILENO);
-        dup2(ends[1], STDERR_FILENO);
-        become_probe(doctor, name, limit_flag, limit);
-    }
-    close(ends[1]);
-    FILE *output = must(fdopen(ends[0], "r"));
-    size_t length = fread(answer.detail, 1, sizeof answer.detail - 1, output);
-    fclose(output);
-    if (length && answer.detail[length - 1] == '\n')
-        answer.detail[length - 1] = '\0';
-    int status;
-    waitpid(child, &status, 0);
+    if (text_ends(answer.detail, "\n"))
+        answer.detail[strlen(answer.detail) - 1] = '\0';
     if (WIFSIGNALED(status))
         snprintf(answer.detail, sizeof answer.detail, "the check %s",
                  WTERMSIG(status) == SIGALRM
@@ -225,7 +228,7 @@ int command_doctor(int count, char **arguments)
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     struct doctor doctor = {.state_dir = settings_get()->state_dir};
-    for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
+    for (int flag; (flag = flags_next(count, arguments, "", flags)) != -1;) {
         if (flag == 's')
             doctor.state_dir = optarg;
         else if (flag == 'f')

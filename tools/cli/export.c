@@ -205,7 +205,7 @@ int command_export(int count, char **arguments)
     static struct paths logs;
     struct order order = {
         .format = FORMAT_NONE, .output = "-", .at = MOMENT_PEAK, .layer = LAYER_COUNT};
-    for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
+    for (int flag; (flag = flags_next(count, arguments, "", flags)) != -1;) {
         if (flag == 'h')
             return command_help(help);
         if (!take_flag(&order, &job, flag))

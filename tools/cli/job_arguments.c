@@ -1,6 +1,7 @@
 #include "cli/job_arguments.h"
 
 #include "core/base/message.h"
+#include "site/site.h"
 
 static bool parse_time(struct span text, uint64_t *nanoseconds)
 {
@@ -37,10 +38,16 @@ bool job_arguments_moment(const char *typed, enum moment *at, struct job *job)
     return false;
 }
 
+const char *job_arguments_usual_folder(void)
+{
+    const char *folder = site_setting(OPTION_LOG);
+    return folder && *folder ? folder : "vramcap-logs";
+}
+
 bool job_arguments_logs(int count, char **names, struct paths *logs)
 {
     if (!count)
-        return locate_logs(locate_usual_folder(), logs);
+        return locate_logs(job_arguments_usual_folder(), logs);
     for (int i = 0; i < count; i++)
         if (!locate_logs(names[i], logs))
             return false;

@@ -5,7 +5,10 @@
 #include "read/locate.h"
 #include "replay/job.h"
 
-/* Each returns false after a message. */
+/* Where `vramcap run` would log from here. */
+const char *job_arguments_usual_folder(void);
+
+/* Each of these returns false after a message. */
 
 /* The value of --at. A time is also put in `job->chosen_time`. */
 bool job_arguments_moment(const char *typed, enum moment *at, struct job *job);

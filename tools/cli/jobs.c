@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/job_arguments.h"
 #include "core/base/message.h"
 #include "views/terminal.h"
 
@@ -22,13 +23,13 @@ int command_jobs(int count, char **arguments)
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
     bool is_json = false;
-    for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
+    for (int flag; (flag = flags_next(count, arguments, "", flags)) != -1;) {
         if (flag == 'h' || flag == '?')
             return flag == 'h' ? command_help(help) : EXIT_USAGE;
         is_json = flag == 'j';
     }
     static struct job_rows rows;
-    bool is_read = optind < count || job_list_add(&rows, locate_usual_folder());
+    bool is_read = optind < count || job_list_add(&rows, job_arguments_usual_folder());
     for (int i = optind; i < count; i++)
         is_read &= job_list_add(&rows, arguments[i]);
     (is_json ? jobs_json : jobs_csv)(&rows);

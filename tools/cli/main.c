@@ -20,20 +20,6 @@ static const struct {
     {"doctor", command_doctor, "check whether the cap holds on this machine"},
 };
 
-int command_next_option(int count, char **arguments, const char *mode, const struct option *options)
-{
-    opterr = 0;
-    int option = getopt_long(count, arguments, *mode ? "+:h" : ":h", options, NULL);
-    if (option == ':')
-        message("%s needs a value; see vramcap %s --help", arguments[optind - 1], arguments[0]);
-    else if (option == '?' && optopt > ' ' && optopt < 127 && arguments[optind - 1][1] != '-')
-        message("there is no option -%c; see vramcap %s --help", optopt, arguments[0]);
-    else if (option == '?')
-        message("cannot use the option %s; see vramcap %s --help", arguments[optind - 1],
-                arguments[0]);
-    return option == ':' ? '?' : option;
-}
-
 int command_help(const char *text)
 {
     fputs(text, stdout);

@@ -50,7 +50,7 @@ int command_report(int count, char **arguments)
     struct report_options options = {.at = MOMENT_PEAK};
     bool is_json = false;
     const char *page = NULL;
-    for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
+    for (int flag; (flag = flags_next(count, arguments, "", flags)) != -1;) {
         if (flag == 'h')
             return command_help(help);
         if (flag == '?' || (flag == 't' && !job_arguments_moment(optarg, &options.at, &job)) ||

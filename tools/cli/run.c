@@ -11,6 +11,7 @@
 #include "launch/setup.h"
 #include "launch/supervise.h"
 #include "replay/replay.h"
+#include "util/child.h"
 #include "views/report.h"
 
 static void open_log(const struct settings *settings, char **command)
@@ -45,23 +46,20 @@ static const char *relative_to_here(const char *path)
     return is_below ? path + length + 1 : path;
 }
 
-/* In a child, so that nothing in a log can change the status that we pass on. */
-static void summarise(const struct settings *settings)
+/* It runs in a child, so that nothing in a log can change the status that we pass on. */
+static int summarise(const void *context, int output)
 {
-    pid_t child = fork();
-    if (child == 0) {
-        sigset_t none;
-        sigemptyset(&none);
-        sigprocmask(SIG_SETMASK, &none, NULL);
-        static struct job job;
-        struct paths logs = {0};
-        const char *folder = alloc_text("%s/%s", settings->log_dir, settings->job);
-        if (locate_logs(folder, &logs) && replay_job(&job, &logs))
-            report_summary(diagnose(&job), relative_to_here(folder));
-        _exit(EXIT_SUCCESS);
-    }
-    if (child > 0)
-        waitpid(child, NULL, 0);
+    (void)output;
+    const struct settings *settings = context;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    static struct job job;
+    struct paths logs = {0};
+    const char *folder = alloc_text("%s/%s", settings->log_dir, settings->job);
+    if (locate_logs(folder, &logs) && replay_job(&job, &logs))
+        report_summary(diagnose(&job), relative_to_here(folder));
+    return EXIT_SUCCESS;
 }
 
 static int exit_as(int status)
@@ -79,13 +77,14 @@ int command_run(int count, char **arguments)
 {
     static struct setup setup;
     enum setup_outcome outcome = setup_prepare(&setup, count, arguments);
-    if (outcome == SETUP_HELP)
-        return setup_help(
-            "usage: vramcap run [OPTIONS] -- COMMAND...\n\n"
-            "Runs a job, capped and logged, and exits as the job does.\n\n",
+    if (outcome == SETUP_HELP) {
+        setup_print_options("usage: vramcap run [OPTIONS] -- COMMAND...\n\n"
+                            "Runs a job, capped and logged, and exits as the job does.\n\n");
+        return command_help(
             "Examples:\n"
             "  vramcap run --limit 4G -- python train.py\n"
             "  vramcap run --job-limit 50% -- torchrun --nproc-per-node 4 train.py\n");
+    }
     if (outcome != SETUP_READY)
         return EXIT_RUN_FAILED;
     if (optind == count) {
@@ -99,8 +98,8 @@ int command_run(int count, char **arguments)
     LIST_ADD(setup.variables,
              (struct variable){option_rows[OPTION_LAUNCHER].variable, alloc_text("%d", getpid())});
     setup_apply(&setup);
-    sampler_lift_soft_limit(
-        &setup.settings); /* now, as a framework's libraries alone may not fit */
+    /* This cannot wait for CUDA to start, since a framework's libraries alone may not fit. */
+    sampler_lift_soft_limit(&setup.settings);
     site_remove_old_logs(&setup.site);
     static struct sampler sampler;
     sampler_init(&sampler, &setup.settings);
@@ -112,6 +111,6 @@ int command_run(int count, char **arguments)
         log_state(LOG_STATE_JOB_SIGNALLED, (uint32_t)WTERMSIG(job.status));
     remove_unused_quota(&setup.settings);
     if (job.has_started && has_log && !setup.settings.quiet)
-        summarise(&setup.settings);
+        child_run((struct child){.work = summarise, .context = &setup.settings});
     return exit_as(job.status);
 }

@@ -48,7 +48,7 @@ int command_top(int count, char **arguments)
     bool is_once = !isatty(STDOUT_FILENO);
     bool is_json = false;
     bool is_prometheus = false;
-    for (int flag; (flag = command_next_option(count, arguments, "", flags)) != -1;) {
+    for (int flag; (flag = flags_next(count, arguments, "", flags)) != -1;) {
         if (flag == 'h')
             return command_help(help);
         if (flag == '?')

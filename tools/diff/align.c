@@ -2,8 +2,8 @@
 
 /* Sizes outweigh a shift, so that a line is followed when one like it is put above it. */
 enum {
-    SCORE_SOME_DEEDS = 3,
-    SCORE_SAME_DEEDS = 4,
+    SCORE_SOME_ACTIONS = 3,
+    SCORE_SAME_ACTIONS = 4,
     SCORE_SCALED_SIZE = 5,
     SCORE_SAME_SIZE = 6,
     COST_NEW_SHIFT = 2,
@@ -72,8 +72,8 @@ static int action_score(const struct source_line *a, const struct source_line *b
             shared += a->actions[i] == b->actions[k];
     if (!shared)
         return 0;
-    return shared == a->action_count && shared == b->action_count ? SCORE_SAME_DEEDS
-                                                                  : SCORE_SOME_DEEDS;
+    return shared == a->action_count && shared == b->action_count ? SCORE_SAME_ACTIONS
+                                                                  : SCORE_SOME_ACTIONS;
 }
 
 static struct cell *cell_at(const struct grid *grid, struct step step)

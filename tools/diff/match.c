@@ -3,7 +3,7 @@
 #include "diff/align.h"
 
 enum {
-    SHARED_DEEDS_NEEDED = 3,
+    SHARED_ACTIONS_NEEDED = 3,
     MOVE_ROUNDS = 2, /* a move can free the lines of one that was passed over */
 };
 
@@ -117,7 +117,7 @@ static void pair_renamed_script(struct outline *a, struct outline *b)
     struct table sized = {0};
     add_script_lines(a, 0, &actions, &sized);
     add_script_lines(b, 1, &actions, &sized);
-    if (mostly_agree(&actions, SHARED_DEEDS_NEEDED) || mostly_agree(&sized, 1))
+    if (mostly_agree(&actions, SHARED_ACTIONS_NEEDED) || mostly_agree(&sized, 1))
         pair_twins(&a->files, &b->files, by_being_the_script, true);
     table_clear(&actions);
     table_clear(&sized);

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/commands.h"
 #include "core/base/message.h"
 #include "core/config/limit.h"
 #include "core/quota/quota_file.h"
 #include "util/cuda.h"
+#include "util/flags.h"
 
 #define LIBRARY_NAME "libvramcap.so"
 
@@ -16,7 +16,7 @@ enum {
     FIRST_FLAG = 256
 };
 
-int setup_help(const char *before, const char *after)
+void setup_print_options(const char *before)
 {
     fputs(before, stdout);
     for (int id = 0; id < OPTION_FLAG_COUNT; id++) {
@@ -27,7 +27,6 @@ int setup_help(const char *before, const char *after)
         "\nA size is like 4G, 512M, 0.5G, 25% or none; all units are binary. Each option has a\n"
         "variable: --job-limit is VRAMCAP_JOB_LIMIT. Where limits disagree, the smallest wins.\n\n",
         stdout);
-    return command_help(after);
 }
 
 const char *setup_library(void)
@@ -147,7 +146,7 @@ static enum setup_outcome read_flags(struct setup *setup, struct limit_source *f
         options[id + 1] = (struct option){option_rows[id].flag,
                                           *option_rows[id].value ? required_argument : no_argument,
                                           NULL, FIRST_FLAG + id};
-    for (int option; (option = command_next_option(count, arguments, "+", options)) != -1;) {
+    for (int option; (option = flags_next(count, arguments, "+", options)) != -1;) {
         if (option == 'h')
             return SETUP_HELP;
         if (option == 's')
@@ -250,8 +249,7 @@ static void list_variables(struct setup *setup, const char *library)
 static void distrust_submission(struct setup *setup)
 {
     struct settings *settings = &setup->settings;
-    bool is_slurm = strcmp(setup->site_scheduler, "slurm") == 0;
-    unsetenv(is_slurm ? "JOB_ID" : "SLURM_JOB_ID");
+    scheduler_forget_others(scheduler_named(setup->site_scheduler));
     if (!settings->is_flag[OPTION_POLICY])
         settings->values[OPTION_POLICY] = NULL;
     struct limit_sources all;

@@ -32,8 +32,8 @@ void setup_bar_cuda(struct setup *setup);
 
 void setup_apply(const struct setup *setup);
 
-/* Prints `before`, the options, and `after`. Returns the exit status. */
-int setup_help(const char *before, const char *after);
+/* Prints `before`, and then the help of the options. */
+void setup_print_options(const char *before);
 
 /* The library that belongs to this command; null, after a message, if it cannot be preloaded. */
 const char *setup_library(void);

@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/commands.h"
 #include "core/base/message.h"
+#include "util/exit_status.h"
 
 /* A scheduler signals a job's processes one by one, so the witness may get its copy this much
  * earlier or later than we do. */

@@ -10,7 +10,6 @@
 #include "read/reader.h"
 #include "read/sandbox.h"
 #include "read/watchdog.h"
-#include "site/site.h"
 
 static int is_log(const struct dirent *entry)
 {
@@ -171,10 +170,4 @@ bool locate_jobs(const char *folder, struct paths *jobs)
             LIST_ADD(jobs->list, must(strdup(*path)));
     free_paths(all);
     return true;
-}
-
-const char *locate_usual_folder(void)
-{
-    const char *folder = site_setting(OPTION_LOG);
-    return folder && *folder ? folder : "vramcap-logs";
 }

@@ -17,7 +17,4 @@ bool locate_logs(const char *path, struct paths *paths);
 /* The job folders in `folder`. False, after a message, if it cannot be read. */
 bool locate_jobs(const char *folder, struct paths *jobs);
 
-/* Where `vramcap run` would log from here. */
-const char *locate_usual_folder(void);
-
 #endif

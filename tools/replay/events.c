@@ -143,12 +143,23 @@ static bool apply_coarse(struct process *process, const struct log_coarse *body)
     return true;
 }
 
-static bool apply_to_gpu(struct usage *usage, const struct record *record)
+bool event_apply(struct process *process, const struct record *record)
 {
     const void *body = record->body;
-    switch (record->type) {
+    struct usage *usage = record->gpu < LOG_GPU_MAX ? process->usages[record->gpu] : NULL;
+    if (!usage && log_is_about_gpu(record->type) && record->type != LOG_GPU)
+        return false;
+    /* With no default, a new row of log_records.def fails the build until it has a case here. */
+    switch ((enum log_type)record->type) {
+    case LOG_ALLOC:
+        return holdings_alloc(usage, body);
+    case LOG_FREE:
+        return holdings_free(usage, body);
     case LOG_GAUGE:
         return holdings_gauge(usage, body);
+    case LOG_REFUSAL:
+    case LOG_OVERSHOOT:
+        return holdings_refusal(usage, record->type, body);
     case LOG_PEERS:
         return apply_peers(usage, record);
     case LOG_SPAN:
@@ -157,14 +168,6 @@ static bool apply_to_gpu(struct usage *usage, const struct record *record)
         return holdings_charge(usage, body);
     case LOG_SITE:
         return holdings_site(usage, body);
-    default:
-        return holdings_refusal(usage, record->type, body);
-    }
-}
-
-static bool apply_to_process(struct process *process, const struct record *record)
-{
-    switch (record->type) {
     case LOG_COMMAND:
         return apply_command(process, record);
     case LOG_GPU:
@@ -184,23 +187,12 @@ static bool apply_to_process(struct process *process, const struct record *recor
     case LOG_MARK:
         return apply_mark(process, record_text(record, sizeof(struct log_mark)));
     case LOG_STATE:
-        return apply_state(process, (const void *)record->body);
+        return apply_state(process, body);
     case LOG_COARSE:
-        return apply_coarse(process, (const void *)record->body);
-    default:
-        return true;
+        return apply_coarse(process, body);
+    case LOG_END_OF_LOG:
+    case LOG_TYPE_COUNT:
+        break;
     }
-}
-
-bool event_apply(struct process *process, const struct record *record)
-{
-    if (!log_is_about_gpu(record->type) || record->type == LOG_GPU)
-        return apply_to_process(process, record);
-    struct usage *usage = record->gpu < LOG_GPU_MAX ? process->usages[record->gpu] : NULL;
-    if (!usage)
-        return false;
-    if (record->type == LOG_ALLOC)
-        return holdings_alloc(usage, (const void *)record->body);
-    return record->type == LOG_FREE ? holdings_free(usage, (const void *)record->body)
-                                    : apply_to_gpu(usage, record);
+    return true; /* a later release's record */
 }

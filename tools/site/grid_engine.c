@@ -102,15 +102,23 @@ static bool ask(const struct policy *policy, struct scheduled *request)
     return is_known;
 }
 
-bool grid_engine_identify(struct scheduler_job *job)
+static const char *job_name(void)
 {
     const char *id = scheduler_number("JOB_ID");
     const char *task = scheduler_number("SGE_TASK_ID");
     const char *restarted = scheduler_number("RESTARTED");
     if (!id || !getenv("SGE_TASK_ID"))
-        return false;
-    const char *name = alloc_text("sge-%s%s%s%s", id, task ? "." : "", task ? task : "",
-                                  restarted && strcmp(restarted, "0") != 0 ? "-restarted" : "");
-    *job = (struct scheduler_job){"Grid Engine", name, getenv("QUEUE"), true, ask};
-    return true;
+        return NULL;
+    return alloc_text("sge-%s%s%s%s", id, task ? "." : "", task ? task : "",
+                      restarted && strcmp(restarted, "0") != 0 ? "-restarted" : "");
 }
+
+const struct scheduler scheduler_grid_engine = {
+    .title = "Grid Engine",
+    .word = "grid-engine",
+    .job_variable = "JOB_ID",
+    .queue_variable = "QUEUE",
+    .has_soft_limits = true,
+    .job_name = job_name,
+    .ask = ask,
+};

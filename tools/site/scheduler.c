@@ -2,13 +2,12 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#include "util/child.h"
 
 #define OUTPUT_MAX (8 * MIB)
 #define USUAL_BIN "/usr/bin:/usr/local/bin"
@@ -31,12 +30,38 @@ const char *scheduler_number(const char *variable)
     return text && *text && strlen(text) < 12 && !text[strspn(text, "0123456789")] ? text : NULL;
 }
 
+/* A job that is in two schedulers' jobs belongs to the earlier row. */
+static const struct scheduler *const schedulers[] = {&scheduler_slurm, &scheduler_grid_engine};
+
 struct scheduler_job scheduler_identify(void)
 {
-    struct scheduler_job job = {0};
-    if (!slurm_identify(&job))
-        grid_engine_identify(&job);
-    return job;
+    for (size_t i = 0; i < COUNT_OF(schedulers); i++) {
+        const char *name = schedulers[i]->job_name();
+        if (name)
+            return (struct scheduler_job){schedulers[i], name,
+                                          getenv(schedulers[i]->queue_variable)};
+    }
+    return (struct scheduler_job){0};
+}
+
+const struct scheduler *scheduler_named(const char *word)
+{
+    for (size_t i = 0; i < COUNT_OF(schedulers); i++)
+        if (strcmp(word, schedulers[i]->word) == 0)
+            return schedulers[i];
+    return NULL;
+}
+
+void scheduler_forget_others(const struct scheduler *own)
+{
+    for (size_t i = 0; i < COUNT_OF(schedulers); i++)
+        if (schedulers[i] != own)
+            unsetenv(schedulers[i]->job_variable);
+}
+
+bool scheduler_is_in_task(const struct scheduler_job *job)
+{
+    return job->scheduler && job->scheduler->task_variable && getenv(job->scheduler->task_variable);
 }
 
 static uint64_t timeout_of(const struct policy *policy)
@@ -44,12 +69,18 @@ static uint64_t timeout_of(const struct policy *policy)
     return policy_number(policy, POLICY_SCHEDULER_TIMEOUT, USUAL_TIMEOUT) * SECOND;
 }
 
+struct client {
+    const struct policy *policy;
+    const char *const *command;
+};
+
 /* The job's own PATH comes last, so that it cannot stand in for a client that is installed. */
-static void become_client(const struct policy *policy, const char *const *command, int output)
+static int become_client(const void *context, int output)
 {
+    const struct client *client = context;
     const char *path = getenv("PATH");
     setenv("PATH",
-           policy_text(policy, POLICY_SCHEDULER_BIN,
+           policy_text(client->policy, POLICY_SCHEDULER_BIN,
                        alloc_text(USUAL_BIN ":%s", path ? path : "/bin")),
            1);
     setpgid(0, 0);
@@ -57,38 +88,16 @@ static void become_client(const struct policy *policy, const char *const *comman
     int nothing = open("/dev/null", O_RDWR);
     dup2(nothing, STDIN_FILENO);
     dup2(nothing, STDERR_FILENO);
-    execvp(command[0], (char *const *)command);
-    _exit(EXIT_FAILURE);
+    execvp(client->command[0], (char *const *)client->command);
+    return EXIT_FAILURE;
 }
 
 char *scheduler_run(const struct policy *policy, const char *const *command)
 {
-    int ends[2];
-    struct sigaction original;
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &original);
-    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
-    if (child == 0)
-        become_client(policy, command, ends[1]);
     char *output = alloc_zeroed(OUTPUT_MAX + 1);
-    int status = -1;
-    if (child > 0) {
-        close(ends[1]);
-        ssize_t got = 1;
-        uint64_t deadline = clock_now() + timeout_of(policy);
-        struct pollfd source = {ends[0], POLLIN, 0};
-        for (size_t size = 0; got > 0 && size < OUTPUT_MAX; size += (size_t)got)
-            got = poll(&source, 1, (int)(sub_u64(deadline, clock_now()) / MILLISECOND)) > 0
-                      ? read(ends[0], output + size, OUTPUT_MAX - size)
-                      : -1;
-        if (got) {
-            kill(-child, SIGKILL);
-            kill(child, SIGKILL);
-        }
-        close(ends[0]);
-        waitpid(child, &status, 0);
-    }
-    sigaction(SIGCHLD, &original, NULL);
-    if (status == 0)
+    struct client client = {policy, command};
+    if (child_run((struct child){become_client, &client, output, OUTPUT_MAX, timeout_of(policy)}) ==
+        0)
         return output;
     free(output);
     return NULL;
@@ -148,7 +157,7 @@ bool scheduler_request(const struct scheduler_job *job, const struct policy *pol
         fstat(file, &status) != 0 || answer.question != question_of(policy) ||
         (!answer.is_known && status.st_mtime + FAILURE_SECONDS < time(NULL))) {
         answer = (struct answer){.question = question_of(policy)};
-        answer.is_known = job->ask(policy, &answer.request);
+        answer.is_known = job->scheduler->ask(policy, &answer.request);
         if (file >= 0 && pwrite(file, &answer, sizeof answer, 0) != sizeof answer)
             (void)!ftruncate(file, 0);
     }

@@ -118,20 +118,20 @@ static struct limit_source scheduler_source(struct site_rules *site, struct sett
     const struct scheduler_job *job = &site->job;
     if (!job->scheduler)
         return source;
-    const char *origin = alloc_text("the request to %s", job->scheduler);
+    const char *origin = alloc_text("the request to %s", job->scheduler->title);
     struct scheduled request;
     if (!scheduler_request(job, &site->policy, settings->state_dir, &request)) {
         set_from(site, &source, OPTION_JOB_LIMIT, &site->policy, POLICY_FALLBACK);
-        site->warning =
-            alloc_text("%s did not say what job %s requested, so %s", job->scheduler, job->name,
-                       source.limits[OPTION_JOB_LIMIT] ? "the policy's fallback applies"
-                                                       : "no request is enforced");
+        site->warning = alloc_text("%s did not say what job %s requested, so %s",
+                                   job->scheduler->title, job->name,
+                                   source.limits[OPTION_JOB_LIMIT] ? "the policy's fallback applies"
+                                                                   : "no request is enforced");
     }
     if (request.gpu && policy_switch(&site->policy, POLICY_DIVIDE, false))
         request.gpu = max_u64(request.gpu / visible_gpus(), 1);
     if (request.gpu)
         set(site, &source, OPTION_JOB_LIMIT, size_value(request.gpu), origin);
-    uint64_t soft = job->has_soft_limits && !source.observe ? soft_limit(settings) : 0;
+    uint64_t soft = job->scheduler->has_soft_limits && !source.observe ? soft_limit(settings) : 0;
     if (soft && (!request.host || soft < request.host))
         set(site, &source, OPTION_HOST_LIMIT, size_value(soft), "s_vmem");
     else if (request.host)
@@ -231,7 +231,7 @@ void site_remove_old_logs(const struct site_rules *site)
     unsigned days = policy_number(&site->policy, POLICY_LOG_KEEP_DAYS, 0);
     const char *folder = expanded(policy_text(&site->policy, OPTION_LOG, ""));
     glob_t jobs;
-    if (!days || getenv("SLURM_STEP_ID") || *folder != '/' || strpbrk(folder, "*?[\\") ||
+    if (!days || scheduler_is_in_task(&site->job) || *folder != '/' || strpbrk(folder, "*?[\\") ||
         glob(alloc_text("%s/*", folder), GLOB_ONLYDIR, NULL, &jobs) != 0)
         return;
     for (size_t i = 0; i < jobs.gl_pathc; i++)

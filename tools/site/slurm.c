@@ -65,18 +65,28 @@ static bool ask(const struct policy *policy, struct scheduled *request)
     return is_known;
 }
 
-bool slurm_identify(struct scheduler_job *job)
+static const char *job_name(void)
 {
     const char *id = scheduler_number("SLURM_JOB_ID");
     const char *array = scheduler_number("SLURM_ARRAY_JOB_ID");
     const char *task = scheduler_number("SLURM_ARRAY_TASK_ID");
     const char *restarts = scheduler_number("SLURM_RESTART_COUNT");
     if (!id)
-        return false;
+        return NULL;
     const char *name =
         array && task ? alloc_text("slurm-%s_%s", array, task) : alloc_text("slurm-%s", id);
     if (restarts && strcmp(restarts, "0") != 0)
         name = alloc_text("%s-restart%s", name, restarts);
-    *job = (struct scheduler_job){"Slurm", name, getenv("SLURM_JOB_PARTITION"), false, ask};
-    return true;
+    return name;
 }
+
+const struct scheduler scheduler_slurm = {
+    .title = "Slurm",
+    .word = "slurm",
+    .job_variable = "SLURM_JOB_ID",
+    .queue_variable = "SLURM_JOB_PARTITION",
+    .task_variable = "SLURM_STEP_ID",
+    .takes_raw_exports = true,
+    .job_name = job_name,
+    .ask = ask,
+};

@@ -1,13 +1,11 @@
 #include "util/cuda.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    START_SECONDS = 60
-};
+#include "util/child.h"
+
+#define START_TIME (60 * SECOND)
 
 void *cuda_find(const char *name)
 {
@@ -34,31 +32,19 @@ static bool ask_driver(struct gpu_list *list)
     return true;
 }
 
-static void ask_in_child(struct gpu_list *list)
+static int write_gpus(const void *nothing, int output)
 {
-    *list = (struct gpu_list){.count = -1};
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return;
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(START_SECONDS);
-        _exit(!ask_driver(list) || write(ends[1], list, sizeof *list) < 0);
-    }
-    close(ends[1]);
-    if (read(ends[0], list, sizeof *list) != sizeof *list)
-        list->count = -1;
-    close(ends[0]);
-    if (child > 0)
-        waitpid(child, NULL, 0);
+    (void)nothing;
+    struct gpu_list list = {0};
+    return !ask_driver(&list) || write(output, &list, sizeof list) < 0;
 }
 
 const struct gpu_list *cuda_gpus(void)
 {
     static struct gpu_list list;
     static bool was_asked;
-    if (!was_asked)
-        ask_in_child(&list);
+    if (!was_asked && child_run((struct child){write_gpus, NULL, &list, sizeof list, START_TIME}))
+        list.count = -1;
     was_asked = true;
     return &list;
 }
