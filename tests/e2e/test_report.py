@@ -214,7 +214,9 @@ def test_doctor_says_what_is_wrong(machine, env, status, row):
 def test_the_docs_table_of_calls_is_the_table_of_hooks(machine):
     table = machine.call(machine.python, ROOT / "tools/hook_table.py").stdout
     assert table.count("\n") > 15
-    assert table in (ROOT / "docs/limits.md").read_text(), "paste in: python3 tools/hook_table.py"
+    assert table in (ROOT / "docs/accounting.md").read_text(), (
+        "paste in: python3 tools/hook_table.py"
+    )
 
 
 @pytest.mark.simulated
