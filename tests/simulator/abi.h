@@ -6,6 +6,7 @@
 #include "vramcap/cuda_abi.h"
 #include "vramcap/nvml_abi.h"
 
+typedef unsigned int CUfunc_cache;
 typedef unsigned int CUfunction_attribute;
 typedef unsigned int CUmemAllocationGranularity_flags;
 typedef unsigned int CUmemAccess_flags;
@@ -58,6 +59,7 @@ enum {
     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR = 81,
     CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR = 82,
     CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY = 83,
+    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
     CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED = 102,
     CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED = 115,
 

@@ -60,6 +60,12 @@ nvmlReturn_t nvmlSystemGetDriverVersion(char *text, unsigned room)
     return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlSystemGetCudaDriverVersion_v2(int *version)
+{
+    *version = 13000;
+    return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
 {
     CHECK(&handles[0]);

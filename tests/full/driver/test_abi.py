@@ -62,6 +62,7 @@ def test_the_stand_in_runtimes_fields_are_nvidias(tmp_path):
     assert len(wanted) > 40
     theirs = """#include <cuda_runtime_api.h>
         typedef struct cudaDeviceProp cudaDeviceProp;
+        typedef struct cudaPointerAttributes cudaPointerAttributes;
         typedef struct cudaFuncAttributes cudaFuncAttributes;"""
     assert evaluate(tmp_path, f'#include "{ROOT / RUNTIME_HEADER}"', wanted) == evaluate(
         tmp_path, theirs, wanted, nvidia("headers-12")

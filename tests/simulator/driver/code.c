@@ -202,6 +202,18 @@ CUresult cuLibraryGetManaged(CUdeviceptr *address, size_t *bytes, CUlibrary libr
     return cuModuleGetGlobal_v2(address, bytes, (CUmodule)library, name);
 }
 
+/* Attribute 0 is the most threads in a block. The others are what the kernel uses: nothing. */
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function)
+{
+    *value = attribute ? 0 : 1024;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetCacheConfig(CUfunction function, CUfunc_cache preference)
+{
+    return CUDA_SUCCESS;
+}
+
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value)
 {
     return CUDA_SUCCESS;

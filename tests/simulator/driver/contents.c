@@ -65,6 +65,11 @@ CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream
     return fill(to, value, 4 * count);
 }
 
+CUresult cuStreamWriteValue32_v2(CUstream stream, CUdeviceptr to, uint32_t value, unsigned flags)
+{
+    return fill(to, value, sizeof value);
+}
+
 CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t count)
 {
     return cuMemsetD8Async(to, value, count, NULL);

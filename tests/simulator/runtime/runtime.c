@@ -114,7 +114,7 @@ static CUresult noted(CUresult result)
 static CUresult describe(cudaDeviceProp *out, int device)
 {
     *out = (cudaDeviceProp){0};
-    int shared[3];
+    int shared[4];
     const struct {
         int *field;
         CUdevice_attribute attribute;
@@ -122,6 +122,7 @@ static CUresult describe(cudaDeviceProp *out, int device)
         {&shared[0], CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK},
         {&shared[1], CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR},
         {&shared[2], CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT},
+        {&shared[3], CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
         {&out->regsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK},
         {&out->warpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE},
         {&out->maxThreadsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK},
@@ -147,6 +148,7 @@ static CUresult describe(cudaDeviceProp *out, int device)
     out->sharedMemPerBlock = (size_t)shared[0];
     out->sharedMemPerMultiprocessor = (size_t)shared[1];
     out->textureAlignment = (size_t)shared[2];
+    out->sharedMemPerBlockOptin = (size_t)shared[3];
     DRIVER(cuDeviceGetUuid_v2)((CUuuid *)out->uuid, device);
     return DRIVER(cuDeviceGetName)(out->name, sizeof out->name, device);
 }
@@ -158,6 +160,21 @@ static CUresult reset_device(void)
     return DRIVER(cuDevicePrimaryCtxReset_v2)(device);
 }
 
+static CUresult find_entry(const char *name, void **function, int version, cuuint64_t flags, int *status)
+{
+    CUresult result = look_up(name, function, version, flags);
+    if (status)
+        *status = *function == NULL;
+    return result;
+}
+
+/* Frameworks ask this of host memory, to see whether it is pinned. They are told that it is not,
+ * which costs them only a copy. */
+STARTED(cudaPointerGetAttributes, (cudaPointerAttributes * out, void *address),
+        (*out = (cudaPointerAttributes){.device = -2, .hostPointer = address}, 0))
+STARTED(cudaGetDriverEntryPointByVersion,
+        (const char *name, void **function, unsigned version, cuuint64_t flags, int *status),
+        find_entry(name, function, (int)version, flags, status))
 STARTED(cudaGetDeviceCount, (int *count), DRIVER(cuDeviceGetCount)(count))
 STARTED(cudaGetDevice, (int *device), (*device = current_device() < 0 ? 0 : current_device(), 0))
 STARTED(cudaSetDevice, (int device), use_device(device))
@@ -228,6 +245,7 @@ IN_CONTEXT(cudaEventCreateWithFlags, (CUevent * event, unsigned flags),
            DRIVER(cuEventCreate)(event, flags))
 IN_CONTEXT(cudaEventDestroy, (CUevent event), DRIVER(cuEventDestroy_v2)(event))
 IN_CONTEXT(cudaEventRecord, (CUevent event, CUstream stream), DRIVER(cuEventRecord)(event, stream))
+IN_CONTEXT(cudaEventRecordWithFlags, (CUevent event, CUstream stream), DRIVER(cuEventRecord)(event, stream))
 IN_CONTEXT(cudaEventQuery, (CUevent event), DRIVER(cuEventQuery)(event))
 IN_CONTEXT(cudaEventSynchronize, (CUevent event), DRIVER(cuEventSynchronize)(event))
 IN_CONTEXT(cudaLaunchKernel, (void), CUDA_SUCCESS)

@@ -33,8 +33,17 @@ typedef struct {
     char unused6[12];
     size_t sharedMemPerMultiprocessor;
     int regsPerMultiprocessor;
-    char unused7[76];
+    char unused7[44];
+    size_t sharedMemPerBlockOptin;
+    char unused8[24];
 } cudaDeviceProp;
+
+typedef struct {
+    int type; /* 0 for memory that CUDA does not know, 1 for the host's, 2 for a device's */
+    int device;
+    void *devicePointer;
+    void *hostPointer;
+} cudaPointerAttributes;
 
 typedef struct {
     char unused1[24];
