@@ -25,6 +25,8 @@ all: $(LIBRARY) $(COMMAND)
 $(call objects,preload/interpose/entry.c preload/frameworks/pytorch.c preload/frameworks/tensorflow.c): \
 	COMPILE += -fno-lto
 
+$(call objects,preload/holders/walker.c): preload/holders/walk.py
+
 $(BUILD)/obj/preload/%.o: preload/% Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) -fvisibility=hidden -c $< -o $@

@@ -23,6 +23,7 @@ enum {
 
 #define LOG_UNKNOWN UINT64_MAX
 #define LOG_NO_LIMIT UINT64_MAX
+#define LOG_NO_RANK UINT32_MAX
 
 enum log_role {
     LOG_ROLE_PROCESS = 1,
@@ -144,7 +145,8 @@ struct log_python_frame {
     uint32_t file;
     uint32_t function;
     uint32_t line;
-    uint32_t unused;
+    uint32_t
+        full_name; /* the function with its class, as in "Block.forward"; 0 if it is not known */
 };
 
 /* The innermost node of a stack, where a framework names its operation. `shape` may be 0. */
@@ -322,6 +324,59 @@ struct log_site {
     uint64_t largest;
     uint32_t stack;
     uint16_t kind;
+    uint16_t flags;
+};
+
+/* Followed by CUDA_VISIBLE_DEVICES, which is empty if that is unset. */
+struct log_rank {
+    uint32_t rank;
+    uint32_t local_rank;
+};
+
+/* A line of the user's Python as it ran. Followed by two texts: the file and the line. For a
+ * notebook, a whole cell is given in place of the line, and `line` is 0. */
+struct log_source {
+    uint32_t line;
+    uint16_t is_in_loop;
+    uint16_t unused;
+    uint64_t cell; /* its number; 0 outside a notebook */
+};
+
+/* A walk of the Python heap, whose holders follow it. It is followed by two texts: why some tensors
+ * may have no holder, and the path of the module that was running. */
+struct log_walk {
+    uint64_t failure_time;
+    uint64_t in_use; /* by tensors, on the GPU that ran out */
+    /* What optimisers that have not yet finished a step are still to make. */
+    uint64_t gradients_to_come;
+    uint64_t optimizer_to_come;
+};
+
+enum log_tensor_role {
+    LOG_TENSOR_OTHER = 0,
+    LOG_TENSOR_WEIGHTS = 1,
+    LOG_TENSOR_GRADIENTS = 2,
+    LOG_TENSOR_OPTIMIZER = 3,
+    LOG_TENSOR_ACTIVATIONS = 4,
+    LOG_TENSOR_ROLES,
+};
+
+enum log_holder_flag {
+    LOG_HOLDER_GRAPH = 1,     /* much of it is saved by its tensors' autograd graphs */
+    LOG_HOLDER_SLICE = 2,     /* most of it is storage that its tensors do not cover */
+    LOG_HOLDER_TRACEBACK = 4, /* the frames of an exception */
+    LOG_HOLDER_GARBAGE = 8,   /* only a reference cycle keeps it; its type is the class in that */
+    LOG_HOLDER_LIBRARY = 16,  /* a variable of library code */
+};
+
+/* Followed by the addresses of its largest blocks, and then by four texts: its name, its type, its
+ * largest tensor, and the file of the line that fills it. */
+struct log_holder {
+    uint64_t bytes;
+    uint32_t tensors;
+    uint32_t addresses;
+    uint32_t line; /* 0 if no one line does */
+    uint16_t role;
     uint16_t flags;
 };
 

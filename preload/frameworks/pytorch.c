@@ -4,6 +4,7 @@
 
 #include "core/log/log.h"
 #include "frameworks/tensor.h"
+#include "holders/holders.h"
 
 #define USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
@@ -73,8 +74,10 @@ void entry_pytorch_failure(int64_t bytes, size_t allocated, size_t reserved,
     }
     struct tensor tensor = {
         note_pool(where, reserved), 0, (uint64_t)bytes, (uint64_t)bytes, NULL, NULL};
-    if (tensor.device)
+    if (tensor.device) {
         tensor_failed(&tensor, allocated, LOG_UNKNOWN);
+        holders_at_failure(allocated);
+    }
     errno = saved;
     if (real)
         real(bytes, allocated, reserved, where);

@@ -1,4 +1,4 @@
-/* Hooks for what the job ends that we have a part in: loaded files, and its main thread. */
+/* Hooks for what the job ends that we have a part in: loaded files, its main thread, and itself. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -8,6 +8,8 @@
 
 #include "core/base/thread.h"
 #include "core/base/util.h"
+#include "core/log/log.h"
+#include "holders/holders.h"
 #include "interpose/lookup.h"
 #include "stacks/module.h"
 
@@ -21,6 +23,16 @@ EXPORTED int dlclose(void *handle)
     int result = real(handle);
     module_note_close(true);
     return result;
+}
+
+/* Python's forked workers end this way, and the log could not otherwise tell them from ones that
+ * were killed. */
+EXPORTED void _exit(int status)
+{
+    holders_at_exit(status);
+    log_state(LOG_STATE_EXITED, (uint32_t)status & 0xff);
+    for (;;)
+        syscall(SYS_exit_group, status);
 }
 
 static void (*real_pthread_exit)(void *);

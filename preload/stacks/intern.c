@@ -1,6 +1,7 @@
 #include "stacks/intern.h"
 
 #include "core/log/log.h"
+#include "stacks/source.h"
 
 enum {
     WAYS = 5, /* with their numbers, a cache line */
@@ -60,7 +61,7 @@ uint32_t intern_remember(uint64_t key, uint32_t id)
 /* Numbers never come round again. Once they have run out, new stacks have none. */
 static bool has_numbers(void)
 {
-    return last_frame < UINT32_MAX && last_text < UINT32_MAX - 1;
+    return last_frame < UINT32_MAX && last_text < UINT32_MAX - 2;
 }
 
 static uint32_t intern_text(const char *text)
@@ -84,8 +85,10 @@ uint32_t intern_python(uint32_t parent, const struct python_frame *frame)
     struct log_python_frame body = {.parent = parent, .line = (uint32_t)python_line(frame)};
     python_file(frame, text, sizeof text);
     body.file = intern_text(text);
+    source_keep(text, body.line);
     python_function(frame, text, sizeof text);
     body.function = intern_text(text);
+    body.full_name = python_full_name(frame, text, sizeof text) ? intern_text(text) : 0;
     body.id = ++last_frame;
     LOG_RECORD(LOG_PYTHON_FRAME, LOG_GPU_NONE, body);
     return remember(SET_OF(frames, key), key, body.id);

@@ -122,6 +122,9 @@ bool python_next(struct python_frame *frame)
         frame->code = tagged - ((uintptr_t)tagged & 3);
         if (!frame->code || pointer_at(frame->code, PYTHON_OBJECT_TYPE) != known->code_type)
             continue;
+        /* The interpreter's shim under a constructor has no source, and so no first line. */
+        if (!int_at(frame->code, layout->code_first_line))
+            continue;
         if (layout->code_bytecode == PYTHON_ABSENT)
             frame->offset = int_at(at, layout->frame_instruction) * (layout->minor == 9 ? 1 : 2);
         else
@@ -238,6 +241,16 @@ void python_function(const struct python_frame *frame, char *out, size_t room)
     encode(str_at(frame->code, python->layout->code_name), out, room);
 }
 
+bool python_full_name(const struct python_frame *frame, char *out, size_t room)
+{
+    int name = python->layout->code_name;
+    if (python->layout->minor < PYTHON_FIRST_WITH_FULL_NAME ||
+        pointer_at(frame->code, name) == pointer_at(frame->code, name + PYTHON_NAME_TO_FULL_NAME))
+        return false;
+    encode(str_at(frame->code, name + PYTHON_NAME_TO_FULL_NAME), out, room);
+    return true;
+}
+
 bool python_user_line(char *out, size_t room)
 {
     struct python_frame frame;
@@ -245,7 +258,9 @@ bool python_user_line(char *out, size_t room)
     bool more = python_first(&frame);
     for (int depth = 0; more && depth < USER_LINE_DEPTH; depth++, more = python_next(&frame)) {
         python_file(&frame, file, sizeof file);
-        if (!text_is_library_path(file)) {
+        struct python_frame caller = frame;
+        if (!text_is_library_path(file) ||
+            (!python_next(&caller) && strcmp(file, "<string>") == 0)) {
             snprintf(out, room, "%.100s:%d", text_file_name(file), python_line(&frame));
             return true;
         }

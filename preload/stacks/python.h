@@ -34,6 +34,9 @@ int python_line(const struct python_frame *frame);
 void python_file(const struct python_frame *frame, char *out, size_t room);
 void python_function(const struct python_frame *frame, char *out, size_t room);
 
+/* The function with its class. False if it has none, or this Python does not say. */
+bool python_full_name(const struct python_frame *frame, char *out, size_t room);
+
 /* "train.py:41", for the innermost frame in the user's own code. False if there is none. */
 bool python_user_line(char *out, size_t room);
 

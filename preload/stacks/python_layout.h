@@ -11,6 +11,8 @@ enum {
     PYTHON_OBJECT_HASH = 24,   /* of the same; all ones until it is needed */
     PYTHON_STR_STATE = 32,
     PYTHON_BYTES_DATA = 32,
+    PYTHON_FIRST_WITH_FULL_NAME = 11,
+    PYTHON_NAME_TO_FULL_NAME = 8,  /* in a code object */
     PYTHON_FIRST_HIDDEN_OWNER = 3, /* frames of the interpreter's own, from 3.12 */
 };
 

@@ -22,6 +22,16 @@ def pytorch(machine):
 
 
 @pytest.fixture
+def new_pytorch(machine):
+    return with_framework(machine, "pytorch-2.10", "torch", "libcudart.so.12", "libcublas.so.11")
+
+
+@pytest.fixture(params=["pytorch", "new_pytorch"])
+def either_pytorch(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
 def tensorflow(machine):
     stand_ins = ["libcudart.so.11.0", "libcublas.so.11", "libcusolver.so.11"]
     machine.env["CUDA_VISIBLE_DEVICES"] = machine.env.get("CUDA_VISIBLE_DEVICES", "0")

@@ -29,12 +29,11 @@ void fuzz(char *input, size_t size)
     struct policy policy = {0};
     policy.values[POLICY_SHARD_SIZE].text = "512M";
     policy.values[POLICY_HOST_RESOURCES].text = "h_rss, mem_free";
-    bool (*const schedulers[])(struct scheduler_job *) = {slurm_identify, grid_engine_identify};
+    const struct scheduler *schedulers[] = {&scheduler_slurm, &scheduler_grid_engine};
     for (size_t i = 0; i < COUNT_OF(schedulers); i++) {
-        struct scheduler_job job;
         next = input;
         end = input + size;
-        REQUIRE(schedulers[i](&job));
-        job.ask(&policy, &(struct scheduled){0});
+        REQUIRE(schedulers[i]->job_name());
+        schedulers[i]->ask(&policy, &(struct scheduled){0});
     }
 }

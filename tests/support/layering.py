@@ -13,7 +13,7 @@ from pathlib import Path
 CORE = [
     f"preload/core/{name}" for name in ["base", "cuda", "config", "quota", "log", "compact", "host"]
 ]
-LIBRARY = "driver account stacks charge hooks frameworks interpose"
+LIBRARY = "driver account stacks charge hooks holders frameworks interpose"
 COMMAND = "util site launch read symbols replay diagnosis diff analysis views doctor cli"
 TREES = {
     "preload": CORE + [f"preload/{name}" for name in LIBRARY.split()],

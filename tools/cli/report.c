@@ -8,10 +8,12 @@
 #include "cli/output.h"
 #include "core/base/message.h"
 #include "replay/replay.h"
+#include "symbols/place.h"
 #include "views/terminal.h"
 
 static const char help[] =
-    "usage: vramcap report [--json | --html FILE] [--at MOMENT] [--all] [--stacks] [LOG...]\n\n"
+    "usage: vramcap report [--json | --html FILE] [--at MOMENT] [--all] [--stacks[=python]]\n"
+    "                      [--own PACKAGES] [LOG...]\n\n"
     "Explains a finished, killed or running job. LOG is a log file, a job's folder, or a folder\n"
     "of jobs, whose newest is taken; the default is $VRAMCAP_LOG or vramcap-logs.\n\n"
     "  --json        everything, for programs\n"
@@ -20,7 +22,8 @@ static const char help[] =
     "  --at MOMENT   show what was held at: peak (the default), refusal, end, or a time since\n"
     "                the start, such as 90, 1.5s, 20m or 2h\n"
     "  --all         every line that held memory, not only the largest\n"
-    "  --stacks      whole stacks, with library frames\n\n"
+    "  --stacks      whole stacks, with library frames; =python leaves out the native ones\n"
+    "  --own LIST    installed packages that are your own code; the default is $VRAMCAP_OWN\n\n"
     "Examples:\n"
     "  vramcap report\n"
     "  vramcap report --html report.html\n"
@@ -38,13 +41,11 @@ static int write_page(const char *path, struct job *job, const struct paths *log
 
 int command_report(int count, char **arguments)
 {
-    static const struct option flags[] = {{"json", no_argument, NULL, 'j'},
-                                          {"at", required_argument, NULL, 't'},
-                                          {"all", no_argument, NULL, 'a'},
-                                          {"stacks", no_argument, NULL, 's'},
-                                          {"html", required_argument, NULL, 'p'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option flags[] = {
+        {"json", no_argument, NULL, 'j'},      {"at", required_argument, NULL, 't'},
+        {"all", no_argument, NULL, 'a'},       {"stacks", optional_argument, NULL, 's'},
+        {"own", required_argument, NULL, 'o'}, {"html", required_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},      {0}};
     static struct job job;
     static struct paths logs;
     struct report_options options = {.at = MOMENT_PEAK};
@@ -56,6 +57,15 @@ int command_report(int count, char **arguments)
         if (flag == '?' || (flag == 't' && !job_arguments_moment(optarg, &options.at, &job)) ||
             (flag == 'p' && !output_is_usable("--html", optarg)))
             return EXIT_USAGE;
+        if (flag == 's' && optarg && !span_is(span_trim(span_of(optarg)), "python")) {
+            message("--stacks: cannot use \"%s\": write --stacks or --stacks=python", optarg);
+            return EXIT_USAGE;
+        }
+        if (flag == 'o') {
+            const char *earlier = getenv(PLACE_OWN_VARIABLE);
+            setenv(PLACE_OWN_VARIABLE, alloc_text("%s,%s", earlier ? earlier : "", optarg), 1);
+        }
+        options.hides_native |= flag == 's' && optarg;
         page = flag == 'p' ? optarg : page;
         is_json |= flag == 'j';
         options.shows_all |= flag == 'a';

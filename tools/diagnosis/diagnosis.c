@@ -1,9 +1,13 @@
 #include "diagnosis/rules.h"
 
+enum {
+    CARD_GROUPS_COMPARED = 64
+};
+
 /* In the order in which findings are shown. A rule has one of the two forms. */
 static const struct rule {
     struct finding (*on_job)(const struct job *job);
-    struct finding (*on_usage)(const struct usage *usage);
+    usage_rule *on_usage;
 } rules[] = {
     {.on_job = find_host_limit},
     {.on_usage = find_failure},
@@ -27,15 +31,115 @@ static void add(struct diagnosis *diagnosis, struct finding finding, const struc
     LIST_ADD(diagnosis->findings, finding);
 }
 
+static bool is_like(const struct verdict *a, const struct verdict *b)
+{
+    return a->cause && a->cause == b->cause &&
+           stack_place_key(&(struct stack){.place = a->place}) ==
+               stack_place_key(&(struct stack){.place = b->place});
+}
+
 static void apply(struct diagnosis *diagnosis, const struct rule *rule)
 {
     if (rule->on_job) {
-        add(diagnosis, rule->on_job(diagnosis->job), NULL);
+        struct finding finding = rule->on_job(diagnosis->job);
+        finding.is_told = finding.is_fatal && diagnosis->verdict.cause == CAUSE_HOST_MEMORY;
+        add(diagnosis, finding, NULL);
         return;
     }
+    LIST_EACH(verdict, diagnosis->verdicts) {
+        const struct usage *usage = verdict->failed ? verdict->failed : verdict->usage;
+        struct finding finding = rule->on_usage(usage, verdict);
+        finding.is_told = is_like(verdict, &diagnosis->verdict) || (diagnosis->verdict.cause && !verdict->cause);
+        add(diagnosis, finding, usage);
+    }
+}
+
+/* The first failure leads, since others often follow from it; and failing that, the largest waste.
+ */
+static bool comes_before(const struct verdict *a, const struct verdict *b)
+{
+    if (a->failed && b->failed)
+        return a->failed->last_refusal.time < b->failed->last_refusal.time;
+    return a->cause && !b->failed && (a->failed || a->bytes > b->bytes);
+}
+
+static void give_verdicts(struct diagnosis *diagnosis)
+{
     LIST_EACH(card, diagnosis->job->cards)
         LIST_EACH(usage, (*card)->usages)
-            add(diagnosis, rule->on_usage(*usage), *usage);
+            LIST_ADD(diagnosis->verdicts,
+                     (*usage)->has_failed ? verdict_on_failure(*usage) : verdict_on_peak(*usage));
+    LIST_EACH(verdict, diagnosis->verdicts)
+        if (comes_before(verdict, &diagnosis->verdict))
+            diagnosis->verdict = *verdict;
+    struct finding host = find_host_limit(diagnosis->job);
+    if (host.is_fatal && !diagnosis->verdict.failed)
+        diagnosis->verdict =
+            (struct verdict){CAUSE_HOST_MEMORY, .pid = host.pid,
+                             .headline = "The job ran out of host memory, not GPU memory.",
+                             .evidence = host.text, .advice = host.advice};
+    LIST_EACH(verdict, diagnosis->verdicts)
+        diagnosis->alike +=
+            is_like(verdict, &diagnosis->verdict) && verdict->usage != diagnosis->verdict.usage;
+}
+
+/* Logs from before ranks were recorded do not show a call of _exit either. */
+static const char *find_abrupt(const struct diagnosis *diagnosis)
+{
+    const struct job *job = diagnosis->job;
+    const struct process *first = NULL;
+    unsigned count = 0;
+    LIST_EACH(each, job->processes) {
+        const struct process *process = *each;
+        if (process->ending == ENDING_UNRECORDED && !process->log_stopped &&
+            process->reader.state == READER_WHOLE) {
+            first = !first || process->last < first->last ? process : first;
+            count++;
+        }
+    }
+    if (!first || job->ending != ENDING_EXITED || diagnosis->outcome >= OUTCOME_OUT_OF_MEMORY)
+        return NULL;
+    return alloc_text(
+        "A worker, %s%s, ended abruptly, as when a signal kills it%s. Its last event came after "
+        "%s.",
+        phrase_process(first), count > 1 ? alloc_text(" (and %u more)", count - 1) : "",
+        first->visible ? "" : " or it calls _exit", phrase_duration(first->last - job->start));
+}
+
+static bool is_near(uint64_t a, uint64_t b)
+{
+    return max_u64(a, b) - min_u64(a, b) <= max_u64(a, b) / 50;
+}
+
+static bool reads_the_same(const struct card *a, const struct card *b)
+{
+    return a->usages.count == b->usages.count && a->layers[LAYER_DRIVER].bytes &&
+           a->usages.items[0]->has_failed == b->usages.items[0]->has_failed &&
+           a->usages.items[0]->process != b->usages.items[0]->process &&
+           !a->refusals == !b->refusals && memcmp(a->limits, b->limits, sizeof a->limits) == 0 &&
+           is_near(a->layers[LAYER_DRIVER].bytes, b->layers[LAYER_DRIVER].bytes) &&
+           is_near(a->layers[LAYER_TENSOR].bytes, b->layers[LAYER_TENSOR].bytes);
+}
+
+static void add_card(struct diagnosis *diagnosis, const struct card *card)
+{
+    for (size_t i = 0; i < min_u64(diagnosis->cards.count, CARD_GROUPS_COMPARED); i++) {
+        if (reads_the_same(diagnosis->cards.items[i].card, card)) {
+            LIST_ADD(diagnosis->cards.items[i].alike, card);
+            return;
+        }
+    }
+    LIST_ADD(diagnosis->cards, (struct card_group){.card = card});
+}
+
+static void group_cards(struct diagnosis *diagnosis)
+{
+    const struct card *lead = diagnosis->verdict.usage ? diagnosis->verdict.usage->card : NULL;
+    if (lead)
+        add_card(diagnosis, lead);
+    LIST_EACH(card, diagnosis->job->cards)
+        if (*card != lead)
+            add_card(diagnosis, *card);
 }
 
 static void group_findings(struct diagnosis *diagnosis)
@@ -45,12 +149,11 @@ static void group_findings(struct diagnosis *diagnosis)
         size_t index;
     };
     struct table known_groups = {0};
-    bool has_news = diagnosis->findings.count > 1 || diagnosis->job->ending != ENDING_EXITED;
     LIST_EACH(finding, diagnosis->findings) {
-        if (finding->is_routine && has_news) {
-            diagnosis->footnote = finding;
+        if (finding->is_routine)
+            diagnosis->routine = finding;
+        if (finding->is_routine || finding->is_told)
             continue;
-        }
         bool is_new;
         struct known_group *known =
             alloc_entry(&known_groups, hash_text(stack_place_key(finding->stack), finding->kind),
@@ -86,10 +189,15 @@ const struct diagnosis *diagnose(const struct job *job)
 {
     struct diagnosis *diagnosis = alloc_zeroed(sizeof *diagnosis);
     diagnosis->job = job;
+    give_verdicts(diagnosis);
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         apply(diagnosis, &rules[i]);
     group_findings(diagnosis);
+    group_cards(diagnosis);
     diagnosis->outcome = outcome_of(diagnosis);
-    diagnosis->request = find_request(job);
+    diagnosis->abrupt = find_abrupt(diagnosis);
+    diagnosis->request = find_request(diagnosis);
+    diagnosis->with_fix = find_size_with_fix(diagnosis);
+    diagnosis->host_request = find_host_request(job);
     return diagnosis;
 }

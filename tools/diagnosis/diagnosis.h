@@ -1,9 +1,9 @@
-/* What a replayed job's figures mean: how it came out, its findings, and the size to request. It is
- * all data, which views only print. docs/report.md has the rules. */
+/* What a replayed job's figures mean: how it came out, its verdict, its findings and the sizes to
+ * request. It is all data, which views only print. docs/report.md has the rules. */
 #ifndef VRAMCAP_DIAGNOSIS_H
 #define VRAMCAP_DIAGNOSIS_H
 
-#include "replay/job.h"
+#include "diagnosis/verdict.h"
 
 enum job_outcome {
     OUTCOME_UNKNOWN,
@@ -30,6 +30,7 @@ struct finding {
     struct evidence evidence[8];
     enum moment moment; /* at which what was held shows it best */
     bool is_fatal;      /* it is about memory that ran out, and so ended the job */
+    bool is_told;       /* the verdict says it better */
     bool is_routine;    /* nearly every CUDA job has it */
 };
 
@@ -45,13 +46,26 @@ struct request {
     const char *basis;
 };
 
+/* A GPU, and those that would read the same. */
+struct card_group {
+    const struct card *card;
+    LIST(const struct card *) alike;
+};
+
 struct diagnosis {
     const struct job *job;
     enum job_outcome outcome;
+    struct verdict verdict;            /* the job's; its cause is CAUSE_NONE if nothing is wrong */
+    LIST(struct verdict) verdicts;     /* one for each use of a GPU, in the order of the cards */
+    unsigned alike;                    /* other processes with the verdict's cause and line */
+    const char *abrupt;                /* a sentence on workers that ended so; or null */
     LIST(struct finding) findings;     /* the most important first */
-    LIST(struct finding_group) groups; /* of all but the footnote */
-    const struct finding *footnote;    /* a routine one, where there is other news; or null */
+    LIST(struct finding_group) groups; /* of those that are neither told nor routine */
+    const struct finding *routine;     /* or null */
+    LIST(struct card_group) cards;     /* the verdict's first */
     struct request request;
+    uint64_t with_fix; /* the size once the verdict's advice is followed; 0 if that is not known */
+    struct request host_request;
 };
 
 /* The job must have been replayed with names. */

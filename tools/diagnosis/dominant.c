@@ -4,16 +4,23 @@
 
 #define DOMINANT_MIN (256 * MIB)
 
-struct finding find_dominant_allocation(const struct usage *usage)
+struct finding find_dominant_allocation(const struct usage *usage, const struct verdict *verdict)
 {
     enum layer_id layer = usage_inner_layer(usage);
     uint64_t peak = usage->layers[layer].bytes;
-    const struct site *site = usage->biggest_at_peak[layer].site;
-    uint64_t bytes = usage->biggest_at_peak[layer].size;
+    const struct site *site = NULL;
+    uint64_t bytes = 0;
+    LIST_EACH(block, usage->inventories[layer][INVENTORY_PEAK].blocks) {
+        if (block->size > bytes && !block->site->is_uncharged) {
+            site = block->site;
+            bytes = block->size;
+        }
+    }
     /* Where the log cannot see into a pool, the largest block is merely the pool. */
-    if (usage_is_opaque(usage) || bytes < DOMINANT_MIN || bytes <= peak / 2)
+    if (usage_is_opaque(usage) || !site || bytes < DOMINANT_MIN || bytes <= peak / 2)
         return NO_FINDING;
-    const char *advice = framework_advice_on_large(site->stack->op);
+    const char *advice =
+        verdict->cause ? verdict->advice : framework_advice_on("one-request", site->stack);
     return (struct finding){
         .kind = "dominant-allocation",
         .stack = site->stack,

@@ -1,40 +1,50 @@
-/* A site that gains with every step. */
+/* Blocks that were still alive at the end, and had piled up through most of the run. */
 #include "diagnosis/rules.h"
 
 #define GAIN_MIN (16 * MIB)
 
 enum {
-    ALLOCATIONS_MIN = 16
+    ALLOCATIONS_MIN = 16,
+    PARTS = 16,    /* of the run, with equal numbers of allocations */
+    PARTS_MIN = 4, /* in which a site gained, as once in each epoch */
+    SPREAD_MIN = 9 /* from the first of those to the last */
 };
 
 struct grower {
-    struct entry entry;      /* the key is the line's */
-    const struct site *site; /* the fastest of the line's */
-    double site_rate;
-    double rate; /* bytes a second */
-    uint64_t gain;
+    struct entry entry;
+    const struct site *site;
+    unsigned parts; /* a bit for each */
+    uint64_t bytes;
+    struct birth first;
+    struct birth last;
 };
 
-static void gather(struct table *growers, const struct site *site)
+static void gather(struct table *growers, const struct held_block *block, uint64_t allocations)
 {
-    const struct trend_clock *clock = &site->usage->clocks[site->layer];
-    struct trend_gain gain;
-    if (site->allocations < ALLOCATIONS_MIN || site->kind == LOG_KIND_OVERHEAD ||
-        site->is_uncharged ||
-        !trend_is_rising(&site->trend, clock, site_bytes_at(site, MOMENT_END), &gain) ||
-        !gain.nanoseconds)
+    const struct site *site = block->site;
+    if (site->allocations < ALLOCATIONS_MIN || site->is_uncharged)
         return;
     bool is_new;
-    const struct frame *place = site->stack->place;
-    uint64_t key = place ? stack_place_key(site->stack) : site->entry.key;
-    struct grower *grower = alloc_entry(growers, key, sizeof *grower, &is_new);
-    double rate = (double)gain.bytes * (double)SECOND / (double)gain.nanoseconds;
-    if (rate > grower->site_rate) {
-        grower->site = site;
-        grower->site_rate = rate;
-    }
-    grower->rate += rate;
-    grower->gain += gain.bytes;
+    struct grower *grower = alloc_entry(growers, (uintptr_t)site, sizeof *grower, &is_new);
+    bool is_regrown = breakdown_is_regrown(site);
+    if (is_new)
+        *grower = (struct grower){grower->entry, site,
+                                  .first = is_regrown ? site->habits.first : block->birth};
+    uint64_t part_size = allocations / PARTS + 1;
+    unsigned part = (unsigned)(block->birth.serial / part_size);
+    grower->parts |=
+        is_regrown ? (2U << part) - (1U << grower->first.serial / part_size) : 1U << part;
+    grower->bytes = add_u64(grower->bytes, block->size);
+    grower->last = block->birth;
+}
+
+/* The layers of one pass are no pile, nor are the weights of one model. */
+static bool has_grown(const struct grower *grower, uint32_t ticks)
+{
+    return (grower->last.tick > grower->first.tick || (!ticks && !grower->site->habits.phase)) &&
+           grower->last.time > grower->first.time &&
+           __builtin_popcount(grower->parts) >= PARTS_MIN &&
+           31 - __builtin_clz(grower->parts) - __builtin_ctz(grower->parts) >= SPREAD_MIN;
 }
 
 static const char *phrase_rate(double rate)
@@ -44,7 +54,7 @@ static const char *phrase_rate(double rate)
     return alloc_text("%s an hour", SIZE_TEXT((uint64_t)(rate * 3600)));
 }
 
-static struct finding describe(const struct usage *usage, const struct grower *fastest, double rate,
+static struct finding describe(const struct usage *usage, const struct grower *largest, double rate,
                                uint64_t gain, size_t lines)
 {
     const struct peak *peaks = usage->layers;
@@ -57,18 +67,19 @@ static struct finding describe(const struct usage *usage, const struct grower *f
                                    usage_capacity(usage) < usage->card->total ? "limit" : "card");
     const char *outlook =
         usage->has_failed ? "until memory ran out"
+        : seconds < 1     ? alloc_text("which would soon fill %s", bound)
                           : alloc_text("which would fill %s about %s after the log's end", bound,
                                        phrase_duration((uint64_t)(seconds * (double)SECOND)));
     const char *text = alloc_text(
         "Memory from %s%s piled up through the run, at %s, %s.",
-        phrase_origin(fastest->site->stack, usage->process),
+        phrase_origin(largest->site->stack, usage->process),
         lines > 1 ? alloc_text(" and %s", phrase_count(lines - 1, "other line", "other lines"))
                   : "",
         phrase_rate(rate), outlook);
     const char *advice = usage->framework->advice.growth;
     return (struct finding){
         .kind = "growth",
-        .stack = fastest->site->stack,
+        .stack = largest->site->stack,
         .text = text,
         .advice = advice ? advice : "Look for something that keeps each step's results on the GPU.",
         .evidence = {{"gained", gain},
@@ -78,27 +89,35 @@ static struct finding describe(const struct usage *usage, const struct grower *f
     };
 }
 
-struct finding find_growth(const struct usage *usage)
+struct finding find_growth(const struct usage *usage, const struct verdict *verdict)
 {
     /* A pool's own growth says nothing of what is in it. */
-    enum layer_id layer = usage_inner_layer(usage);
-    if (usage_is_opaque(usage))
+    if (usage_is_opaque(usage) ||
+        (usage->has_failed && verdict->cause != CAUSE_KEPT && verdict->cause != CAUSE_GARBAGE))
         return NO_FINDING;
+    const struct inventory *last = &usage->inventories[usage_inner_layer(usage)][INVENTORY_LAST];
     struct table growers = {0};
-    TABLE_EACH(struct site, site, &usage->process->sites)
-        if (site->usage == usage && site->layer == layer)
-            gather(&growers, site);
-    const struct grower *fastest = NULL;
+    struct table lines = {0};
+    LIST_EACH(block, last->blocks)
+        gather(&growers, block, last->at.now.serial);
+    const struct grower *largest = NULL;
     double rate = 0;
     uint64_t gain = 0;
     TABLE_EACH(struct grower, grower, &growers) {
-        fastest = !fastest || grower->rate > fastest->rate ? grower : fastest;
-        rate += grower->rate;
-        gain += grower->gain;
+        if (!has_grown(grower, last->at.now.tick))
+            continue;
+        largest = !largest || grower->bytes > largest->bytes ? grower : largest;
+        rate += (double)grower->bytes * (double)SECOND /
+                (double)(grower->last.time - grower->first.time);
+        gain = add_u64(gain, grower->bytes);
+        must(table_obtain(&lines, stack_place_key(grower->site->stack), sizeof(struct entry)));
     }
     struct finding finding = NO_FINDING;
-    if (fastest && gain >= GAIN_MIN && rate < 1e18)
-        finding = describe(usage, fastest, rate, gain, table_count(&growers));
+    if (largest && gain >= GAIN_MIN && rate < 1e18)
+        finding = describe(usage, largest, rate, gain, table_count(&lines));
+    if (finding.kind && verdict->cause)
+        finding.advice = verdict->advice;
     table_clear(&growers);
+    table_clear(&lines);
     return finding;
 }

@@ -29,6 +29,24 @@ struct finding find_host_limit(const struct job *job)
     };
 }
 
+/* The sum over processes leaves out the pages of files, which a scheduler may count. */
+struct request find_host_request(const struct job *job)
+{
+    uint64_t used = job->host.used_peak;
+    uint64_t files = 0;
+    TABLE_EACH(struct task, task, &job->tasks) {
+        used = max_u64(used, task->resident_peak);
+        files = max_u64(files, sub_u64(task->last.resident, task->last.unshared));
+    }
+    used = max_u64(used, min_u64(add_u64(job->host.used_peak, files), INT64_MAX / 2));
+    const struct log_host_total *stop = &job->host.stop;
+    if (stop->time && !(stop->flags & LOG_FLAG_OBSERVED))
+        return (struct request){round_up(min_u64(job->host.used_peak, INT64_MAX / 2), 256 * MIB), true,
+                                alloc_text("the %s that it used before it was stopped. It may need far more: one run with --observe finds how much", SIZE_TEXT(job->host.used_peak))};
+    return (struct request){round_up(add_u64(used, used / 4), 256 * MIB), false,
+                            alloc_text("the %s that the whole job used, with 25%% to spare", SIZE_TEXT(used))};
+}
+
 static const char *calls_of(const struct process *process)
 {
     const char *text = NULL;
@@ -68,8 +86,7 @@ struct finding find_address_space(const struct job *job)
     if (!task)
         return find_failed_start(job);
     uint64_t h_vmem = round_up(add_u64(task->virtual_peak, task->virtual_peak / 20), GIB);
-    uint64_t real = max_u64(job->host.used_peak, task->resident_peak);
-    real = round_up(add_u64(real, real / 4), 256 * MIB);
+    uint64_t real = find_host_request(job).bytes;
     const char *text = alloc_text(
         "The process really used %s of host memory, but had %s of address space. Of that, %s "
         "was only reserved%s.",
@@ -88,6 +105,6 @@ struct finding find_address_space(const struct job *job)
                      {"reserved", task->reserved_peak},
                      {"request_resident", real},
                      {"request_h_vmem", h_vmem}},
-        .is_routine = true,
+        .is_routine = !widest->has_address_limit,
     };
 }

@@ -34,7 +34,7 @@ static bool took_pool_at_once(const struct usage *usage, const struct site *site
     return usage->framework->takes_pool_at_once && site->largest >= usage->pool_peak;
 }
 
-bool usage_pool_is_idle(const struct usage *usage)
+static bool usage_pool_is_idle(const struct usage *usage)
 {
     uint64_t needed = usage->layers[LAYER_TENSOR].bytes;
     return usage_has_tensors(usage) && !usage->has_failed && needed <= usage->pool_peak / 2 &&
@@ -44,7 +44,7 @@ bool usage_pool_is_idle(const struct usage *usage)
 bool usage_preallocates(const struct usage *usage)
 {
     const struct site *site = largest_driver_site(usage);
-    return site && (usage_pool_is_idle(usage) ? took_pool_at_once : took_usual_share)(usage, site);
+    return site && took_pool_at_once(usage, site);
 }
 
 static struct finding describe_preallocation(const struct usage *usage, const struct site *site)
@@ -64,8 +64,9 @@ static struct finding describe_preallocation(const struct usage *usage, const st
     };
 }
 
-struct finding find_idle_pool(const struct usage *usage)
+struct finding find_idle_pool(const struct usage *usage, const struct verdict *verdict)
 {
+    (void)verdict;
     const struct site *site = largest_driver_site(usage);
     if (site && took_usual_share(usage, site))
         return describe_preallocation(usage, site);

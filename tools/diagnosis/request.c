@@ -2,119 +2,233 @@
 #include "diagnosis/rules.h"
 
 #define STEP (256 * MIB)
+#define FINE_STEP (64 * MIB)
+#define POOL_ENDS (48 * MIB) /* of the segments that hold small and middling tensors */
 /* A framework that takes its pool at once leaves part of the free memory out of it. If more than
  * this is left, other jobs' memory is the reason. */
 #define HELD_BACK_MAX (2 * GIB)
 
-static uint64_t with_headroom(uint64_t bytes, unsigned percent)
+static uint64_t rounded(uint64_t bytes)
 {
-    return round_up(add_u64(bytes, bytes / 100 * percent), STEP);
+    return round_up(bytes, bytes < 4 * GIB ? FINE_STEP : STEP);
 }
 
-static struct request after_failure(const struct usage *usage)
+static uint64_t held_back_by(const struct usage *usage)
 {
+    uint64_t seen = usage->observed ? usage->card->total : usage_capacity(usage);
+    return usage_preallocates(usage)
+               ? min_u64(sub_u64(seen, usage->layers[LAYER_DRIVER].bytes), HELD_BACK_MAX)
+               : 0;
+}
+
+static uint64_t outside_of(const struct usage *usage)
+{
+    return max_u64(max_u64(usage->outside_peak, usage->overhead_peak),
+                   sub_u64(usage->layers[LAYER_DRIVER].bytes, usage->pool_peak));
+}
+
+/* What a process needs to hold `inner` bytes in its inner layer. */
+static uint64_t need_for(const struct usage *usage, uint64_t inner)
+{
+    if (usage_inner_layer(usage) == LAYER_DRIVER)
+        return add_u64(inner, inner / 10);
+    uint64_t spare = usage->framework->takes_pool_at_once ? inner / 4 : inner / 16 + POOL_ENDS;
+    return add_u64(add_u64(inner, spare), outside_of(usage) + held_back_by(usage));
+}
+
+/* The least that its tensors would have come to. An optimiser's state stays through later steps, so
+ * it comes on top of all that a first step held. */
+static uint64_t least_inner(const struct verdict *verdict)
+{
+    const struct breakdown *held = &verdict->held;
+    const struct to_come *to_come = &verdict->to_come;
+    uint64_t least = add_u64(held->total, held->refusal->record.requested);
+    uint64_t lasting = held->parts[REASON_MODEL].bytes + held->parts[REASON_SPARE].bytes;
+    const struct holder *holder = held->parts[REASON_WORKING].holder;
+    if (held->phase == PHASE_BACKWARD ||
+        (held->phase == PHASE_FORWARD && holder && holder->flags & LOG_HOLDER_GRAPH))
+        least += to_come->optimizer;
+    return max_u64(least, lasting + (to_come->is_assumed ? 0 : to_come->gradients) +
+                              to_come->optimizer + to_come->scratch);
+}
+
+static struct request after_failure(const struct verdict *verdict)
+{
+    const struct usage *usage = verdict->failed;
     const struct refusal *refusal = &usage->last_refusal;
-    struct shortage shortage = usage_shortage(usage);
-    uint64_t wanted = max_u64(refusal->record.requested, refusal->record.needed);
-    if (refusal->has_cause && !usage->framework->takes_pool_at_once)
-        wanted = max_u64(wanted, refusal->cause.needed);
-    if (refusal->record.scope == LOG_SCOPE_POOL && refusal->record.limit != LOG_UNKNOWN &&
-        !refusal->has_cause &&
-        usage_capacity(usage) - min_u64(usage_capacity(usage), refusal->job_charged) <=
-            HELD_BACK_MAX) {
-        uint64_t missing = max_u64(shortage.bytes, 1);
-        return (struct request){round_up(add_u64(usage_capacity(usage), missing), STEP), true,
-                                alloc_text("the %s that it had, and the %s that its pool lacked",
-                                           SIZE_TEXT(usage_capacity(usage)),
-                                           SIZE_TEXT(shortage.bytes))};
-    }
-    uint64_t held = sub_u64(refusal->job_charged, shortage.idle);
+    const struct shortage *shortage = &verdict->shortage;
+    uint64_t wanted = shortage->bound ? shortage->needed
+                                      : max_u64(refusal->record.requested, refusal->record.needed);
+    uint64_t held = sub_u64(refusal->job_charged, shortage->idle + refusal->mapped_in_vain);
+    uint64_t more =
+        verdict->held.usage == usage
+            ? least_inner(verdict) - add_u64(verdict->held.total, refusal->record.requested)
+            : 0;
+    const char *rest =
+        more ? alloc_text("; and %s of gradients and optimiser state that were still to come",
+                          SIZE_TEXT(more))
+             : "";
+    bool is_own_fault =
+        verdict->cause != CAUSE_CARD_FULL && verdict->cause != CAUSE_FRAMEWORK_LIMIT;
+    uint64_t floor = is_own_fault ? add_u64(usage_capacity(usage), 1) : 0;
+    if (shortage->is_pool && sub_u64(usage_capacity(usage), refusal->job_charged) <= HELD_BACK_MAX)
+        return (struct request){
+            round_up(max_u64(floor, add_u64(usage_capacity(usage), shortage->over + more)), STEP),
+            true,
+            alloc_text("the %s that it had, and the %s that its pool lacked%s",
+                       SIZE_TEXT(usage_capacity(usage)), SIZE_TEXT(shortage->over), rest)};
     return (struct request){
-        round_up(max_u64(add_u64(held, wanted), usage->card->layers[LAYER_DRIVER].bytes), STEP),
-        true,
-        alloc_text("the %s held when memory ran out, and the %s then asked for", SIZE_TEXT(held),
-                   SIZE_TEXT(wanted))};
+        round_up(max_u64(floor, add_u64(add_u64(held, wanted), more)), STEP), true,
+        alloc_text("the %s held when memory ran out, and the %s then asked for%s", SIZE_TEXT(held),
+                   SIZE_TEXT(wanted), rest)};
 }
 
-static struct request without_idle_pools(const struct card *card)
+/* A pool fills what it is given, so its own peak says little. */
+static struct request from_tensors(const struct card *card)
 {
+    uint64_t need = 0;
     uint64_t tensors = 0;
-    uint64_t rest = 0;
+    uint64_t outside = 0;
     uint64_t held_back = 0;
-    const char *framework = NULL;
     LIST_EACH(each, card->usages) {
         const struct usage *usage = *each;
-        uint64_t peak = usage->layers[LAYER_DRIVER].bytes;
-        tensors += usage_pool_is_idle(usage) ? usage->layers[LAYER_TENSOR].bytes : 0;
-        rest += sub_u64(peak, usage_pool_is_idle(usage) ? usage->pool_peak : 0);
-        if (usage_preallocates(usage)) {
-            framework = usage->framework->name;
-            held_back =
-                max_u64(held_back, min_u64(sub_u64(usage_capacity(usage), peak), HELD_BACK_MAX));
-        }
+        enum layer_id layer = usage_inner_layer(usage);
+        need = add_u64(need, need_for(usage, usage->layers[layer].bytes));
+        tensors = add_u64(tensors, layer == LAYER_TENSOR ? usage->layers[layer].bytes : 0);
+        outside = add_u64(outside,
+                          layer == LAYER_TENSOR ? outside_of(usage) : usage->layers[layer].bytes);
+        held_back = add_u64(held_back, layer == LAYER_TENSOR ? held_back_by(usage) : 0);
     }
     return (struct request){
-        round_up(tensors + tensors / 4 + rest + held_back, STEP), false,
-        alloc_text("the %s of tensors with 25%% to spare, %s%s outside the pool%s",
-                   SIZE_TEXT(tensors), held_back ? "" : "and ", SIZE_TEXT(rest),
-                   held_back ? alloc_text(", and the %s that %s leaves unused",
-                                          SIZE_TEXT(held_back), framework)
+        tensors ? rounded(need) : 0, false,
+        alloc_text("the %s of tensors with room for their pool, and %s outside it%s",
+                   SIZE_TEXT(tensors), SIZE_TEXT(outside),
+                   held_back ? alloc_text(", and the %s that the framework leaves unused",
+                                          SIZE_TEXT(held_back))
                              : "")};
 }
 
-static const char *why_unfinished(const struct job *job, const struct card *card)
+static const char *why_unfinished(const struct diagnosis *diagnosis, const struct card *card)
 {
+    const struct job *job = diagnosis->job;
     LIST_EACH(usage, card->usages)
         if ((*usage)->process->log_stopped || (*usage)->process->reader.state != READER_WHOLE)
             return "its log is incomplete";
     if (job->ending == ENDING_EXITED && !(job->has_status && job->status))
         return NULL;
     LIST_EACH(usage, card->usages)
-        if (find_growth(*usage).kind)
+        if (find_growth(*usage, &(struct verdict){0}).kind)
             return "it was still growing";
     return job->ending == ENDING_RUNNING ? "it is still running" : "it did not finish";
 }
 
-static struct request request_for(const struct job *job, const struct card *card)
+/* The limit that the whole card's use was held to, if nothing ran out under it. */
+static uint64_t limit_passed(const struct card *card)
+{
+    uint64_t limit =
+        card->observed
+            ? LOG_NO_LIMIT
+            : min_u64(card->limits[LOG_SCOPE_JOB],
+                      card->usages.count == 1 ? card->limits[LOG_SCOPE_PROCESS] : LOG_NO_LIMIT);
+    return round_up(limit, MIB) > limit ? LOG_NO_LIMIT : limit;
+}
+
+static bool has_varied_sizes(const struct card *card)
+{
+    LIST_EACH(usage, card->usages)
+        TABLE_EACH(struct site, site, &(*usage)->process->sites)
+            if (site->usage == *usage && site->layer == LAYER_TENSOR &&
+                site->habits.new_sizes >= 8 &&
+                site->largest >= (*usage)->layers[LAYER_TENSOR].bytes / 100 &&
+                (*usage)->pool_peak >
+                    need_for(*usage, (*usage)->layers[LAYER_TENSOR].bytes) - outside_of(*usage) &&
+                (*usage)->framework == &framework_pytorch)
+                return true;
+    return false;
+}
+
+static struct request request_for(const struct diagnosis *diagnosis, const struct card *card)
 {
     uint64_t peak = card->layers[LAYER_DRIVER].bytes;
-    struct request request = {with_headroom(peak, 10), false,
-                              alloc_text("the peak of %s with 10%% to spare", SIZE_TEXT(peak))};
-    struct request worst = {0};
-    bool is_idle = false;
-    LIST_EACH(each, card->usages) {
-        const struct usage *usage = *each;
-        struct request failed = usage->has_failed ? after_failure(usage) : worst;
-        worst = failed.bytes > worst.bytes ? failed : worst;
-        is_idle |= usage_pool_is_idle(usage);
-        if (usage_is_opaque(usage))
-            request.basis = alloc_text("the peak of %s with 10%% to spare, though some of that may "
-                                       "have been an idle pool",
-                                       SIZE_TEXT(peak));
+    bool is_opaque = false;
+    LIST_EACH(usage, card->usages)
+        is_opaque |= usage_is_opaque(*usage);
+    struct request request = {
+        round_up(add_u64(peak, peak / 10), STEP), false,
+        alloc_text("the peak of %s with 10%% to spare%s", SIZE_TEXT(peak),
+                   is_opaque ? ", though some of that may have been an idle pool" : "")};
+    struct request lean = from_tensors(card);
+    request = lean.bytes && lean.bytes <= request.bytes ? lean : request;
+    const char *unfinished = why_unfinished(diagnosis, card);
+    if (unfinished) {
+        uint64_t least =
+            card->layers[LAYER_TENSOR].bytes && !is_opaque
+                ? card->layers[LAYER_TENSOR].bytes + card->usages.items[0]->overhead_peak
+                : peak;
+        return (struct request){round_up(min_u64(least, peak), STEP), true,
+                                alloc_text("the %s that it has needed so far; %s",
+                                           SIZE_TEXT(min_u64(least, peak)), unfinished)};
     }
-    if (worst.bytes) {
-        worst.basis = alloc_text("%s; it may need more further on", worst.basis);
-        return worst;
-    }
-    struct request lean = is_idle ? without_idle_pools(card) : request;
-    request = lean.bytes < request.bytes ? lean : request;
-    const char *unfinished = why_unfinished(job, card);
-    if (unfinished)
-        request =
-            (struct request){request.bytes, true, alloc_text("%s; %s", request.basis, unfinished)};
+    if (request.bytes > limit_passed(card))
+        return (struct request){limit_passed(card), false, "the limit that it has just run within"};
+    if (has_varied_sizes(card))
+        request = (struct request){
+            request.bytes, true,
+            alloc_text("%s. Its tensors vary in size, so the pool may need more, unless you set "
+                       "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
+                       request.basis)};
     return request;
 }
 
-struct request find_request(const struct job *job)
+/* 0 unless the log has shown a whole step, and so all that the job needs once it is mended. */
+static uint64_t size_with_fix(const struct verdict *verdict)
+{
+    const struct breakdown *held = &verdict->held;
+    const struct usage *usage = verdict->usage;
+    if (!usage || usage->card->usages.count > 1 || usage->framework->takes_pool_at_once)
+        return 0;
+    uint64_t inner = 0;
+    if (verdict->cause == CAUSE_KEPT || verdict->cause == CAUSE_GARBAGE)
+        inner = held->at.now.tick ? held->peak_without_pile : 0;
+    else if (verdict->cause == CAUSE_SPARE && held->phase == PHASE_OPTIMIZER &&
+             verdict->to_come.scratch)
+        inner = max_u64(least_inner(verdict), held->at.now.high) - verdict->bytes;
+    return inner ? rounded(need_for(usage, inner)) : 0;
+}
+
+struct request find_request(const struct diagnosis *diagnosis)
 {
     struct request largest = {0};
     bool is_lower_bound = false;
-    LIST_EACH(card, job->cards) {
-        struct request request = request_for(job, *card);
+    LIST_EACH(card, diagnosis->job->cards) {
+        struct request request = request_for(diagnosis, *card);
         is_lower_bound |= request.is_lower_bound;
-        if (request.bytes > largest.bytes)
-            largest = request;
+        largest = request.bytes > largest.bytes ? request : largest;
     }
-    largest.is_lower_bound = is_lower_bound;
+    struct request worst = {0};
+    LIST_EACH(verdict, diagnosis->verdicts) {
+        struct request failed = verdict->failed ? after_failure(verdict) : worst;
+        worst = failed.bytes > worst.bytes ? failed : worst;
+    }
+    if (worst.bytes)
+        largest = (struct request){
+            worst.bytes, true,
+            alloc_text("%s. It may need far more: one run with --observe finds how much",
+                       worst.basis)};
+    largest.is_lower_bound |= is_lower_bound;
     return largest;
+}
+
+uint64_t find_size_with_fix(const struct diagnosis *diagnosis)
+{
+    uint64_t with_fix = size_with_fix(&diagnosis->verdict);
+    LIST_EACH(card, diagnosis->job->cards) {
+        if (with_fix && *card != diagnosis->verdict.usage->card) {
+            bool is_alike = false;
+            LIST_EACH(other, diagnosis->verdicts)
+                is_alike |= other->usage->card == *card && other->cause == diagnosis->verdict.cause;
+            with_fix = max_u64(with_fix, is_alike ? 0 : from_tensors(*card).bytes);
+        }
+    }
+    return with_fix;
 }

@@ -1,6 +1,6 @@
-/* The rules. Each reads the replay and nothing else, so none depends on another's having run. It
- * gives its evidence in numbers, the user's own line and what to try, and finds nothing where the
- * evidence is not in the log. */
+/* The rules. Each reads only the replay and the verdict, so none depends on another's having run.
+ * It gives its evidence in numbers, the user's own line and what to try, and finds nothing where
+ * the evidence is not in the log. */
 #ifndef VRAMCAP_RULES_H
 #define VRAMCAP_RULES_H
 
@@ -10,26 +10,19 @@
 
 #define NO_FINDING ((struct finding){0})
 
-/* Each of these looks at one process on one GPU. */
-struct finding find_failure(const struct usage *usage);
-struct finding find_growth(const struct usage *usage);
-struct finding find_idle_pool(const struct usage *usage);
-struct finding find_dominant_allocation(const struct usage *usage);
+/* Each of these looks at one process on one GPU, and must not contradict the verdict on it. */
+typedef struct finding usage_rule(const struct usage *usage, const struct verdict *verdict);
+usage_rule find_failure, find_growth, find_idle_pool, find_dominant_allocation;
 
 /* These look at the whole job. */
 struct finding find_host_limit(const struct job *job);
 struct finding find_address_space(const struct job *job);
 
-struct request find_request(const struct job *job);
+struct request find_request(const struct diagnosis *diagnosis);
+uint64_t find_size_with_fix(const struct diagnosis *diagnosis);
+struct request find_host_request(const struct job *job);
 
-/* What the size to request shares with the rules. */
-struct shortage {
-    uint64_t bytes; /* by which a fatal refusal passed its bound */
-    uint64_t idle;  /* in the pool, which a larger limit would make usable */
-};
-
-struct shortage usage_shortage(const struct usage *usage);
-bool usage_pool_is_idle(const struct usage *usage);
+/* Whether its pool was sized to the free memory, and not to its need. */
 bool usage_preallocates(const struct usage *usage);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "replay/holdings.h"
 #include "replay/host.h"
+#include "symbols/source.h"
 
 enum {
     MARKS_MAX = 100000
@@ -118,6 +119,7 @@ static bool apply_note(struct process *process, const struct record *record)
         process->start_failure = must(strdup(text));
     else
         job_note(process->job, text);
+    process->has_address_limit |= body->code == LOG_NOTE_ADDRESS_LIMIT;
     process->log_stopped |= body->code == LOG_NOTE_LOG_STOPPED;
     if (body->code == LOG_NOTE_TENSORS_STOPPED)
         holdings_drop_tensors(process);
@@ -143,6 +145,16 @@ static bool apply_coarse(struct process *process, const struct log_coarse *body)
     return true;
 }
 
+static bool apply_rank(struct process *process, const struct record *record)
+{
+    const char *visible = record_text(record, sizeof process->ranks);
+    if (!visible || process->visible)
+        return false;
+    process->ranks = *(const struct log_rank *)record->body;
+    process->visible = must(strdup(visible));
+    return true;
+}
+
 bool event_apply(struct process *process, const struct record *record)
 {
     const void *body = record->body;
@@ -161,7 +173,7 @@ bool event_apply(struct process *process, const struct record *record)
     case LOG_OVERSHOOT:
         return holdings_refusal(usage, record->type, body);
     case LOG_PEERS:
-        return apply_peers(usage, record);
+        return usage && apply_peers(usage, record);
     case LOG_SPAN:
         return holdings_span(usage, body);
     case LOG_CHARGE:
@@ -190,6 +202,13 @@ bool event_apply(struct process *process, const struct record *record)
         return apply_state(process, body);
     case LOG_COARSE:
         return apply_coarse(process, body);
+    case LOG_RANK:
+        return apply_rank(process, record);
+    case LOG_SOURCE:
+        return source_add(&process->job->symbols, record);
+    case LOG_WALK:
+    case LOG_HOLDER:
+        return walk_apply(&process->walk, record, process->clock_offset);
     case LOG_END_OF_LOG:
     case LOG_TYPE_COUNT:
         break;

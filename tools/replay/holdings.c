@@ -5,12 +5,6 @@
 /* No undamaged record comes near this, and sums of such sizes stay within a JSON integer. */
 #define SIZE_MAX_BELIEVED ((uint64_t)1 << 53)
 
-struct live_block {
-    struct entry entry;
-    struct site *site;
-    uint64_t size;
-};
-
 struct segment {
     struct site *site;
     uint64_t size;
@@ -42,6 +36,7 @@ static struct site *find_site(struct usage *usage, enum log_kind kind, uint32_t 
         site->kind = kind;
         site->is_uncharged = is_uncharged;
         site->stack_id = stack;
+        steps_meet_site(&usage->steps[site->layer], site);
     }
     return site;
 }
@@ -90,29 +85,27 @@ static void move_peak(struct peak *peak, int64_t change, const struct process *p
 /* Call it after the sites have changed, since what they hold now may become the peak. */
 static void move_layer(struct usage *usage, enum layer_id layer, int64_t change)
 {
-    uint64_t generation = usage->layers[layer].generation;
     move_peak(&usage->layers[layer], change, usage->process);
-    if (usage->layers[layer].generation != generation)
-        usage->biggest_at_peak[layer] = usage->biggest[layer];
     move_peak(&usage->card->layers[layer], change, usage->process);
     OBSERVE(usage->process->job, layer, usage, layer);
 }
 
 static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uint64_t credit)
 {
-    struct live_block *block = table_find(&usage->blocks[kind], id);
-    if (!block)
+    struct live_block *live = table_find(&usage->blocks[kind], id);
+    if (!live)
         return;
+    const struct held_block *block = &live->held;
     enum layer_id layer = layer_of(kind);
-    if (usage->biggest[layer].site == block->site && usage->biggest[layer].size == block->size)
-        usage->biggest[layer] = (struct sized_site){0};
+    inventory_catch_up(usage, log_layer_of(kind), block);
+    steps_free(&usage->steps[layer], block->site, &block->birth);
     OBSERVE(usage->process->job, block,
             &(struct block_change){block->site, id, block->size, 0, true});
     move_site(block->site, -(int64_t)block->size, -1);
     if (layer != LAYER_DRIVER || credit)
         move_layer(usage, layer, -(int64_t)(layer == LAYER_DRIVER ? credit : block->size));
-    table_remove(&usage->blocks[kind], &block->entry);
-    free(block);
+    table_remove(&usage->blocks[kind], &live->entry);
+    free(live);
 }
 
 bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
@@ -126,16 +119,19 @@ bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
     struct live_block *block =
         must(table_create(&usage->blocks[body->kind], body->id, sizeof *block));
     struct site *site = site_for(usage, body->kind, body->stack, body->flags);
-    block->site = site;
-    block->size = body->size;
+    inventory_catch_up(usage, log_layer_of(body->kind), NULL);
+    block->held = (struct held_block){site, body->id, body->size,
+                                      steps_alloc(&usage->steps[site->layer], site, body->size)};
     site->allocations += !(body->flags & LOG_FLAG_RESTORED);
     site->largest = max_u64(site->largest, body->size);
-    if (!site->is_uncharged && body->size > usage->biggest[site->layer].size)
-        usage->biggest[site->layer] = (struct sized_site){site, body->size};
-    usage->last_refusal.allocations_since++;
+    if (site->layer == LAYER_TENSOR) {
+        usage->outside = sub_u64(usage->layers[LAYER_DRIVER].now, usage->pool_size);
+        usage->outside_peak = max_u64(usage->outside_peak, usage->outside);
+    }
+    if (!usage->last_refusal.allocations_since++)
+        usage->last_refusal.next_stack = body->stack;
     usage->last_refusal.bytes_since = add_u64(usage->last_refusal.bytes_since, body->size);
     usage->freed_unseen = body->kind == LOG_KIND_TENSOR ? 0 : usage->freed_unseen;
-    trend_tick(&usage->clocks[site->layer], usage->process->last, 1);
     OBSERVE(usage->process->job, block,
             &(struct block_change){site, body->id, body->size, body->requested, false});
     move_site(site, (int64_t)body->size, 1);
@@ -225,6 +221,10 @@ static struct refusal describe_refusal(struct usage *usage, const struct log_ref
                      !(before->record.flags & LOG_FLAG_OBSERVED) && !before->allocations_since,
         .cause = before->record,
         .pool_idle = sub_u64(pool, usage->layers[LAYER_TENSOR].now),
+        .mapped_in_vain =
+            is_tensor && before->record.kind == LOG_KIND_PHYSICAL
+                ? sub_u64(usage->layers[LAYER_DRIVER].now, add_u64(pool, usage->outside))
+                : 0,
         .job_charged = usage->card->layers[LAYER_DRIVER].now,
     };
 }
@@ -256,6 +256,10 @@ bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_
     usage->card->last_refusal = usage->last_refusal;
     usage->card->refusal_generation++;
     usage->process->job->all_generation++;
+    if (body->scope == LOG_SCOPE_POOL) {
+        inventory_catch_up(usage, LOG_LAYER_TENSOR, NULL);
+        steps_fail(&usage->steps[LAYER_TENSOR], body->stack);
+    }
     OBSERVE(usage->process->job, refusal, usage);
     return true;
 }
@@ -280,7 +284,8 @@ bool holdings_span(struct usage *usage, const struct log_span *body)
         min_u64(max_u64(body->start + process->clock_offset, process->start), process->last);
     for (enum layer_id layer = 0; layer < LAYER_COUNT; layer++) {
         add_count(&usage->last_refusal.allocations_since, body->allocations[layer]);
-        trend_tick(&usage->clocks[layer], process->last, body->allocations[layer]);
+        inventory_catch_up(usage, (enum log_layer)layer, NULL);
+        steps_skip(&usage->steps[layer], body->allocations[layer], body->highs[layer]);
         if (body->highs[layer])
             OBSERVE(process->job, span, usage, layer, start, body->highs[layer]);
     }

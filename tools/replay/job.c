@@ -86,7 +86,6 @@ void site_hold(struct site *site, struct level level)
     if (site->all_seen != job->all_generation)
         save_for_moved_moments(site);
     site->all_seen = job->all_generation;
-    trend_note(&site->trend, &site->usage->clocks[site->layer], site->now.bytes, level.bytes);
     struct level before = site->now;
     site->now = level;
     OBSERVE(job, site, site, before);
@@ -104,14 +103,67 @@ uint64_t site_bytes_at(const struct site *site, enum moment moment)
     return level_at(site, moment).bytes;
 }
 
-static uint64_t group_key(const struct site *site)
+static uint64_t line_key(const struct site *site)
 {
     uint64_t key = hash_word(site->kind, site->is_uncharged);
     if (site->kind == LOG_KIND_OVERHEAD)
         return key;
     key = hash_word(key, stack_place_key(site->stack));
+    key = hash_word(key, stack_place_key(&(struct stack){.place = site->stack->library}));
     bool is_named = site->layer == LAYER_TENSOR || !site->stack->place;
     return is_named && site->stack->op ? hash_text(key, site->stack->op) : key;
+}
+
+/* The user's next frame outward. Paths within a model are too many to be rows. */
+static const struct frame *next_caller(const struct site *site, const struct frame *frame)
+{
+    const struct frames *frames = &site->stack->frames;
+    while (frame && site->kind != LOG_KIND_OVERHEAD &&
+           ++frame < frames->list.items + frames->list.count)
+        if (frame->is_user && !frame->is_in_forward)
+            return frame;
+    return NULL;
+}
+
+static uint64_t key_of_frame(const struct frame *frame)
+{
+    return stack_place_key(&(struct stack){.place = frame});
+}
+
+static uint64_t group_key(const struct site *site)
+{
+    uint64_t key = line_key(site);
+    for (const struct frame *frame = site->stack->place; (frame = next_caller(site, frame));)
+        key = hash_word(key, key_of_frame(frame));
+    return key;
+}
+
+/* Gives each group the innermost caller in which it differs from the largest of its line. */
+static void tell_apart(struct site_groups *groups)
+{
+    struct first_group {
+        struct entry entry;
+        struct site_group *group;
+    };
+    struct table firsts = {0};
+    LIST_EACH(group, groups->list) {
+        bool is_new;
+        struct first_group *first =
+            alloc_entry(&firsts, line_key(group->site), sizeof *first, &is_new);
+        if (is_new) {
+            first->group = group;
+            continue;
+        }
+        const struct frame *own = group->site->stack->place;
+        const struct frame *other = first->group->site->stack->place;
+        while (own && other && key_of_frame(own) == key_of_frame(other)) {
+            own = next_caller(group->site, own);
+            other = next_caller(first->group->site, other);
+        }
+        group->caller = own;
+        first->group->caller = first->group->caller ? first->group->caller : other;
+    }
+    table_clear(&firsts);
 }
 
 static int largest_first(const void *left, const void *right)
@@ -134,6 +186,7 @@ static void gather(struct table *table, const struct site *site, enum moment mom
     if (is_new || bytes > site_bytes_at(group->site, moment))
         group->site = site;
     group->bytes = add_u64(group->bytes, bytes);
+    group->stacks++;
     group->blocks += level_at(site, moment).blocks;
     group->processes += group->last_process != site->usage->process;
     group->last_process = site->usage->process;
@@ -154,6 +207,7 @@ static struct site_groups groups_of(const struct usage *const *usages, size_t co
     }
     table_clear(&table);
     LIST_SORT(groups.list, largest_first);
+    tell_apart(&groups);
     return groups;
 }
 

@@ -3,7 +3,7 @@
 #define VRAMCAP_JOB_H
 
 #include "core/base/uuid.h"
-#include "replay/trend.h"
+#include "replay/walk.h"
 #include "symbols/framework.h"
 
 enum layer_id {
@@ -54,12 +54,8 @@ struct site {
     uint64_t all_seen;
     uint64_t allocations;
     uint64_t largest;
-    struct trend trend;
-};
-
-struct sized_site {
-    const struct site *site;
-    uint64_t size;
+    struct habits habits;
+    enum log_tensor_role role;
 };
 
 struct refusal {
@@ -74,6 +70,8 @@ struct refusal {
     struct log_refusal cause;
     uint64_t pool_idle;
     uint64_t job_charged;
+    uint64_t mapped_in_vain; /* by a pool that grows page by page, for this very request */
+    uint32_t next_stack;     /* of the first allocation after it */
     uint64_t allocations_since;
     uint64_t bytes_since;
 };
@@ -88,10 +86,6 @@ struct usage {
     uint32_t observed;
 
     struct peak layers[LAYER_COUNT]; /* the driver's is the charge */
-    /* The largest live block, for finding one that is over half of the peak. A block that was ever
-     * held beside a larger one cannot be that, so one block at a time is enough to watch. */
-    struct sized_site biggest[LAYER_COUNT];
-    struct sized_site biggest_at_peak[LAYER_COUNT];
     uint64_t charged_last;
     uint64_t overhead_peak;
     bool overhead_is_estimate;
@@ -111,7 +105,10 @@ struct usage {
     uint64_t pool_size;
     uint64_t pool_peak;
     uint64_t freed_unseen; /* by the driver, since a framework last gave its pool's size */
-    struct trend_clock clocks[LAYER_COUNT];
+    uint64_t outside;      /* what was charged beside the pools, at the last tensor */
+    uint64_t outside_peak;
+    struct steps steps[LAYER_COUNT];
+    struct inventory inventories[LAYER_COUNT][INVENTORY_MOMENTS];
 
     struct table blocks[LOG_KIND_COUNT];
     struct table gauges;
@@ -123,6 +120,7 @@ struct card {
     const char *host;
     struct uuid uuid;
     const char *name;
+    uint32_t number;   /* as the job's launcher counts, and so as in --limit */
     const char *label; /* "GPU 0", with what else tells it from the job's others */
     uint64_t total;
     LIST(struct usage *) usages;
@@ -181,22 +179,30 @@ struct process {
     bool is_gone;
     bool log_stopped;
     bool tensors_stopped;
+    bool has_address_limit;
     uint64_t coarse_until;    /* short-lived blocks are missing before this time; 0 if none are */
     uint64_t checkpoint_step; /* how far apart the instants are that lack none; 0 with no such */
     const char *last_mark;
     LIST(struct reservation) reservations;
     const char *start_failure;
+    struct log_rank ranks;
+    const char
+        *visible; /* CUDA_VISIBLE_DEVICES; empty if unset, and null if the log does not say */
+    struct walk walk;
 
     struct record next; /* its next record that has a time */
 };
 
-/* Sites of any process that share a GPU, a line of the user's, an operation and a kind. */
+/* Sites of any process that share a GPU, a line of the user's with its callers outside the model, a
+ * library's line, an operation and a kind. */
 struct site_group {
     struct entry entry;
     const struct site *site; /* the largest of them */
     uint64_t bytes;
     uint64_t blocks;
     unsigned processes;
+    unsigned stacks;
+    const struct frame *caller; /* that tells it from another group of its line; or null */
     bool has_many_shapes;
     const struct process *last_process;
 };

@@ -20,8 +20,8 @@ const char *phrase_duration(uint64_t nanoseconds)
 
 const char *phrase_flag_size(uint64_t bytes)
 {
-    return bytes < GIB ? alloc_text("%" PRIu64 "M", bytes / MIB)
-                       : alloc_text("%.10gG", (double)bytes / (double)GIB);
+    return bytes < GIB || bytes % (256 * MIB) ? alloc_text("%" PRIu64 "M", bytes / MIB)
+                                              : alloc_text("%.10gG", (double)bytes / (double)GIB);
 }
 
 const char *phrase_count(uint64_t count, const char *one, const char *many)
@@ -43,6 +43,9 @@ const char *phrase_location(const struct frame *frame, const struct process *pro
 {
     if (!frame)
         return "an unknown line";
+    uint64_t cell = frame->file ? source_cell(&process->job->symbols, frame->file) : 0;
+    if (cell)
+        return alloc_text("In[%" PRIu64 "]:%u", cell, frame->line);
     if (frame->file)
         return alloc_text("%s:%u", shortened(frame->file, process->folder), frame->line);
     return alloc_text("%s+0x%" PRIx64,
@@ -52,7 +55,8 @@ const char *phrase_location(const struct frame *frame, const struct process *pro
 
 const char *phrase_origin(const struct stack *stack, const struct process *process)
 {
-    const char *op = stack->op;
+    /* This is the operation behind .cuda() and .to(), which is what the user wrote. */
+    const char *op = stack->op && text_starts(stack->op, "aten::to_") ? "aten::to" : stack->op;
     if (op && stack->shape)
         op = alloc_text("%s %s", op, stack->shape);
     if (op && !stack->place)
@@ -74,13 +78,43 @@ const char *phrase_group(const struct site_group *group)
 
 const char *phrase_source(const struct frame *frame, const struct process *process)
 {
-    if (!frame || !frame->file || !frame->line)
-        return NULL;
-    char *path = *frame->file == '/' ? alloc_text("%s", frame->file)
-                                     : alloc_text("%s/%s", process->folder, frame->file);
-    const char *source = source_line(path, frame->line, process->job->start);
-    free(path);
-    return source;
+    return source_quote(&process->job->symbols, frame, process->folder, process->job->start)->text;
+}
+
+const char *phrase_process(const struct process *process)
+{
+    return process->ranks.rank == LOG_NO_RANK ? alloc_text("process %u", process->reader.header.pid)
+                                              : alloc_text("rank %u", process->ranks.rank);
+}
+
+const char *phrase_holder(const struct holder *holder)
+{
+    bool is_container = text_ends(holder->name, "[*]") && *holder->type;
+    size_t length = strlen(holder->name) - (is_container ? strlen("[*]") : 0);
+    size_t code = strcspn(holder->name, "'");
+    if (memchr(holder->name, ' ', code))
+        return holder->name; /* it is a description, such as "the handled exception's traceback" */
+    const char *name =
+        alloc_text("`%.*s`%s", (int)min_u64(code, length), holder->name, holder->name + code);
+    if (holder->flags & LOG_HOLDER_TRACEBACK)
+        return name;
+    const char *tensors = phrase_count(holder->tensors, "tensor", "tensors");
+    const char *extra =
+        holder->flags & LOG_HOLDER_GRAPH
+            ? holder->tensors == 1 ? " with its autograd graph" : " with their autograd graphs"
+        : holder->flags & LOG_HOLDER_SLICE ? " that are slices of far larger ones"
+                                           : "";
+    return alloc_text("%s%s, %s%s%s", name,
+                      holder->flags & LOG_HOLDER_LIBRARY ? " in a library" : "",
+                      is_container ? alloc_text("a %s of ", holder->type) : "", tensors, extra);
+}
+
+const char *phrase_library(const struct stack *stack, const struct process *process)
+{
+    const struct frame *library = stack->library;
+    return library ? alloc_text("%s in %s", phrase_location(library, process),
+                                stack->module_class ? stack->module_class : library->function)
+                   : NULL;
 }
 
 const char *phrase_command(const struct process *process)

@@ -7,7 +7,7 @@
 
 const char *phrase_duration(uint64_t nanoseconds);
 
-/* "4G", "4.25G" or "768M": exact, and fit for --limit. `bytes` is a multiple of 256 MiB. */
+/* "4G", "4.25G" or "768M": exact, and fit for --limit. `bytes` is a multiple of 1 MiB. */
 const char *phrase_flag_size(uint64_t bytes);
 
 /* "1 refusal", "2 refusals". */
@@ -20,8 +20,17 @@ const char *phrase_location(const struct frame *frame, const struct process *pro
 const char *phrase_origin(const struct stack *stack, const struct process *process);
 const char *phrase_group(const struct site_group *group);
 
-/* The text of the frame's line, or null if source_line withholds it. */
+/* The text of the frame's line, or null if it is not known. */
 const char *phrase_source(const struct frame *frame, const struct process *process);
+
+/* "transformers/loss/loss_utils.py:55 in ForCausalLMLoss", or null if no library did the work. */
+const char *phrase_library(const struct stack *stack, const struct process *process);
+
+/* "`history`, a list of 45 tensors with their autograd graphs". */
+const char *phrase_holder(const struct holder *holder);
+
+/* "rank 3", or failing that "process 4711". */
+const char *phrase_process(const struct process *process);
 
 const char *phrase_command(const struct process *process);
 const char *phrase_signal(int number);

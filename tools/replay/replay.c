@@ -138,6 +138,7 @@ static struct process *open_process(struct job *job, const char *path, struct ta
     process->job = job;
     process->stacks.symbols = &job->symbols;
     process->job_name = process->folder = "";
+    process->ranks = (struct log_rank){LOG_NO_RANK, LOG_NO_RANK};
     process->clock_offset = clock_offset(clocks, &process->reader.header);
     process->start = process->last = process->reader.header.time + process->clock_offset;
     job->start = min_u64(job->start, process->start);

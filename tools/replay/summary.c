@@ -2,7 +2,10 @@
 
 #include "core/base/proc.h"
 #include "replay/host.h"
+#include "replay/labels.h"
 #include "replay/phrase.h"
+#include "replay/roles.h"
+#include "symbols/place.h"
 #include "util/progress.h"
 
 enum {
@@ -51,7 +54,11 @@ static void complete_process(struct process *process, struct naming *naming)
         struct usage *usage = process->usages[i];
         if (usage && !process->is_gone)
             usage->charged_last = usage->layers[LAYER_DRIVER].now;
+        if (usage)
+            inventory_complete(usage);
     }
+    if (!process->job->skips_names)
+        roles_assign(process);
 }
 
 static void resolve_refusal(struct refusal *refusal)
@@ -78,39 +85,6 @@ static void add_usage(struct card *card, struct usage *usage)
     card->overshoots += usage->overshoots;
     card->worst_overshoot = max_u64(card->worst_overshoot, usage->worst_overshoot);
     card->process_peak = max_u64(card->process_peak, usage->layers[LAYER_DRIVER].bytes);
-}
-
-static bool is_same_name(const struct card *a, const struct card *b)
-{
-    return strcmp(a->host, b->host) == 0 &&
-           a->usages.items[0]->ordinal == b->usages.items[0]->ordinal;
-}
-
-/* Ranks that each see one GPU all call theirs 0, so such GPUs are labelled by UUID. The cards are
- * sorted by host and ordinal, which puts two of one name side by side. */
-static const char *label_of(const struct job *job, struct card *const *at)
-{
-    const struct card *card = *at;
-    struct card *const *first = job->cards.items;
-    struct card *const *last = first + job->cards.count - 1;
-    uint32_t ordinal = card->usages.items[0]->ordinal;
-    bool has_other_hosts = strcmp((*first)->host, (*last)->host) != 0;
-    bool is_ambiguous =
-        (at > first && is_same_name(at[-1], card)) || (at < last && is_same_name(at[1], card));
-    const char *of = has_other_hosts ? " of " : "";
-    const char *host = has_other_hosts ? card->host : "";
-    if (is_ambiguous)
-        return alloc_text("%.12s%s%s", uuid_format("GPU", &card->uuid).text, of, host);
-    return alloc_text("GPU %u%s%s", ordinal, of, host);
-}
-
-static int by_host_and_ordinal(const void *left, const void *right)
-{
-    const struct card *a = *(struct card *const *)left;
-    const struct card *b = *(struct card *const *)right;
-    int order = strcmp(a->host, b->host);
-    order = order ? order : ORDER(a->usages.items[0]->ordinal, b->usages.items[0]->ordinal);
-    return order ? order : memcmp(&a->uuid, &b->uuid, sizeof a->uuid);
 }
 
 static int badness(const struct process *process)
@@ -150,9 +124,24 @@ static bool ended_badly(const struct process *process)
     return !(job->has_status && job->ending == ENDING_EXITED && !job->status);
 }
 
+/* A notebook's kernel lives on. The failure ended its cell if that allocated nothing more. */
+static bool ended_cell(const struct refusal *refusal)
+{
+    const char *cell = refusal->stack && refusal->record.scope == LOG_SCOPE_POOL
+                           ? place_cell(refusal->stack)
+                           : NULL;
+    if (!cell || !refusal->allocations_since)
+        return cell != NULL;
+    const char *next =
+        place_cell(stack_tree_resolve(&refusal->usage->process->stacks, refusal->next_stack));
+    return next && strcmp(cell, next) != 0;
+}
+
 static bool is_fatal(const struct usage *usage)
 {
     const struct refusal *refusal = &usage->last_refusal;
+    if (ended_cell(refusal))
+        return true;
     return refusal->time && !(refusal->record.flags & LOG_FLAG_OBSERVED) &&
            refusal->bytes_since < max_u64(refusal->record.requested / 2, 1) &&
            refusal->allocations_since < ALLOCATIONS_THAT_RECOVER && ended_badly(usage->process);
@@ -216,7 +205,7 @@ void summary_complete(struct job *job)
 {
     LIST_SORT(job->processes, by_start);
     LIST_SORT(job->launchers, by_start);
-    LIST_SORT(job->cards, by_host_and_ordinal);
+    labels_assign(job);
     struct naming naming = {0};
     LIST_EACH(process, job->processes)
         naming.sites += table_count(&(*process)->sites);
@@ -230,7 +219,6 @@ void summary_complete(struct job *job)
         LIST_EACH(usage, card->usages)
             add_usage(card, *usage);
         resolve_refusal(&card->last_refusal);
-        card->label = label_of(job, each);
         card->capacity = capacity_of(card);
     }
     decide_ending(job);

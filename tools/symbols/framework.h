@@ -18,14 +18,23 @@ struct framework {
 
     /* These may be null. */
     const char *(*operation)(const struct frames *frames); /* its name, or null */
-    bool (*is_adam_state)(const struct stack *stack);
-    bool (*is_pool_segment)(const struct stack *stack);    /* of a block from the driver */
-    const char *(*advice_on_large)(const char *operation); /* for one very large tensor, or null */
+    const struct phase_rule *phase_rules;
+    enum phase (*phase_of_operation)(const char *name); /* for one that it logs itself */
+    bool (*is_optimizer_state)(const struct stack *stack);
+    bool (*is_pool_segment)(const struct stack *stack); /* of a block from the driver */
+    /* What fits the operation or the library line of a stack, for a cause; or null. */
+    const char *(*advice_on)(const char *cause, const struct stack *stack);
 
     /* Where one of these is null, the rule gives advice that fits any job. */
     struct {
         const char *fragmentation;
         const char *growth;
+        const char *graph_in_training;
+        const char *graph_in_evaluation;
+        const char *slice;
+        const char *activations;
+        const char *activations_in_evaluation;
+        const char *optimizer_scratch;
         const char *idle_pool;
         const char *preallocation;
         const char *own_limit;
@@ -41,10 +50,13 @@ extern const struct framework framework_none;
 /* The framework of the innermost frame that belongs to one. */
 const struct framework *framework_of(const struct stack *stack);
 
+bool framework_has_frame(const struct frame *frame);
+
 /* These ask every framework, since a job may mix them. */
 const char *framework_operation(const struct frames *frames);
-bool framework_is_adam_state(const struct stack *stack);
+enum phase framework_phase(const struct node *parent, const struct node *node);
+bool framework_is_optimizer_state(const struct stack *stack);
 bool framework_is_pool_segment(const struct stack *stack);
-const char *framework_advice_on_large(const char *operation);
+const char *framework_advice_on(const char *cause, const struct stack *stack);
 
 #endif

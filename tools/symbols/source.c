@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "core/base/file.h"
+#include "core/base/source_text.h"
 #include "read/sandbox.h"
-#include "util/alloc.h"
 
 #define SOURCE_FILE_MAX (16 * MIB)
 
@@ -32,45 +33,85 @@ static bool is_source(const char *path, FILE *file)
     return is_known;
 }
 
-static void put_line(FILE *file, uint64_t wanted, struct sandbox_answer *answer)
+static void put_line(FILE *file, size_t size, uint64_t wanted, struct sandbox_answer *answer)
 {
-    char *line = NULL;
-    size_t room = 0;
-    uint64_t number = 0;
-    while (number < wanted && getline(&line, &room, file) >= 0)
-        number++;
-    if (line && number == wanted) {
-        struct span text = span_trim(span_of(line));
-        line[text.start - line + (ptrdiff_t)text.length] = '\0';
-        sandbox_put(answer, text.start);
-    }
+    char *text = alloc_zeroed(size + 1);
+    (void)!fread(text, 1, size, file);
+    struct source_excerpt found = source_text_line(text, (uint32_t)wanted);
+    char *line = found.text.start ? alloc_span(found.text) : NULL;
+    sandbox_put(answer, found.is_in_loop ? "loop" : NULL);
+    sandbox_put(answer, line);
     free(line);
-}
-
-static bool is_after(struct timespec stamp, uint64_t time)
-{
-    return (uint64_t)stamp.tv_sec * SECOND + (uint64_t)stamp.tv_nsec > time;
+    free(text);
 }
 
 static void read_line(const char *path, const void *details, struct sandbox_answer *answer)
 {
     const struct wanted *wanted = details;
     struct stat status;
-    /* The kernel's own files claim to be empty, and reading one can have effects. An older file
-     * that was moved here keeps its mtime, but not its ctime. */
+    /* The kernel's own files claim to be empty, and reading one can have effects. */
     if (stat(path, &status) != 0 || !status.st_size || (uint64_t)status.st_size > SOURCE_FILE_MAX ||
-        is_after(status.st_mtim, wanted->time) || is_after(status.st_ctim, wanted->time))
+        !file_is_older(&status, wanted->time))
         return;
     FILE *file = fopen(path, "re");
     if (!file)
         return;
     if (is_source(path, file))
-        put_line(file, wanted->number, answer);
+        put_line(file, (size_t)status.st_size, wanted->number, answer);
     fclose(file);
 }
 
-const char *source_line(const char *path, uint32_t number, uint64_t time)
+/* A whole cell is kept as its line 0. */
+static struct source_quote *quote_at(struct symbols *symbols, const char *file, uint32_t line,
+                                     bool *is_new)
 {
-    struct wanted wanted = {time, number};
-    return sandbox_take(sandbox_ask(read_line, path, &wanted, sizeof wanted));
+    return alloc_entry(&symbols->sources, hash_text(line, file), sizeof(struct source_quote),
+                       is_new);
+}
+
+bool source_add(struct symbols *symbols, const struct record *record)
+{
+    const struct log_source *body = (const void *)record->body;
+    const char *file = record_text(record, sizeof *body);
+    const char *text = file ? record_text(record, sizeof *body + strlen(file) + 1) : NULL;
+    bool is_new = false;
+    struct source_quote *quote = text ? quote_at(symbols, file, body->line, &is_new) : NULL;
+    if (is_new)
+        *quote =
+            (struct source_quote){quote->entry, must(strdup(text)), body->is_in_loop, body->cell};
+    return text != NULL;
+}
+
+uint64_t source_cell(const struct symbols *symbols, const char *file)
+{
+    const struct source_quote *cell = table_find(&symbols->sources, hash_text(0, file));
+    return cell ? cell->cell : 0;
+}
+
+const struct source_quote *source_quote(struct symbols *symbols, const struct frame *frame,
+                                        const char *folder, uint64_t time)
+{
+    static const struct source_quote none;
+    if (!frame || !frame->file || !frame->line)
+        return &none;
+    bool is_new;
+    struct source_quote *quote = quote_at(symbols, frame->file, frame->line, &is_new);
+    const struct source_quote *cell = table_find(&symbols->sources, hash_text(0, frame->file));
+    if (is_new && cell) {
+        struct source_excerpt found = source_text_line(cell->text, frame->line);
+        quote->text = found.text.length ? alloc_span(found.text) : NULL;
+        quote->is_in_loop = found.is_in_loop;
+    } else if (is_new) {
+        bool is_absolute = *frame->file == '/';
+        char *path =
+            alloc_text("%s%s%s", is_absolute ? "" : folder, is_absolute ? "" : "/", frame->file);
+        struct wanted wanted = {time, frame->line};
+        struct sandbox_answer *answer = sandbox_ask(read_line, path, &wanted, sizeof wanted);
+        char *loop = sandbox_take(answer);
+        quote->is_in_loop = loop != NULL;
+        quote->text = sandbox_take(answer);
+        free(loop);
+        free(path);
+    }
+    return quote;
 }

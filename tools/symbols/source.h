@@ -1,11 +1,27 @@
-/* Lines of the source files that a log names. */
+/* Lines of source: those that a job's logs kept or, failing that, those of files that have not
+ * changed. */
 #ifndef VRAMCAP_SOURCE_H
 #define VRAMCAP_SOURCE_H
 
-#include <stdint.h>
+#include "read/reader.h"
+#include "symbols/symbols.h"
 
-/* The trimmed text of a line. Null unless the file is source code, can be read by the log's owner,
- * and was last changed by `time`, in nanoseconds since 1970. */
-const char *source_line(const char *path, uint32_t number, uint64_t time);
+struct source_quote {
+    struct entry entry;
+    const char *text; /* trimmed; null if it is not known */
+    bool is_in_loop;
+    uint64_t cell; /* its number, in a notebook */
+};
+
+/* Takes a source record. False if it is damaged. */
+bool source_add(struct symbols *symbols, const struct record *record);
+
+/* The number of the notebook cell that `file` stands for, or 0. */
+uint64_t source_cell(const struct symbols *symbols, const char *file);
+
+/* A file is read only if it is source code, and has not changed since `time`. `folder` is where a
+ * relative one lies. */
+const struct source_quote *source_quote(struct symbols *symbols, const struct frame *frame,
+                                        const char *folder, uint64_t time);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "symbols/framework.h"
+#include "symbols/place.h"
 
 struct named {
     struct entry entry; /* the key is the stack's hash */
@@ -41,6 +42,11 @@ bool stack_tree_has(const struct stack_tree *tree, uint32_t id)
     return id <= tree->nodes.count || tree->has_gaps;
 }
 
+const struct node *stack_tree_node(const struct stack_tree *tree, uint32_t id)
+{
+    return FIND(tree->nodes, id);
+}
+
 uint64_t stack_tree_hash(const struct stack_tree *tree, uint32_t id)
 {
     const struct node *node = FIND(tree->nodes, id);
@@ -63,6 +69,11 @@ static bool add_node(struct stack_tree *tree, struct node node)
     node.hash = hash_word(parent ? parent->hash : 0, node.hash);
     if (node.depth > LOG_STACK_MAX)
         return false;
+    node.has_python = node.type == LOG_PYTHON_FRAME || (parent && parent->has_python);
+    node.phase = framework_phase(parent, &node);
+    if (parent && node.type != LOG_OP_FRAME)
+        node.caller = node.phase == parent->phase ? parent->caller : parent->hash;
+    tree->has_python |= node.has_python;
     LIST_ADD(tree->nodes, node);
     return true;
 }
@@ -81,11 +92,13 @@ static bool add_python(struct stack_tree *tree, const struct log_python_frame *b
 {
     const struct text *file = text_of(tree, body->file);
     const struct text *function = text_of(tree, body->function);
+    const struct text *full_name = text_of(tree, body->full_name);
     return file && function &&
            add_node(
                tree,
                (struct node){body->id, body->parent, .type = LOG_PYTHON_FRAME, .file = file->text,
-                             .function = function->text, .line = body->line,
+                             .function = function->text,
+                             .full_name = full_name ? full_name->text : NULL, .line = body->line,
                              .hash = hash_word(hash_word(file->hash, body->line), function->hash)});
 }
 
@@ -128,15 +141,6 @@ bool stack_tree_add(struct stack_tree *tree, const struct record *record)
     return true;
 }
 
-/* How well a frame can stand for its stack. A Python line in a library says more than machine code
- * with no source. */
-static int usefulness(const struct frame *frame)
-{
-    if (frame->is_user)
-        return frame->is_python ? 4 : 3;
-    return frame->is_python ? 2 : frame->is_in_program;
-}
-
 const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t id)
 {
     bool is_new;
@@ -147,7 +151,7 @@ const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t i
         return stack;
     for (const struct node *node; (node = FIND(tree->nodes, id)); id = node->parent) {
         if (node->type == LOG_OP_FRAME)
-            *stack = (struct stack){stack->frames, NULL, node->function, node->file};
+            *stack = (struct stack){stack->frames, .op = node->function, .shape = node->file};
         else if (node->binary)
             symbols_resolve(node->binary, node->address, &stack->frames);
         else if (node->type == LOG_NATIVE_FRAME)
@@ -155,14 +159,13 @@ const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t i
         else
             LIST_ADD(stack->frames.list,
                      (struct frame){.is_python = true,
-                                    .is_user = !text_is_library_path(node->file),
+                                    .is_in_forward = node->phase == PHASE_FORWARD && !text_ends(node->function, "_step"),
+                                    .full_name = node->full_name,
                                     .function = node->function,
                                     .file = node->file,
                                     .line = node->line});
     }
-    LIST_EACH(frame, stack->frames.list)
-        if (usefulness(frame) > (stack->place ? usefulness(stack->place) : 0))
-            stack->place = frame;
+    place_choose(stack);
     stack->op = stack->op ? stack->op : framework_operation(&stack->frames);
     return stack;
 }

@@ -3,6 +3,7 @@
 #define VRAMCAP_STACKS_H
 
 #include "read/reader.h"
+#include "symbols/phase.h"
 #include "symbols/symbols.h"
 
 struct text {
@@ -21,7 +22,11 @@ struct node {
     uint64_t address;
     const char *file;
     const char *function; /* for an operation, its name; `file` is then its shape */
+    const char *full_name;
     uint32_t line;
+    bool has_python; /* here or further out */
+    enum phase phase;
+    uint64_t caller; /* the hash of the stack that called into this phase */
 };
 
 struct stack_tree {
@@ -29,6 +34,7 @@ struct stack_tree {
     LIST(struct text) texts;
     LIST(struct binary *) binaries;
     LIST(struct node) nodes;
+    bool has_python;
     bool has_gaps; /* in the numbers, as a compacted log has */
 };
 
@@ -37,12 +43,15 @@ struct stack {
     const struct frame *place; /* the frame that stands for it: the user's own line, if any */
     const char *op;
     const char *shape;
+    const struct frame *library; /* the innermost line of a library between it and the framework */
+    const char *module_class;    /* of the innermost module that was being called */
 };
 
 /* Takes a text, module or frame record. False if it is damaged. */
 bool stack_tree_add(struct stack_tree *tree, const struct record *record);
 
 bool stack_tree_has(const struct stack_tree *tree, uint32_t id);
+const struct node *stack_tree_node(const struct stack_tree *tree, uint32_t id); /* or null */
 uint64_t stack_tree_hash(const struct stack_tree *tree, uint32_t id);
 
 /* Reads symbols as needed. Equal stacks give the same pointer. */

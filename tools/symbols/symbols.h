@@ -11,7 +11,9 @@ struct frame {
     bool is_python;
     bool is_user; /* in the user's own source, as opposed to a library's */
     bool is_in_program;
+    bool is_in_forward; /* within the call of a model; a training step's own line is not */
     const char *function;
+    const char *full_name; /* with its class */
     const char *file;
     uint32_t line;
     const char *module;
@@ -27,7 +29,8 @@ struct binary;
 /* The names that have been found for one job, which all its processes share. It starts zeroed. */
 struct symbols {
     struct table binaries;
-    struct table stacks; /* see stack_tree_resolve */
+    struct table stacks;  /* see stack_tree_resolve */
+    struct table sources; /* see source.h */
 };
 
 /* Every process that loaded the same file gets the same result. Nothing is read yet. */

@@ -12,6 +12,7 @@ struct report_options {
     enum moment at;
     bool shows_all;    /* every line, and not only the largest */
     bool shows_stacks; /* library frames too */
+    bool hides_native; /* in those stacks */
 };
 
 void report_text(const struct diagnosis *diagnosis, const struct report_options *options);

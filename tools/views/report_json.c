@@ -1,6 +1,7 @@
 /* docs/report.schema.json describes what this prints. Fields may be added, never changed. */
 #include "replay/host.h"
 #include "replay/phrase.h"
+#include "replay/roles.h"
 #include "views/json.h"
 #include "views/report.h"
 
@@ -36,6 +37,8 @@ static void set_stack(json_t *out, const struct stack *stack)
     SET(out, "op", json_text(stack->op));
     SET(out, "shape", json_text(stack->shape));
     SET(out, "place", json_frame(stack->place));
+    SET(out, "library", json_frame(stack->library));
+    SET(out, "module_class", json_text(stack->module_class));
     SET(out, "stack", frames);
 }
 
@@ -73,9 +76,13 @@ static void set_card(json_t *out, const struct card *card)
     SET(out, "total", json_size(card->total));
 }
 
-static json_t *usage_json(const struct usage *usage)
+static json_t *usage_json(const struct usage *usage, enum moment at)
 {
     json_t *out = json_object();
+    json_t *roles = json_object();
+    struct roles held = roles_at(usage, at == MOMENT_PEAK ? MOMENT_OWN_PEAK : at);
+    for (enum log_tensor_role role = 0; role < LOG_TENSOR_ROLES; role++)
+        SET(roles, roles_name(role), json_size(held.bytes[role]));
     SET(out, "index", json_integer(usage->ordinal));
     set_card(out, usage->card);
     set_limits(out, usage->limits, usage->observed);
@@ -95,6 +102,7 @@ static json_t *usage_json(const struct usage *usage)
     SET(out, "overshoots", json_size(usage->overshoots));
     SET(out, "overshoot_peak", json_size(usage->worst_overshoot));
     SET(out, "last_refusal", refusal_json(&usage->last_refusal));
+    SET(out, "roles", roles);
     return out;
 }
 
@@ -109,6 +117,8 @@ static json_t *site_json(const struct site *site, enum moment at)
     SET(out, "bytes_at_end", json_size(site_bytes_at(site, MOMENT_END)));
     SET(out, "bytes_at", json_size(site_bytes_at(site, at)));
     SET(out, "allocations", json_size(site->allocations));
+    SET(out, "role",
+        site->layer == LAYER_TENSOR ? json_string(roles_name(site->role)) : json_null());
     set_stack(out, site->stack);
     return out;
 }
@@ -169,12 +179,37 @@ static json_t *host_memory_json(const struct task *task, const struct process *p
 /* A process that never started CUDA is known only from samples. */
 static json_t *task_json(const struct job *job, const struct task *task)
 {
-    return json_pack("{so so so s[o] so so sn sn s[] s[] so}", "pid", json_integer(task->last.pid),
-                     "parent_pid", json_integer(task->last.parent_pid), "host",
-                     json_text(task->host), "command", json_text(task->last.name), "start",
-                     seconds(task->start - job->start), "ending", json_ending(ENDING_UNRECORDED),
-                     "log", "log_state", "devices", "sites", "host_memory",
-                     host_memory_json(task, NULL));
+    return json_pack(
+        "{so so so s[o] so so sn sn s[] s[] sn s[] sn so}", "pid", json_integer(task->last.pid),
+        "parent_pid", json_integer(task->last.parent_pid), "host", json_text(task->host), "command",
+        json_text(task->last.name), "start", seconds(task->start - job->start), "ending",
+        json_ending(ENDING_UNRECORDED), "log", "log_state", "devices", "sites", "rank", "holders",
+        "unexplained", "host_memory", host_memory_json(task, NULL));
+}
+
+static json_t *rank_json(const struct process *process)
+{
+    return process && process->ranks.rank != LOG_NO_RANK ? json_integer(process->ranks.rank)
+                                                         : json_null();
+}
+
+static void put_holders(struct json_stream *out, const struct walk *walk)
+{
+    json_t *list = json_array();
+    LIST_EACH(each, walk->holders) {
+        const struct holder *holder = *each;
+        json_array_append_new(
+            list, json_pack("{so so ss so so sb sb}", "name", json_text(holder->name), "bytes",
+                            json_size(holder->bytes), "role", roles_name(holder->role), "tensors",
+                            json_size(holder->tensors), "largest", json_text(holder->largest),
+                            "graph", holder->flags & LOG_HOLDER_GRAPH, "slices",
+                            holder->flags & LOG_HOLDER_SLICE));
+    }
+    json_put(out, "holders", list);
+    json_put(out, "unexplained",
+             walk->time ? json_pack("{so so}", "bytes", json_size(walk->unexplained), "reason",
+                                    json_text(walk->why_unexplained))
+                        : json_null());
 }
 
 static void put_process(struct json_stream *out, const struct process *process, enum moment at)
@@ -193,9 +228,11 @@ static void put_process(struct json_stream *out, const struct process *process, 
     json_t *devices = json_array();
     for (int i = 0; i < LOG_GPU_MAX; i++)
         if (process->usages[i])
-            json_array_append_new(devices, usage_json(process->usages[i]));
+            json_array_append_new(devices, usage_json(process->usages[i], at));
     json_put(out, "devices", devices);
     put_sites(out, process, at);
+    json_put(out, "rank", rank_json(process));
+    put_holders(out, &process->walk);
     json_put(out, "host_memory", host_memory_json(host_task_of(process), process));
     json_close(out, '}');
 }
@@ -266,12 +303,32 @@ static json_t *marks_json(const struct job *job)
     return list;
 }
 
-static json_t *request_json(const struct request *request)
+static json_t *request_json(const struct request *request, uint64_t with_fix)
 {
     if (!request->bytes)
         return json_null();
-    return json_pack("{so sb so}", "bytes", json_size(request->bytes), "lower_bound",
-                     request->is_lower_bound, "basis", json_text(request->basis));
+    return json_pack("{so sb so so}", "bytes", json_size(request->bytes), "lower_bound",
+                     request->is_lower_bound, "with_fix",
+                     with_fix ? json_size(with_fix) : json_null(), "basis",
+                     json_text(request->basis));
+}
+
+static json_t *verdict_json(const struct verdict *verdict)
+{
+    if (!verdict->cause)
+        return json_null();
+    const struct process *process = verdict->usage ? verdict->usage->process : NULL;
+    json_t *out = json_object();
+    SET(out, "cause", json_string(verdict_cause_name(verdict->cause)));
+    SET(out, "place", json_frame(verdict->place));
+    SET(out, "source", json_text(process ? phrase_source(verdict->place, process) : NULL));
+    SET(out, "holder", json_text(verdict->holder));
+    SET(out, "bytes", json_size(verdict->bytes));
+    SET(out, "pid", json_integer(verdict->pid));
+    SET(out, "rank", rank_json(process));
+    SET(out, "text", json_text(alloc_text("%s %s", verdict->headline, verdict->evidence)));
+    SET(out, "advice", json_text(verdict->advice));
+    return out;
 }
 
 void report_json(const struct diagnosis *diagnosis, const struct report_options *options)
@@ -283,13 +340,17 @@ void report_json(const struct diagnosis *diagnosis, const struct report_options 
         json_array_append_new(cards, json_card(job, *card));
     LIST_EACH(note, job->notes)
         json_array_append_new(notes, json_text(*note));
+    if (diagnosis->abrupt)
+        json_array_append_new(notes, json_text(diagnosis->abrupt));
     struct json_stream out = {0};
     json_open(&out, NULL, '{');
     json_put(&out, "job", json_job(job));
     json_put(&out, "at", json_moment(options->at));
+    json_put(&out, "verdict", verdict_json(&diagnosis->verdict));
     json_put(&out, "gpus", cards);
     json_put(&out, "findings", findings_json(diagnosis));
-    json_put(&out, "request", request_json(&diagnosis->request));
+    json_put(&out, "request", request_json(&diagnosis->request, diagnosis->with_fix));
+    json_put(&out, "host_request", request_json(&diagnosis->host_request, 0));
     json_put(&out, "marks", marks_json(job));
     json_put(&out, "notes", notes);
     json_open(&out, "processes", '[');

@@ -2,6 +2,7 @@
 #include "core/base/size.h"
 #include "core/base/text.h"
 #include "replay/phrase.h"
+#include "replay/roles.h"
 #include "views/report.h"
 #include "views/report_words.h"
 #include "views/terminal.h"
@@ -10,6 +11,7 @@
 
 enum {
     LINES_SHOWN = 6,
+    LINES_BESIDE_VERDICT = 3,
     POOL_LINES_SHOWN = 2,
     COMMAND_WIDTH = 200,
     SOURCE_WIDTH = 86,
@@ -17,12 +19,14 @@ enum {
     SUMMARY_CARDS = 8,
 };
 
-static void put_stack(const struct stack *stack, const struct process *process, int indent)
+static void put_stack(const struct stack *stack, const struct process *process, int indent,
+                      const struct report_options *options)
 {
     LIST_EACH(frame, stack->frames.list)
-        terminal_line(frame->is_user ? STYLE_PLAIN : STYLE_FAINT, "%*s%s%s%s", indent, "",
-                      phrase_location(frame, process), frame->function ? " in " : "",
-                      frame->function ? terminal_clip(frame->function, FUNCTION_WIDTH) : "");
+        if (frame->is_python || !options->hides_native)
+            terminal_line(frame->is_user ? STYLE_PLAIN : STYLE_FAINT, "%*s%s%s%s", indent, "",
+                          phrase_location(frame, process), frame->function ? " in " : "",
+                          frame->function ? terminal_clip(frame->function, FUNCTION_WIDTH) : "");
 }
 
 static void put_refusal(const struct card *card, const struct report_options *options)
@@ -32,10 +36,10 @@ static void put_refusal(const struct card *card, const struct report_options *op
         return;
     const struct process *process = refusal->usage->process;
     if (refusal->usage->has_failed && !options->shows_stacks && options->at != MOMENT_REFUSAL)
-        return; /* a finding has said it */
+        return; /* the verdict has said it */
     terminal_paragraph(STYLE_PLAIN, 2, words_refusal(refusal));
     if (options->shows_stacks)
-        put_stack(refusal->stack, process, 4);
+        put_stack(refusal->stack, process, 4, options);
 }
 
 static const char *details_of(const struct site_group *group)
@@ -64,17 +68,28 @@ static void put_group(const struct site_group *group, const struct report_option
     terminal_put(STYLE_STRONG, "%11s  ", SIZE_TEXT(group->bytes));
     terminal_put(STYLE_PLAIN, "%s", terminal_clip(phrase_group(group), FUNCTION_WIDTH));
     if (place && place->function && strcmp(place->function, "<module>") != 0)
-        terminal_put(STYLE_PLAIN, " in %s", terminal_clip(place->function, SOURCE_WIDTH / 2));
+        terminal_put(
+            STYLE_PLAIN, " in %s",
+            terminal_clip(place->full_name ? place->full_name : place->function, SOURCE_WIDTH / 2));
+    if (group->caller)
+        terminal_put(STYLE_PLAIN, ", from %s",
+                     terminal_clip(phrase_location(group->caller, process), SOURCE_WIDTH / 2));
     terminal_line(STYLE_FAINT, "%s", details_of(group));
-    const char *source = is_brief ? NULL : phrase_source(place, process);
+    const char *library = place ? phrase_library(site->stack, process) : NULL;
+    const char *source =
+        is_brief ? NULL : phrase_source(library ? site->stack->library : place, process);
+    if (library)
+        terminal_line(STYLE_PLAIN, "%13svia %s", "", terminal_clip(library, FUNCTION_WIDTH));
     if (source)
         terminal_line(STYLE_FAINT, "%15s%s", "", terminal_clip(source, SOURCE_WIDTH));
+    if (options->shows_stacks && group->stacks > 1)
+        terminal_line(STYLE_FAINT, "%13sThe largest of its %u stacks:", "", group->stacks);
     if (options->shows_stacks)
-        put_stack(site->stack, process, 15);
+        put_stack(site->stack, process, 15, options);
 }
 
 static void put_groups(const struct job *job, const struct card *card, enum layer_id layer,
-                       const struct report_options *options)
+                       const struct report_options *options, size_t lines)
 {
     struct site_groups groups = card_groups(card, layer, options->at);
     if (!groups.list.count && (layer != LAYER_DRIVER || !card->layers[layer].bytes))
@@ -83,6 +98,9 @@ static void put_groups(const struct job *job, const struct card *card, enum laye
     terminal_line(STYLE_PLAIN, "  %s %s:%s", words_layer(layer),
                   words_moment(job, card, layer, options->at),
                   groups.list.count ? "" : " nothing.");
+    const char *roles = layer == LAYER_TENSOR ? words_roles(card, options->at) : NULL;
+    if (roles)
+        terminal_paragraph(STYLE_PLAIN, 4, roles);
     uint64_t shown = 0;
     size_t count = 0;
     /* Beside tensors, the driver's blocks say little more than which line made the pool grow. */
@@ -90,7 +108,7 @@ static void put_groups(const struct job *job, const struct card *card, enum laye
         layer == LAYER_DRIVER && card->layers[LAYER_TENSOR].bytes > card->layers[layer].bytes / 4;
     size_t most = options->shows_all                ? SIZE_MAX
                   : is_brief || layer == LAYER_HOST ? POOL_LINES_SHOWN
-                                                    : LINES_SHOWN;
+                                                    : lines;
     for (; count < groups.list.count; count++) {
         bool is_slight = !options->shows_all && groups.list.items[count].bytes < groups.total / 200;
         if ((count >= most || is_slight) && count + 1 < groups.list.count)
@@ -104,9 +122,48 @@ static void put_groups(const struct job *job, const struct card *card, enum laye
     free(groups.list.items);
 }
 
-static void put_card(const struct job *job, const struct card *card,
+static void put_holders(const struct process *process, const struct report_options *options)
+{
+    const struct walk *walk = &process->walk;
+    terminal_newline();
+    if (!walk->holders.count) {
+        terminal_paragraph(STYLE_PLAIN, 2,
+                           alloc_text("The variables that held its tensors are not known: %s.",
+                                      walk->why_unexplained));
+        return;
+    }
+    terminal_line(STYLE_PLAIN, "  Held by, when memory ran out%s:",
+                  process->job->processes.count > 1 ? alloc_text(" in %s", phrase_process(process))
+                                                    : "");
+    uint64_t rest = 0;
+    size_t hidden = 0;
+    LIST_EACH(each, walk->holders) {
+        const struct holder *holder = *each;
+        if (!options->shows_all && (each - walk->holders.items > LINES_BESIDE_VERDICT ||
+                                    holder->bytes < walk->holders.items[0]->bytes / 100)) {
+            rest += holder->bytes;
+            hidden++;
+            continue;
+        }
+        terminal_put(STYLE_STRONG, "%11s  ", SIZE_TEXT(holder->bytes));
+        terminal_put(STYLE_PLAIN, "%s", terminal_clip(holder->name, SOURCE_WIDTH / 2));
+        terminal_line(STYLE_FAINT, "  (%s%s; the largest is %s)", roles_name(holder->role), holder->flags & LOG_HOLDER_GRAPH ? ", in its graph" : holder->flags & LOG_HOLDER_SLICE ? ", behind slices" : "",
+                      terminal_clip(holder->largest, SOURCE_WIDTH / 2));
+    }
+    if (hidden)
+        terminal_line(STYLE_FAINT, "%11s  %s (see --all)", SIZE_TEXT(rest),
+                      phrase_count(hidden, "more variable", "more variables"));
+    if (walk->unexplained &&
+        (options->shows_all || walk->unexplained >= walk->holders.items[0]->bytes / 50))
+        terminal_line(STYLE_FAINT, "%11s  unexplained: %s", SIZE_TEXT(walk->unexplained),
+                      walk->why_unexplained);
+}
+
+static void put_card(const struct diagnosis *diagnosis, const struct card *card,
                      const struct report_options *options)
 {
+    const struct job *job = diagnosis->job;
+    const struct usage *failed = diagnosis->verdict.failed;
     terminal_newline();
     terminal_paragraph(STYLE_STRONG, 0, words_headline(card));
     put_refusal(card, options);
@@ -114,10 +171,69 @@ static void put_card(const struct job *job, const struct card *card,
         terminal_line(STYLE_PLAIN, "  Nothing was refused on this GPU.");
         return;
     }
-    put_groups(job, card, LAYER_TENSOR, options);
-    put_groups(job, card, LAYER_DRIVER, options);
+    bool is_whole = options->shows_all || options->shows_stacks;
+    if (!is_whole && failed && failed->card != card && !card->last_refusal.time &&
+        options->at == MOMENT_PEAK)
+        return;
+    if (failed && failed->card == card && failed->process->walk.time)
+        put_holders(failed->process, options);
+    size_t lines = diagnosis->verdict.cause ? LINES_BESIDE_VERDICT : LINES_SHOWN;
+    put_groups(job, card, LAYER_TENSOR, options, lines);
+    bool is_all_pools = true;
+    LIST_EACH(usage, card->usages)
+        is_all_pools &= (*usage)->has_framework_pool && usage_has_tensors(*usage) &&
+                        sub_u64((*usage)->outside_peak, (*usage)->overhead_peak) <
+                            card->layers[LAYER_DRIVER].bytes / 10;
+    if (is_whole || !is_all_pools)
+        put_groups(job, card, LAYER_DRIVER, options, LINES_SHOWN);
     if (options->shows_all || card->layers[LAYER_HOST].bytes >= PINNED_SHOWN)
-        put_groups(job, card, LAYER_HOST, options);
+        put_groups(job, card, LAYER_HOST, options, lines);
+}
+
+static void put_cards(const struct diagnosis *diagnosis, const struct card_group *group,
+                      const struct report_options *options)
+{
+    put_card(diagnosis, group->card, options);
+    const char *labels = NULL;
+    LIST_EACH(card, group->alike) {
+        if (options->shows_all || options->at != MOMENT_PEAK)
+            put_card(diagnosis, *card, options);
+        else if (card - group->alike.items < SUMMARY_CARDS)
+            labels = labels ? alloc_text("%s, %s", labels, (*card)->label) : (*card)->label;
+    }
+    if (labels)
+        terminal_paragraph(STYLE_PLAIN, 2,
+                           alloc_text("Within 2%% of this on %s: %s%s (see --all).",
+                                      phrase_count(group->alike.count, "more GPU", "more GPUs"),
+                                      labels,
+                                      group->alike.count > SUMMARY_CARDS ? " and so on" : ""));
+}
+
+static const char *place_of(const struct verdict *verdict)
+{
+    const char *source = phrase_source(verdict->place, verdict->usage->process);
+    return alloc_text(
+        "%s%s%s",
+        terminal_clip(phrase_location(verdict->place, verdict->usage->process), FUNCTION_WIDTH),
+        source ? "   " : "", source ? terminal_clip(source, SOURCE_WIDTH) : "");
+}
+
+static const char *headline_of(const struct diagnosis *diagnosis)
+{
+    return alloc_text("%s%s: %s", verdict_cause_name(diagnosis->verdict.cause),
+                      words_whose_verdict(diagnosis), diagnosis->verdict.headline);
+}
+
+static void put_verdict(const struct diagnosis *diagnosis)
+{
+    const struct verdict *verdict = &diagnosis->verdict;
+    terminal_newline();
+    terminal_paragraph(diagnosis->outcome >= OUTCOME_OUT_OF_MEMORY ? STYLE_ALARM : STYLE_STRONG, 0,
+                       headline_of(diagnosis));
+    if (verdict->place)
+        terminal_line(STYLE_PLAIN, "    %s", place_of(verdict));
+    terminal_paragraph(STYLE_STRONG, 2, words_advice(diagnosis));
+    terminal_paragraph(STYLE_PLAIN, 2, verdict->evidence);
 }
 
 static void put_finding(const struct job *job, const struct finding_group *group)
@@ -142,35 +258,53 @@ void report_text(const struct diagnosis *diagnosis, const struct report_options 
     terminal_paragraph(job_has_failed(job) ? STYLE_ALARM : STYLE_PLAIN, 0, phrase_ending(job));
     if (!job->cards.count)
         terminal_line(STYLE_PLAIN, "Its logs show no use of a GPU.");
+    if (diagnosis->abrupt)
+        terminal_paragraph(STYLE_ALARM, 0, diagnosis->abrupt);
+    if (diagnosis->verdict.cause)
+        put_verdict(diagnosis);
     LIST_EACH(group, diagnosis->groups)
         put_finding(job, group);
-    LIST_EACH(card, job->cards)
-        put_card(job, *card, options);
-    if (diagnosis->footnote)
-        put_finding(job, &(struct finding_group){diagnosis->footnote, 0});
+    LIST_EACH(group, diagnosis->cards)
+        put_cards(diagnosis, group, options);
+    if (diagnosis->routine && options->shows_all)
+        put_finding(job, &(struct finding_group){diagnosis->routine, 0});
     if (job->notes.count)
         terminal_newline();
     LIST_EACH(note, job->notes)
         terminal_paragraph(STYLE_PLAIN, 0, *note);
-    if (diagnosis->request.bytes) {
+    if (diagnosis->request.bytes || diagnosis->host_request.bytes)
         terminal_newline();
+    if (diagnosis->host_request.bytes)
+        terminal_paragraph(STYLE_PLAIN, 0, words_host_request(diagnosis));
+    if (diagnosis->request.bytes)
         terminal_paragraph(STYLE_STRONG, 0, words_request(diagnosis));
-    }
 }
 
 void report_summary(const struct diagnosis *diagnosis, const char *folder)
 {
     const struct job *job = diagnosis->job;
-    const struct finding *first = diagnosis->findings.items;
+    const struct verdict *verdict = &diagnosis->verdict;
+    const struct finding *first = diagnosis->groups.count ? diagnosis->groups.items->first : NULL;
     if (job_has_failed(job))
         message("%s", phrase_ending(job));
-    if (!job->cards.count && !first) {
+    if (diagnosis->abrupt)
+        message("%s", diagnosis->abrupt);
+    if (!job->cards.count && !diagnosis->findings.count) {
         message("the job's logs show no use of a GPU");
         return;
     }
-    for (size_t i = 0; i < min_u64(job->cards.count, SUMMARY_CARDS); i++)
-        message("%s", words_headline(job->cards.items[i]));
-    if (first && first->usage)
+    if (verdict->cause) {
+        message("%s", headline_of(diagnosis));
+        if (verdict->place)
+            message("    %s", place_of(verdict));
+        message("%s", words_advice(diagnosis));
+    }
+    for (size_t i = 0; i < min_u64(diagnosis->cards.count, SUMMARY_CARDS); i++) {
+        const struct card_group *group = &diagnosis->cards.items[i];
+        message("%s%s", words_headline(group->card),
+                group->alike.count ? alloc_text("; and %zu more like it", group->alike.count) : "");
+    }
+    if (!verdict->cause && first && first->usage)
         message("%s: %s", first->kind, first->text);
     char *quoted = alloc_quoted(folder);
     message("for the full account, run: vramcap report %s", quoted);

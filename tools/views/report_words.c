@@ -2,6 +2,7 @@
 
 #include "core/base/size.h"
 #include "replay/phrase.h"
+#include "replay/roles.h"
 #include "views/terminal.h"
 
 enum {
@@ -27,8 +28,11 @@ static const char *limits_of(const struct card *card)
 
 const char *words_headline(const struct card *card)
 {
-    const char *text =
-        alloc_text("%s: peak %s", card->label, SIZE_TEXT(card->layers[LAYER_DRIVER].bytes));
+    const struct process *only = card->usages.count == 1 ? card->usages.items[0]->process : NULL;
+    const char *text = alloc_text(
+        "%s%s: peak %s", card->label,
+        only && only->ranks.rank != LOG_NO_RANK ? alloc_text(" (%s)", phrase_process(only)) : "",
+        SIZE_TEXT(card->layers[LAYER_DRIVER].bytes));
     if (card->usages.count > 1)
         text = alloc_text("%s over %zu processes", text, card->usages.count);
     text = alloc_text("%s, %s", text, limits_of(card));
@@ -102,21 +106,80 @@ const char *words_refusal(const struct refusal *refusal)
                           : "");
 }
 
+static const char *whose(const struct job *job, const struct usage *usage, unsigned others)
+{
+    const char *text =
+        usage && (job->cards.count > 1 || job->processes.count > 1)
+            ? alloc_text(", in %s on %s", phrase_process(usage->process), usage->card->label)
+            : "";
+    return others ? alloc_text("%s, and in %u more", text, others) : text;
+}
+
 const char *words_whose(const struct job *job, const struct finding_group *group)
 {
-    const struct finding *finding = group->first;
-    const struct usage *usage = finding->usage;
-    const char *text = usage && (job->cards.count > 1 || job->processes.count > 1)
-                           ? alloc_text(", in process %u on %s", finding->pid, usage->card->label)
-                           : "";
-    return group->others ? alloc_text("%s, and in %u more", text, group->others) : text;
+    return whose(job, group->first->usage, group->others);
+}
+
+const char *words_whose_verdict(const struct diagnosis *diagnosis)
+{
+    return whose(diagnosis->job,
+                 diagnosis->verdict.cause == CAUSE_STRAY ? NULL : diagnosis->verdict.usage,
+                 diagnosis->alike);
+}
+
+const char *words_advice(const struct diagnosis *diagnosis)
+{
+    uint64_t size = diagnosis->with_fix;
+    return size ? alloc_text("%s With that, request %s.", diagnosis->verdict.advice,
+                             phrase_flag_size(size))
+                : diagnosis->verdict.advice;
+}
+
+const char *words_roles(const struct card *card, enum moment moment)
+{
+    static const char *const names[] = {"other", "weights", "gradients", "optimiser state",
+                                        "activations"};
+    struct roles sums = {0};
+    LIST_EACH(usage, card->usages) {
+        struct roles own = roles_at(*usage, moment);
+        for (int role = 0; role < LOG_TENSOR_ROLES; role++)
+            sums.bytes[role] = add_u64(sums.bytes[role], own.bytes[role]);
+    }
+    const char *text = NULL;
+    for (int i = 1; i <= LOG_TENSOR_ROLES; i++) {
+        int role = i % LOG_TENSOR_ROLES;
+        if (sums.bytes[role] && (role || text))
+            text = alloc_text("%s%s%s %s", text ? text : "", text ? ", " : "", names[role],
+                              SIZE_TEXT(sums.bytes[role]));
+    }
+    return text;
 }
 
 const char *words_request(const struct diagnosis *diagnosis)
 {
     const struct request *request = &diagnosis->request;
-    return alloc_text("Next time, request %s%s%s%s: %s.",
+    return alloc_text("%s, request %s%s%s%s: %s.",
+                      diagnosis->verdict.cause == CAUSE_HOST_MEMORY ? "Of GPU memory"
+                      : diagnosis->with_fix                           ? "With no change"
+                                                                    : "Next time",
                       request->is_lower_bound ? "at least " : "", phrase_flag_size(request->bytes),
                       diagnosis->job->cards.count > 1 ? " on each GPU" : "",
                       request->is_lower_bound ? " (a lower bound)" : "", request->basis);
+}
+
+const char *words_host_request(const struct diagnosis *diagnosis)
+{
+    const struct request *request = &diagnosis->host_request;
+    const struct finding *routine = diagnosis->routine;
+    if (diagnosis->verdict.cause == CAUSE_HOST_MEMORY)
+        return alloc_text("Of host memory, request at least %s: %s.",
+                          phrase_flag_size(request->bytes), request->basis);
+    const char *text =
+        alloc_text("Of host memory, request %s (h_rss or --mem)", phrase_flag_size(request->bytes));
+    for (const struct evidence *figure = routine ? routine->evidence : NULL; figure && figure->name;
+         figure++)
+        if (strcmp(figure->name, "request_h_vmem") == 0)
+            return alloc_text("%s; as address space (h_vmem), %s.", text,
+                              phrase_flag_size(figure->value));
+    return alloc_text("%s.", text);
 }

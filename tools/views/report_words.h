@@ -23,9 +23,17 @@ const char *words_moment(const struct job *job, const struct card *card, enum la
 
 const char *words_refusal(const struct refusal *refusal);
 
-/* ", in process 7 on GPU 0, and in 3 more", to follow a finding's kind; empty if it is obvious. */
+/* ", in process 7 on GPU 0, and in 3 more", to follow a kind or a cause; empty if it is obvious. */
 const char *words_whose(const struct job *job, const struct finding_group *group);
+const char *words_whose_verdict(const struct diagnosis *diagnosis);
+
+/* The verdict's, with the size to request once it is followed. */
+const char *words_advice(const struct diagnosis *diagnosis);
+
+/* "weights 1.0 GiB, activations 5.1 GiB"; null if no tensor has a role. */
+const char *words_roles(const struct card *card, enum moment moment);
 
 const char *words_request(const struct diagnosis *diagnosis);
+const char *words_host_request(const struct diagnosis *diagnosis);
 
 #endif

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/util.h"
+
 int file_reopen(const char *path, ino_t inode)
 {
     int descriptor = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -50,4 +52,10 @@ bool file_write_all(int descriptor, const void *bytes, uint64_t size, uint64_t o
 bool file_read_all(int descriptor, void *bytes, uint64_t size, uint64_t offset)
 {
     return transfer(descriptor, bytes, size, offset, false);
+}
+
+bool file_is_older(const struct stat *status, uint64_t time)
+{
+    return (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec <= time &&
+           (uint64_t)status->st_ctim.tv_sec * SECOND + (uint64_t)status->st_ctim.tv_nsec <= time;
 }

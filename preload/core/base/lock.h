@@ -9,8 +9,8 @@
 
 enum lock_rank {
     LOCK_ACCOUNT,
-    LOCK_STACKS,
     LOCK_LOG_START,
+    LOCK_STACKS,
     LOCK_LOG,
     LOCK_THREADS,
 };

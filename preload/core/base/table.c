@@ -2,10 +2,17 @@
 
 #include "core/base/util.h"
 
-/* The table's own address is the seed, so that no log can be written to make its keys collide. */
+/* Keys are often GPU addresses, in steps of 512 bytes within a page or of whole pages. Neighbours
+ * get neighbouring buckets, which the cache rewards. The table's own address is the seed, so that
+ * no log can be written to make its keys collide. */
 static unsigned bucket_hash(const struct table *table, uint64_t key)
 {
-    return (unsigned)(hash_word(hash_word((uintptr_t)table, key), 0) >> 32);
+    unsigned shift = key % (2 * MIB) ? 9 : 21;
+    uint64_t near = key >> shift & 4095;
+    uint64_t far = ((key ^ near << shift) + (uintptr_t)table) * 0x9e3779b97f4a7c15U;
+    far = (far ^ far >> 32) * 0x9e3779b97f4a7c15U;
+    /* The last term spreads out steps that are powers of two. */
+    return (unsigned)((far >> 32) + near + (near >> 6));
 }
 
 void *table_find(const struct table *table, uint64_t key)

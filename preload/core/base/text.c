@@ -144,16 +144,16 @@ char *text_quote(char *out, const char *text)
 
 bool text_is_library_path(const char *path)
 {
-    static const char *const inside[] = {"/site-packages/", "/dist-packages/",
-                                         "/lib/python3",    "/lib64/python3",
-                                         "/include/c++/",   "/__autograph_generated_"};
-    static const char *const starts[] = {"<frozen ", "/usr/include/", "/usr/lib",
-                                         "/usr/local/cuda"};
+    static const char *const inside[] = {
+        "/site-packages/", "/dist-packages/",         "/lib/python3",    "/lib64/python3",
+        "/include/c++/",   "/__autograph_generated_", "/torchinductor_", "/huggingface/modules/"};
+    static const char *const starts[] = {"/usr/include/", "/usr/lib", "/usr/local/cuda"};
     for (size_t i = 0; i < COUNT_OF(inside); i++)
         if (strstr(path, inside[i]))
             return true;
     for (size_t i = 0; i < COUNT_OF(starts); i++)
         if (text_starts(path, starts[i]))
             return true;
-    return false;
+    /* Python puts the names of generated code in angle brackets, and also of what was typed in. */
+    return *path == '<' && !text_starts(path, "<stdin") && !strstr(path, "python-input-");
 }

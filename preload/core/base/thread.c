@@ -15,7 +15,7 @@
 enum {
     CALL_CLOSE_RANGE = 436, /* on every architecture, from Linux 5.9 */
     CLOSE_AFTER_UNSHARING = 2,
-    KINDS_OF_WORK = 3,
+    KINDS_OF_WORK = 4,
 };
 
 /* Null unless the job was built with ThreadSanitizer. */

@@ -14,6 +14,11 @@
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
+/* Defines `name` as the text that `files`, some .incbin directives, give. */
+#define EMBED(name, files)                                                                         \
+    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n" files        \
+            ".byte 0\n.popsection")
+
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
 #define GIB ((uint64_t)1 << 30)

@@ -273,6 +273,10 @@ static bool apply(struct lifetimes *all, struct log_head *head)
     case LOG_COARSE:
         all->plan->step = (unsigned)min_u64(SCAN_BODY(log_coarse, head)->step, PLAN_STEP_MAX);
         return true;
+    case LOG_WALK:
+        all->plan->last_walk = all->now.index;
+        return true;
+    case LOG_HOLDER:
     case LOG_OVERSHOOT: /* never ranked, so only counted */
     case LOG_SITE:
     case LOG_TEXT:

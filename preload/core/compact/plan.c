@@ -43,15 +43,15 @@ static void choose_step(struct plan *plan, uint64_t room)
 }
 
 static void keep_frame(struct keep *keep, bool is_recent, uint32_t id, uint32_t parent,
-                       uint32_t text, uint32_t other_text)
+                       const uint32_t texts[3])
 {
     if (is_recent)
         keep_number(&keep->frames, id);
     if (!keep_has_number(&keep->frames, id))
         return;
     keep_number(&keep->frames, parent);
-    keep_number(&keep->texts, text);
-    keep_number(&keep->texts, other_text);
+    for (int i = 0; i < 3; i++)
+        keep_number(&keep->texts, texts[i]);
 }
 
 /* A number is defined before it is used, so a walk backwards meets every use first. */
@@ -63,17 +63,19 @@ static bool keep_what_it_uses(void *context, struct log_head *head, struct scan_
     switch ((enum log_type)head->type) {
     case LOG_NATIVE_FRAME: {
         const struct log_native_frame *frame = SCAN_BODY(log_native_frame, head);
-        keep_frame(plan->keep, is_recent, frame->id, frame->parent, 0, 0);
+        keep_frame(plan->keep, is_recent, frame->id, frame->parent, (uint32_t[3]){0});
         break;
     }
     case LOG_PYTHON_FRAME: {
         const struct log_python_frame *frame = SCAN_BODY(log_python_frame, head);
-        keep_frame(plan->keep, is_recent, frame->id, frame->parent, frame->file, frame->function);
+        keep_frame(plan->keep, is_recent, frame->id, frame->parent,
+                   (uint32_t[3]){frame->file, frame->function, frame->full_name});
         break;
     }
     case LOG_OP_FRAME: {
         const struct log_op_frame *frame = SCAN_BODY(log_op_frame, head);
-        keep_frame(plan->keep, is_recent, frame->id, frame->parent, frame->name, frame->shape);
+        keep_frame(plan->keep, is_recent, frame->id, frame->parent,
+                   (uint32_t[3]){frame->name, frame->shape});
         break;
     }
     case LOG_ALLOC:
@@ -95,6 +97,8 @@ static bool keep_what_it_uses(void *context, struct log_head *head, struct scan_
     case LOG_COARSE:
     case LOG_SPAN:
     case LOG_CHARGE:
+    case LOG_WALK:
+    case LOG_HOLDER:
     case PLAN_COPIED_TYPES:
         break;
     }

@@ -64,6 +64,7 @@ struct plan {
     uint8_t *ranks; /* by index */
     uint64_t start; /* the time of the first, and of the last */
     uint64_t until;
+    uint64_t last_walk; /* its index; earlier walks of the heap are dropped */
     unsigned step;
     unsigned span_shift; /* a span is 2^span_shift nanoseconds */
     struct plan_gpu *gpus[LOG_GPU_MAX];

@@ -221,6 +221,9 @@ static bool sum_and_choose(struct rewrite *rewrite, struct log_head *head, uint6
     case LOG_HOST:
     case LOG_HOST_TOTAL:
         return is_kept;
+    case LOG_WALK:
+    case LOG_HOLDER:
+        return index >= plan->last_walk;
     case LOG_COARSE:
         return false;
     case PLAN_COPIED_TYPES:

@@ -21,7 +21,7 @@ const struct option_row option_rows[OPTION_COUNT] = {
     [OPTION_LOG_MAX] = {"log-max", "VRAMCAP_LOG_MAX", "SIZE",
                         "most disk for one process's log (default: 256M)"},
     [OPTION_RECORD] = {"record", "VRAMCAP_RECORD", "LIST",
-                       "which of native,python,tensors to record (default: all)"},
+                       "any of native,python,tensors,holders (default: all)"},
     [OPTION_STATE_DIR] = {"state-dir", "VRAMCAP_STATE_DIR", "DIR",
                           "where shared quotas live (default: /dev/shm)"},
     [OPTION_NO_FOLLOW] = {"no-follow", "VRAMCAP_NO_FOLLOW", "",

@@ -181,6 +181,7 @@ static unsigned parse_record(struct settings *settings)
     } words[] = {{"native", RECORD_NATIVE},
                  {"python", RECORD_PYTHON},
                  {"tensors", RECORD_TENSORS},
+                 {"holders", RECORD_HOLDERS},
                  {"all", ~0U},
                  {"none", 0},
                  {"", 0}};
@@ -192,7 +193,8 @@ static unsigned parse_record(struct settings *settings)
         while (i < COUNT_OF(words) && !span_is(word, words[i].word))
             i++;
         if (i == COUNT_OF(words))
-            reject(settings, OPTION_RECORD, "list any of native, python and tensors, or none");
+            reject(settings, OPTION_RECORD,
+                   "list any of native, python, tensors and holders, or none");
         else
             bits |= words[i].bits;
     }

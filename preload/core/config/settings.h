@@ -15,6 +15,7 @@ enum {
     RECORD_NATIVE = 1,
     RECORD_PYTHON = 2,
     RECORD_TENSORS = 4,
+    RECORD_HOLDERS = 8,
     JOB_NAME_MAX = 63,
 };
 

@@ -10,7 +10,8 @@
 #include "core/log/log.h"
 
 enum {
-    STATUS_MAX = 16384
+    STATUS_MAX = 16384,
+    CGROUP_PATH_MAX = 1024,
 };
 
 /* From malloc; null if it is empty or cannot be read. */
@@ -26,10 +27,15 @@ static char *read_file(uint32_t pid, const char *name)
 }
 
 /* `key` starts with a newline. */
-static uint64_t figure(const char *text, const char *key)
+static uint64_t number(const char *text, const char *key)
 {
     const char *line = strstr(text, key);
-    return line ? strtoull(line + strlen(key), NULL, 10) * KIB : 0;
+    return line ? strtoull(line + strlen(key), NULL, 10) : 0;
+}
+
+static uint64_t figure(const char *text, const char *key)
+{
+    return number(text, key) * KIB;
 }
 
 bool measure_counters(struct log_host *sample)
@@ -39,7 +45,7 @@ bool measure_counters(struct log_host *sample)
         return false;
     const char *name = text + strlen("Name:\t");
     snprintf(sample->name, sizeof sample->name, "%.*s", (int)strcspn(name, "\n"), name);
-    sample->parent_pid = (uint32_t)(figure(text, "\nPPid:") / KIB);
+    sample->parent_pid = (uint32_t)number(text, "\nPPid:");
     sample->virtual_size = figure(text, "\nVmSize:");
     sample->virtual_peak = figure(text, "\nVmPeak:");
     sample->resident = figure(text, "\nVmRSS:");
@@ -93,6 +99,42 @@ void measure_pages(struct log_host *sample)
             min_u64(sample->used, sub_u64(sample->proportional, figure(text, "\nPss_File:")) +
                                       figure(text, "\nSwapPss:"));
     free(text);
+}
+
+/* The limit, less the pages that cannot be dropped. The names are those of cgroup 2, then 1. */
+static uint64_t room_in(const char *folder, char *text)
+{
+    char path[CGROUP_PATH_MAX + 32];
+    snprintf(path, sizeof path, "%s/memory.max", folder);
+    uint64_t limit = proc_read(path, text, STATUS_MAX) ? strtoull(text, NULL, 10) : 0;
+    snprintf(path, sizeof path, "%s/memory.stat", folder);
+    *text = '\n';
+    proc_read(path, text + 1, STATUS_MAX - 1);
+    limit += number(text, "\nhierarchical_memory_limit ");
+    uint64_t used = number(text, "\nanon ") + number(text, "\nshmem ") +
+                    number(text, "\ntotal_rss ") + number(text, "\ntotal_shmem ");
+    return limit ? sub_u64(limit, used) : UINT64_MAX;
+}
+
+uint64_t measure_room(void)
+{
+    char *text = malloc(STATUS_MAX);
+    char *groups = read_file((uint32_t)getpid(), "cgroup");
+    uint64_t room =
+        text && proc_read("/proc/meminfo", text, STATUS_MAX) ? figure(text, "\nMemAvailable:") : 0;
+    const char *old = groups ? strstr(groups, ":memory:") : NULL;
+    const char *own = old ? old + strlen(":memory") : groups ? strstr(groups, "::") : NULL;
+    if (own && text) {
+        char folder[CGROUP_PATH_MAX];
+        own += strspn(own, ":");
+        snprintf(folder, sizeof folder, "/sys/fs/cgroup%s%.*s", old ? "/memory" : "",
+                 (int)strcspn(own, "\n"), own);
+        for (; text_starts(folder, "/sys/fs/cgroup"); *strrchr(folder, '/') = '\0')
+            room = min_u64(room, room_in(folder, text));
+    }
+    free(groups);
+    free(text);
+    return room;
 }
 
 void measure_and_log_self(void)

@@ -16,6 +16,9 @@ void measure_mappings(struct log_host *sample);
  * what the counters give, as if nothing were shared. */
 void measure_pages(struct log_host *sample);
 
+/* How much more memory this process could take before its machine or a cgroup runs short. */
+uint64_t measure_room(void);
+
 /* Logs all three for the calling process. */
 void measure_and_log_self(void);
 

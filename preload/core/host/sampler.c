@@ -105,7 +105,7 @@ static uint64_t read_counters(struct sampler *sampler)
     for (struct member *member = sampler->members.anchor.hh.next, *next; member; member = next) {
         struct log_host *sample = &member->sample;
         bool lives = sample->start_ticks && proc_start_ticks(sample->pid) == sample->start_ticks &&
-                     measure_counters(sample);
+                     measure_counters(sample) && strcmp(sample->name, SAMPLER_SPARED_NAME) != 0;
         if (lives)
             add_children(sampler, sample->pid);
         next = member->entry.hh.next;
@@ -184,14 +184,19 @@ void sampler_tick(struct sampler *sampler)
 {
     if (!log_is_on() && sampler->limit == SIZE_NONE)
         return;
-    bool is_near_limit = read_counters(sampler) > sampler->limit;
+    uint64_t most = read_counters(sampler);
+    bool is_near_limit = most > sampler->limit;
     if (!is_near_limit)
         sampler->times_over = 0;
     /* On first nearing the limit, the long rest that an earlier walk earned no longer applies. */
     bool is_due = clock_now() >= sampler->next_walk || (is_near_limit && !sampler->was_near_limit);
     sampler->was_near_limit = is_near_limit;
-    if (is_due && (is_near_limit || sampler->has_changed))
+    /* Nor does it once the job has grown by a tenth, or a short peak would be missed. */
+    is_due |= most > sampler->most_walked + sampler->most_walked / 10;
+    if (is_due && (is_near_limit || sampler->has_changed)) {
+        sampler->most_walked = max_u64(sampler->most_walked, most);
         walk_pages(sampler, is_near_limit);
+    }
     log_members(sampler);
     /* Twice, since a child of vfork shows its parent's memory again for an instant. */
     if (sampler->times_over >= 2 && !sampler->kill_time)

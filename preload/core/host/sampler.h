@@ -9,6 +9,10 @@
 
 #define SAMPLER_PERIOD (250 * MILLISECOND)
 
+/* The name of the copy of a process that walks its heap. It is ours, and is not the job's memory.
+ */
+#define SAMPLER_SPARED_NAME "vramcap-walk"
+
 struct sampler {
     struct table members;
     uint32_t outsider; /* our own process, if only its children are the job */
@@ -20,6 +24,7 @@ struct sampler {
     bool has_changed;
     bool was_near_limit;
     uint64_t next_walk;
+    uint64_t most_walked; /* the highest sum of the counters at which pages were walked */
     uint64_t used;
     unsigned times_over;
     uint64_t kill_time; /* 0 until the job has been told to stop */

@@ -12,6 +12,7 @@
 #include "core/base/proc.h"
 #include "core/base/text.h"
 #include "core/base/thread.h"
+#include "core/log/rank.h"
 
 /* Always kept free for the note that says why the log stopped. */
 #define LAST_WORDS ((uint64_t)256)
@@ -372,6 +373,7 @@ void log_open(const struct settings *settings, enum log_role role, uint64_t toke
         compact_at(most / 2);
         is_on = true;
         write_command(settings->job, arguments, arguments_size);
+        rank_log();
         flush_if_buffered();
     } else {
         message("cannot write a log in %s: %s. The job goes on with its limits, but unlogged",

@@ -1,6 +1,5 @@
 /* This process's log. It fails open: the first error costs one warning, and later records are
- * dropped. It is compacted as it nears --log-max. Any thread may call; the log's lock is the
- * innermost of all. */
+ * dropped. It is compacted as it nears --log-max. Any thread may call. */
 #ifndef VRAMCAP_LOG_H
 #define VRAMCAP_LOG_H
 

@@ -160,7 +160,8 @@ static CUresult reset_device(void)
     return DRIVER(cuDevicePrimaryCtxReset_v2)(device);
 }
 
-static CUresult find_entry(const char *name, void **function, int version, cuuint64_t flags, int *status)
+static CUresult find_entry(const char *name, void **function, int version, cuuint64_t flags,
+                           int *status)
 {
     CUresult result = look_up(name, function, version, flags);
     if (status)
@@ -245,7 +246,8 @@ IN_CONTEXT(cudaEventCreateWithFlags, (CUevent * event, unsigned flags),
            DRIVER(cuEventCreate)(event, flags))
 IN_CONTEXT(cudaEventDestroy, (CUevent event), DRIVER(cuEventDestroy_v2)(event))
 IN_CONTEXT(cudaEventRecord, (CUevent event, CUstream stream), DRIVER(cuEventRecord)(event, stream))
-IN_CONTEXT(cudaEventRecordWithFlags, (CUevent event, CUstream stream), DRIVER(cuEventRecord)(event, stream))
+IN_CONTEXT(cudaEventRecordWithFlags, (CUevent event, CUstream stream),
+           DRIVER(cuEventRecord)(event, stream))
 IN_CONTEXT(cudaEventQuery, (CUevent event), DRIVER(cuEventQuery)(event))
 IN_CONTEXT(cudaEventSynchronize, (CUevent event), DRIVER(cuEventSynchronize)(event))
 IN_CONTEXT(cudaLaunchKernel, (void), CUDA_SUCCESS)

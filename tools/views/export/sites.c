@@ -57,6 +57,11 @@ static void put_heading(void)
     csv_heading(row_json(&(struct site){.usage = &usage, .stack = &stack}, MOMENT_END));
 }
 
+struct sized_site {
+    const struct site *site;
+    uint64_t size;
+};
+
 static int largest_first(const void *left, const void *right)
 {
     const struct sized_site *a = left;

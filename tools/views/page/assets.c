@@ -9,10 +9,6 @@
 #define FETCHED(file) ""
 #endif
 
-#define EMBED(name, files)                                                                         \
-    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n" files        \
-            ".byte 0\n.popsection")
-
 EMBED(page_style, OWN("page.css"));
 EMBED(page_explorer, OWN("explorer.html"));
 EMBED(page_script, OWN("format.js") OWN("model.js") OWN("chart.js") OWN("timeline.js")

@@ -183,7 +183,6 @@ void page_overview(FILE *out, const struct diagnosis *diagnosis, const struct se
 
 void page_footnote(FILE *out, const struct diagnosis *diagnosis, const struct selection *selection)
 {
-    if (diagnosis->footnote)
-        put_finding(out, diagnosis->job, selection,
-                    &(struct finding_group){diagnosis->footnote, 0});
+    if (diagnosis->routine)
+        put_finding(out, diagnosis->job, selection, &(struct finding_group){diagnosis->routine, 0});
 }

@@ -1,0 +1,5 @@
+from blocks import build, step
+
+model, optimizer = build()
+for _ in range(20):
+    step(model, optimizer, 4096)

@@ -1,0 +1,378 @@
+#include "diagnosis/breakdown.h"
+
+#include "symbols/source.h"
+
+enum {
+    PILE_MIN = 3, /* two passes' blocks are alive together in most loops */
+};
+
+/* One site's blocks. */
+struct group {
+    struct entry entry;
+    const struct site *site;
+    uint64_t blocks;
+    uint64_t bytes;
+    uint32_t ticks; /* that they were born in */
+    struct birth first;
+    struct birth last;
+    uint64_t bytes_by_reason[REASONS];
+};
+
+struct sorting {
+    struct breakdown *out;
+    const struct steps *steps;
+    const struct inventory *inventory;
+    const struct walk *walk; /* null where it does not describe this moment */
+    struct table groups;
+    struct birth stage;   /* of the first weights of the newest model */
+    uint64_t last_weight; /* a serial */
+    bool replaces_model;  /* there were steps before that model, and their calls have ended */
+    const struct frame *step_loop;
+};
+
+const struct frame *breakdown_loop(const struct stack *stack, const struct process *process)
+{
+    LIST_EACH(frame, stack->frames.list)
+        if (frame->is_user && frame->is_python && !frame->is_in_forward &&
+            source_quote(&process->job->symbols, frame, process->folder, process->job->start)
+                ->is_in_loop)
+            return frame;
+    return NULL;
+}
+
+static bool is_join(const struct stack *stack)
+{
+    return stack->op && (strcasestr(stack->op, "concat") || text_starts(stack->op, "aten::cat") ||
+                         text_ends(stack->op, "stack"));
+}
+
+bool breakdown_is_regrown(const struct site *site)
+{
+    return site->habits.rises >= PILE_MIN && is_join(site->stack);
+}
+
+static struct group *group_of(struct sorting *sorting, const struct site *site)
+{
+    bool is_new;
+    struct group *group = alloc_entry(&sorting->groups, (uintptr_t)site, sizeof *group, &is_new);
+    group->site = site;
+    return group;
+}
+
+static void gather(struct sorting *sorting)
+{
+    uint64_t stage_bytes = 0;
+    uint64_t weights = 0;
+    LIST_EACH(block, sorting->inventory->blocks) {
+        const struct site *site = block->site;
+        struct group *group = group_of(sorting, site);
+        /* Compaction may have dropped all that lay between two passes. */
+        bool may_be_later = block->birth.time < site->usage->process->coarse_until &&
+                            site->habits.call && site->habits.call->passes > 1 &&
+                            group->ticks < PILE_MIN &&
+                            block->birth.tick != sorting->out->at.now.tick;
+        group->ticks += !group->blocks || block->birth.tick != group->last.tick || may_be_later;
+        group->first = group->blocks++ ? group->first : block->birth;
+        group->last = block->birth;
+        group->bytes += block->size;
+        if (site->habits.call && block->birth.tick == sorting->out->at.now.tick &&
+            !sorting->step_loop)
+            sorting->step_loop = breakdown_loop(site->stack, site->usage->process);
+        if (site->habits.phase != PHASE_BUILD)
+            continue;
+        if (!weights || block->birth.tick != sorting->stage.tick) {
+            sorting->stage = block->birth;
+            stage_bytes = 0;
+        }
+        stage_bytes += block->size;
+        weights += block->size;
+        sorting->last_weight = block->birth.serial;
+    }
+    sorting->replaces_model = sorting->stage.tick && stage_bytes >= weights / 20;
+    TABLE_EACH(struct call, call, &sorting->steps->calls)
+        sorting->replaces_model &=
+            call->first_tick > sorting->stage.tick || call->last_tick <= sorting->stage.tick;
+}
+
+static bool is_same_frame(const struct frame *a, const struct frame *b)
+{
+    return a->is_python && b->is_python && a->line == b->line && strcmp(a->file, b->file) == 0;
+}
+
+/* How many of their outermost Python frames are the same. */
+static size_t shared_depth(const struct stack *a, const struct stack *b)
+{
+    size_t depth = 0;
+    while (depth < a->frames.list.count && depth < b->frames.list.count &&
+           is_same_frame(&a->frames.list.items[a->frames.list.count - 1 - depth],
+                         &b->frames.list.items[b->frames.list.count - 1 - depth]))
+        depth++;
+    return depth;
+}
+
+/* It was made in the pass that was refused, or under the line of the `try`. */
+static bool is_from_failed_attempt(const struct sorting *sorting, const struct held_block *block)
+{
+    const struct steps *steps = sorting->steps;
+    const struct refusal *refusal = sorting->out->refusal;
+    const struct stack_tree *tree = &block->site->usage->process->stacks;
+    for (uint64_t i = 0; i < min_u64(steps->attempt_count, COUNT_OF(steps->attempts)); i++) {
+        const struct attempt *attempt = &steps->attempts[i];
+        const struct birth *then = &attempt->at.now;
+        bool is_last =
+            (i + 1) % COUNT_OF(steps->attempts) == steps->attempt_count % COUNT_OF(steps->attempts);
+        if ((refusal && is_last) || block->birth.serial > then->serial ||
+            (!refusal && then->serial >= sorting->out->at.now.serial) || !block->site->stack->place)
+            continue;
+        uint32_t tick = then->tick - (attempt->at.phase == PHASE_BACKWARD);
+        if (block->site->habits.phase == PHASE_FORWARD && block->birth.tick == tick)
+            return true;
+        const struct stack *tried = stack_tree_resolve(tree, attempt->stack);
+        if (refusal && block->birth.tick + 1 >= tick &&
+            shared_depth(block->site->stack, tried) > shared_depth(refusal->stack, tried))
+            return true;
+    }
+    return false;
+}
+
+/* Layers that the job calls one by one, before any backward pass has shown what becomes of them. */
+static bool is_one_pass_in_parts(const struct sorting *sorting, const struct group *group)
+{
+    const struct progress *at = &sorting->out->at;
+    uint64_t weights = sorting->steps->weights;
+    return !sorting->steps->progress.now.backwards && group->blocks <= weights && at->forwards &&
+           (at->now.serial - at->first_forward) / at->forwards < weights / 3;
+}
+
+/* Several passes may feed one backward pass, as the time steps of a recurrent network do. */
+static bool awaits_backward(const struct sorting *sorting, const struct held_block *block)
+{
+    const struct progress *at = &sorting->out->at;
+    return block->site->habits.freed_in_backward &&
+           block->birth.backwards + (at->phase == PHASE_BACKWARD) >= at->now.backwards &&
+           at->forwards <= 4 * sorting->steps->usual_forwards + 2;
+}
+
+static bool is_piled_over_steps(const struct sorting *sorting, const struct held_block *block,
+                                const struct group *group)
+{
+    const struct habits *habits = &block->site->habits;
+    /* An operation of a graph makes one tensor in each run, unless it lies in the graph's own loop. */
+    if (habits->is_in_graph)
+        return group->blocks >= 8 && habits->phase == PHASE_FORWARD && !strstr(block->site->stack->op, "while");
+    if (habits->phase == PHASE_BUILD)
+        return group->ticks > 1 && block->birth.tick < group->last.tick;
+    /* With a graph that no backward pass will free, even one earlier pass is too many. */
+    bool is_idle_graph = habits->call && !habits->call->is_trained &&
+                         sorting->out->at.now.backwards && group->blocks >= 2 * group->ticks;
+    return group->ticks >= (is_idle_graph ? 2 : PILE_MIN) &&
+           block->birth.tick < sorting->out->at.now.tick && !awaits_backward(sorting, block) &&
+           !is_one_pass_in_parts(sorting, group);
+}
+
+/* A loop that calls no model has no ticks. Its blocks are a pile if the loop was refused. */
+static bool is_piled_in_plain_loop(const struct sorting *sorting, const struct group *group,
+                                   const struct holder *holder)
+{
+    const struct refusal *refusal = sorting->out->refusal;
+    const struct site *site = group->site;
+    if (!refusal || site->habits.phase != PHASE_OTHER || group->blocks < PILE_MIN ||
+        site->habits.freed_in_backward || group->last.tick != sorting->out->at.now.tick ||
+        (holder && holder->flags & LOG_HOLDER_GRAPH && !*holder->type))
+        return false;
+    const struct frame *own = breakdown_loop(site->stack, site->usage->process);
+    const struct frame *refused = breakdown_loop(refusal->stack, site->usage->process);
+    uint64_t gap = (group->last.serial - group->first.serial) / (group->blocks - 1);
+    return (refusal->stack == site->stack || (own && refused)) &&
+           sorting->out->at.now.serial - group->last.serial <= 2 * gap;
+}
+
+static bool is_being_joined(const struct sorting *sorting, const struct group *group)
+{
+    const struct refusal *refusal = sorting->out->refusal;
+    if (breakdown_is_regrown(group->site))
+        return true;
+    uint64_t wanted = refusal ? refusal->record.requested : 0;
+    return refusal && is_join(refusal->stack) && group->blocks >= PILE_MIN &&
+           !group->site->habits.freed_in_backward && sorting->out->phase != PHASE_FORWARD &&
+           max_u64(group->bytes, wanted) - min_u64(group->bytes, wanted) <= wanted / 20;
+}
+
+static bool is_from_before_the_steps(const struct sorting *sorting, const struct held_block *block,
+                                     const struct group *group)
+{
+    const struct site *site = block->site;
+    uint32_t age = sorting->out->at.now.tick - block->birth.tick;
+    if (age > 2 * (sorting->steps->usual_forwards + sorting->out->at.forwards + 1))
+        return true;
+    if (site->habits.phase == PHASE_COPY || block->birth.serial < sorting->last_weight)
+        return sorting->last_weight != 0;
+    if (!age || block->birth.tick != sorting->stage.tick || site->habits.phase != PHASE_OTHER)
+        return false;
+    /* In a first step, only the source tells the batch from what was made before the loop. */
+    bool is_batch = group->blocks < PILE_MIN && breakdown_loop(site->stack, site->usage->process);
+    return !is_batch && (sorting->step_loop || sorting->out->phase != PHASE_FORWARD);
+}
+
+static enum reason reason_for(struct sorting *sorting, const struct held_block *block,
+                           const struct holder *holder)
+{
+    const struct site *site = block->site;
+    const struct group *group = group_of(sorting, site);
+    if (site->role != LOG_TENSOR_OTHER && site->role != LOG_TENSOR_ACTIVATIONS) {
+        bool is_of_old_model = sorting->stage.tick && block->birth.serial < sorting->stage.serial;
+        if ((is_of_old_model && group->ticks > 1) ||
+            (site->role == LOG_TENSOR_WEIGHTS && is_piled_over_steps(sorting, block, group)))
+            return REASON_KEPT;
+        return is_of_old_model && sorting->replaces_model ? REASON_SPARE : REASON_MODEL;
+    }
+    if (holder ? holder->flags & LOG_HOLDER_TRACEBACK : is_from_failed_attempt(sorting, block))
+        return REASON_ATTEMPT;
+    if (is_being_joined(sorting, group)) {
+        sorting->out->is_joining |= group->bytes >= sorting->out->total / 10;
+        return REASON_KEPT;
+    }
+    if ((holder && holder->flags & LOG_HOLDER_GARBAGE) ||
+        is_piled_over_steps(sorting, block, group) ||
+        is_piled_in_plain_loop(sorting, group, holder))
+        return REASON_KEPT;
+    return !awaits_backward(sorting, block) && is_from_before_the_steps(sorting, block, group)
+               ? REASON_SPARE
+               : REASON_WORKING;
+}
+
+static void add_block(struct part *part, const struct held_block *block)
+{
+    part->oldest = part->blocks++ ? part->oldest : block->birth;
+    part->bytes += block->size;
+    if (block->size > part->largest[0])
+        part->largest_site = block->site;
+    uint64_t size = block->size;
+    for (size_t i = 0; i < COUNT_OF(part->largest); i++) {
+        uint64_t smaller = min_u64(size, part->largest[i]);
+        part->largest[i] = max_u64(size, part->largest[i]);
+        size = smaller;
+    }
+}
+
+struct holding {
+    struct entry entry;
+    const struct holder *holder;
+    uint64_t bytes_by_reason[REASONS];
+};
+
+static void sort_blocks(struct sorting *sorting, struct table *holdings)
+{
+    struct breakdown *out = sorting->out;
+    struct part *pile = &out->parts[REASON_KEPT];
+    uint64_t last_high = 0;
+    LIST_EACH(block, sorting->inventory->blocks) {
+        const struct holder *holder = sorting->walk ? walk_holder_of(sorting->walk, block) : NULL;
+        enum reason reason = reason_for(sorting, block, holder);
+        /* A high that was set since the pile's last block had all of the pile so far in it. */
+        if (reason == REASON_KEPT && pile->blocks && block->birth.high > last_high)
+            out->peak_without_pile =
+                max_u64(out->peak_without_pile, sub_u64(block->birth.high, pile->bytes));
+        last_high = reason == REASON_KEPT ? block->birth.high : last_high;
+        add_block(&out->parts[reason], block);
+        group_of(sorting, block->site)->bytes_by_reason[reason] += block->size;
+        out->roles[block->site->role] += reason == REASON_MODEL ? block->size : 0;
+        bool is_new;
+        struct holding *holding =
+            alloc_entry(holdings, (uintptr_t)holder, sizeof *holding, &is_new);
+        holding->holder = holder;
+        holding->bytes_by_reason[reason] += block->size;
+    }
+}
+
+static void choose_leads(struct sorting *sorting, const struct table *holdings, enum reason reason)
+{
+    struct part *part = &sorting->out->parts[reason];
+    uint64_t most = 0;
+    TABLE_EACH(struct group, group, &sorting->groups) {
+        uint64_t bytes = group->bytes_by_reason[reason];
+        part->sites += bytes && bytes >= part->bytes / 50;
+        /* A gradient has no line to show. */
+        bytes = group->site->stack->place ? bytes : bytes != 0;
+        if (bytes > most) {
+            part->site = group->site;
+            part->passes = group->ticks > 1 ? group->ticks : (uint32_t)group->blocks;
+            most = bytes;
+        }
+    }
+    most = part->bytes / 3;
+    TABLE_EACH(struct holding, holding, holdings) {
+        if (holding->holder && holding->bytes_by_reason[reason] > most) {
+            part->holder = holding->holder;
+            part->holder_bytes = most = holding->bytes_by_reason[reason];
+        }
+    }
+}
+
+static void describe_pile(struct sorting *sorting)
+{
+    struct breakdown *out = sorting->out;
+    const struct part *pile = &out->parts[REASON_KEPT];
+    const struct group *lead = group_of(sorting, pile->site);
+    out->is_bounded = pile->site->habits.evictions > lead->ticks / 2 && !out->is_joining;
+    out->outlived_backward = lead->last.backwards > lead->first.backwards + lead->ticks / 2;
+    out->has_graph = pile->holder
+                         ? pile->holder->flags & LOG_HOLDER_GRAPH
+                         : pile->site->role == LOG_TENSOR_ACTIVATIONS && !out->is_joining &&
+                               (pile->sites > 1 || lead->blocks >= 2 * lead->ticks);
+    uint64_t working = out->parts[REASON_WORKING].bytes;
+    uint64_t one_pass = out->is_joining ? 0 : pile->bytes / max_u64(pile->passes, 1);
+    if (out->has_graph && !out->outlived_backward) {
+        /* With no graph, a pass needs only its few largest tensors at once. */
+        uint64_t few = min_u64(one_pass, pile->largest[0] + pile->largest[1] + pile->largest[2]);
+        out->peak_without_pile = out->total - pile->bytes - working + few;
+    } else {
+        out->peak_without_pile =
+            max_u64(out->peak_without_pile, out->total - pile->bytes) +
+            (out->has_graph || pile->site->role == LOG_TENSOR_WEIGHTS ? 0 : one_pass);
+    }
+    out->peak_without_pile = max_u64(out->peak_without_pile, pile->site->habits.first.high);
+}
+
+static void describe_batch(struct sorting *sorting)
+{
+    struct breakdown *out = sorting->out;
+    TABLE_EACH(struct group, group, &sorting->groups) {
+        const struct habits *habits = &group->site->habits;
+        if (group->bytes_by_reason[REASON_WORKING] >= MIB && habits->largest_before &&
+            habits->tick + 1 >= out->at.now.tick) {
+            double growth = (double)habits->largest_now / (double)habits->largest_before;
+            out->batch_growth = growth > out->batch_growth ? growth : out->batch_growth;
+        }
+    }
+}
+
+struct breakdown breakdown_at(const struct usage *usage, enum inventory_moment moment)
+{
+    enum layer_id layer = usage_inner_layer(usage);
+    const struct inventory *inventory = &usage->inventories[layer][moment];
+    struct breakdown out = {usage, .at = inventory->at, .phase = inventory->at.phase};
+    struct sorting sorting = {&out, &usage->steps[layer], .inventory = inventory};
+    if (moment == INVENTORY_OWN_REFUSAL) {
+        out.refusal = &usage->last_refusal;
+        out.phase = steps_phase_of(&usage->process->stacks, out.refusal->record.stack,
+                                   layer == LAYER_TENSOR);
+        sorting.walk = &usage->process->walk;
+    }
+    LIST_EACH(block, inventory->blocks)
+        out.total = min_u64(add_u64(out.total, block->size), INT64_MAX);
+    gather(&sorting);
+    struct table holdings = {0};
+    sort_blocks(&sorting, &holdings);
+    for (enum reason reason = 0; reason < REASONS; reason++)
+        choose_leads(&sorting, &holdings, reason);
+    if (out.parts[REASON_KEPT].site)
+        describe_pile(&sorting);
+    describe_batch(&sorting);
+    const struct part *spare = &out.parts[REASON_SPARE];
+    out.is_copy_of_weights = spare->site && spare->site->habits.phase == PHASE_COPY &&
+                             spare->largest[0] == out.parts[REASON_MODEL].largest[0];
+    table_clear(&holdings);
+    table_clear(&sorting.groups);
+    return out;
+}

@@ -1,0 +1,104 @@
+#include "replay/roles.h"
+
+/* What is known of a process's tensors as a whole. */
+struct clues {
+    struct table weight_sizes;
+    struct table gradient_sizes; /* that no weight that was built has */
+    bool has_lasting_gradients;
+};
+
+static void note_size(struct table *sizes, uint64_t size)
+{
+    must(table_obtain(sizes, size, sizeof(struct entry)));
+}
+
+/* A gradient outlives its backward pass. With plain SGD, or in a first pass, no later allocation
+ * shows that, so one is then told by having a weight's size and not being freed within the pass. */
+static bool is_gradient(const struct site *site, const struct clues *clues)
+{
+    if (clues->has_lasting_gradients)
+        return site->habits.outlives_phase;
+    return site->habits.freed_in_backward * 2 < site->allocations &&
+           (!table_count(&clues->weight_sizes) || table_find(&clues->weight_sizes, site->largest));
+}
+
+static enum log_tensor_role role_of(const struct site *site, const struct clues *clues)
+{
+    switch (site->habits.phase) {
+    case PHASE_BUILD:
+        return LOG_TENSOR_WEIGHTS;
+    case PHASE_FORWARD:
+        return LOG_TENSOR_ACTIVATIONS;
+    case PHASE_BACKWARD:
+        return is_gradient(site, clues) ? LOG_TENSOR_GRADIENTS : LOG_TENSOR_OTHER;
+    case PHASE_OPTIMIZER:
+        return site->habits.outlives_phase || framework_is_optimizer_state(site->stack)
+                   ? LOG_TENSOR_OPTIMIZER
+                   : LOG_TENSOR_OTHER;
+    case PHASE_COPY:
+    case PHASE_OTHER:
+        break;
+    }
+    return site->habits.freed_in_backward ? LOG_TENSOR_ACTIVATIONS : LOG_TENSOR_OTHER;
+}
+
+/* Weights that no module built are known by their gradients, or by the walk of the heap. */
+static void find_plain_weights(struct usage *usage, struct clues *clues)
+{
+    const struct inventory *peak = &usage->inventories[LAYER_TENSOR][INVENTORY_PEAK];
+    TABLE_EACH(struct site, site, &usage->process->sites)
+        if (site->usage == usage && site->role == LOG_TENSOR_GRADIENTS &&
+            !table_find(&clues->weight_sizes, site->largest))
+            note_size(&clues->gradient_sizes, site->largest);
+    LIST_EACH(block, peak->blocks)
+        if (!block->site->role && !block->site->habits.tick &&
+            table_find(&clues->gradient_sizes, block->size))
+            block->site->role = LOG_TENSOR_WEIGHTS;
+    LIST_EACH(block, usage->inventories[LAYER_TENSOR][INVENTORY_OWN_REFUSAL].blocks) {
+        struct holder *holder = walk_holder_of(&usage->process->walk, block);
+        if (holder && holder->role && block->site->habits.phase != PHASE_FORWARD)
+            block->site->role = holder->role;
+        if (holder)
+            holder->bytes_by_role[block->site->role] += block->size;
+    }
+}
+
+void roles_assign(struct process *process)
+{
+    struct clues clues = {0};
+    TABLE_EACH(struct site, site, &process->sites)
+        clues.has_lasting_gradients |= site->habits.phase == PHASE_BACKWARD &&
+                                       site->habits.outlives_phase && site->largest >= MIB;
+    for (int i = 0; i < LOG_GPU_MAX; i++)
+        if (process->usages[i])
+            LIST_EACH(block, process->usages[i]->inventories[LAYER_TENSOR][INVENTORY_PEAK].blocks)
+                if (block->site->habits.phase == PHASE_BUILD)
+                    note_size(&clues.weight_sizes, block->size);
+    TABLE_EACH(struct site, site, &process->sites)
+        site->role = site->layer == LAYER_TENSOR ? role_of(site, &clues) : LOG_TENSOR_OTHER;
+    for (int i = 0; i < LOG_GPU_MAX; i++)
+        if (process->usages[i])
+            find_plain_weights(process->usages[i], &clues);
+    LIST_EACH(each, process->walk.holders)
+        for (enum log_tensor_role role = 0; role < LOG_TENSOR_ROLES; role++)
+            if ((*each)->bytes_by_role[role] > (*each)->bytes_by_role[(*each)->role])
+                (*each)->role = role;
+    table_clear(&clues.weight_sizes);
+    table_clear(&clues.gradient_sizes);
+}
+
+struct roles roles_at(const struct usage *usage, enum moment moment)
+{
+    struct roles roles = {0};
+    TABLE_EACH(struct site, site, &usage->process->sites)
+        if (site->usage == usage && site->layer == LAYER_TENSOR)
+            roles.bytes[site->role] = add_u64(roles.bytes[site->role], site_bytes_at(site, moment));
+    return roles;
+}
+
+const char *roles_name(enum log_tensor_role role)
+{
+    static const char *const names[] = {"other", "weights", "gradients", "optimizer",
+                                        "activations"};
+    return names[role];
+}

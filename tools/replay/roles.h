@@ -1,0 +1,19 @@
+/* What each site's tensors are for: weights, gradients, optimiser state, activations or other. */
+#ifndef VRAMCAP_ROLES_H
+#define VRAMCAP_ROLES_H
+
+#include "replay/job.h"
+
+struct roles {
+    uint64_t bytes[LOG_TENSOR_ROLES];
+};
+
+/* After the replay, once the stacks have names. */
+void roles_assign(struct process *process);
+
+struct roles roles_at(const struct usage *usage, enum moment moment);
+
+/* As in the JSON. */
+const char *roles_name(enum log_tensor_role role);
+
+#endif

@@ -1,0 +1,133 @@
+#include "replay/steps.h"
+
+#include "replay/job.h"
+
+enum {
+    OLD_TICKS = 6
+};
+
+/* In a Python job, tensors with no Python frame come from the autograd engine's threads. */
+enum phase steps_phase_of(const struct stack_tree *tree, uint32_t stack, bool is_tensor)
+{
+    const struct node *node = stack_tree_node(tree, stack);
+    if (is_tensor && tree->has_python &&
+        (!node || (!node->has_python && node->type != LOG_OP_FRAME)))
+        return PHASE_BACKWARD;
+    return node ? node->phase : PHASE_OTHER;
+}
+
+void steps_meet_site(struct steps *steps, struct site *site)
+{
+    const struct stack_tree *tree = &site->usage->process->stacks;
+    const struct node *node = stack_tree_node(tree, site->stack_id);
+    bool is_new;
+    site->habits.phase = steps_phase_of(tree, site->stack_id, site->layer == LAYER_TENSOR);
+    site->habits.is_in_graph = node && node->type == LOG_OP_FRAME;
+    if (node && site->habits.phase == PHASE_FORWARD && !site->habits.is_in_graph)
+        site->habits.call =
+            alloc_entry(&steps->calls, node->caller,
+                        sizeof(struct call), &is_new);
+}
+
+/* Calls in a loop may have no other allocation between them. They then look like layers, until
+ * there have been more of those than the job has weights. */
+static bool begins_forward(struct steps *steps, const struct site *site)
+{
+    const struct progress *progress = &steps->progress;
+    if (progress->phase != PHASE_FORWARD || progress->call != site->habits.call) {
+        steps->opener = site;
+        steps->rounds = 1;
+        return true;
+    }
+    bool is_too_deep = site == steps->opener && ++steps->rounds > steps->weights && steps->weights;
+    site->habits.call->is_miscounted |= is_too_deep;
+    return is_too_deep;
+}
+
+static void enter_phase(struct steps *steps, const struct site *site)
+{
+    struct progress *progress = &steps->progress;
+    enum phase phase = site->habits.phase;
+    if (site->habits.call && begins_forward(steps, site)) {
+        struct call *call = progress->call = site->habits.call;
+        call->last_tick = ++progress->now.tick;
+        call->first_tick = call->passes ? call->first_tick : call->last_tick;
+        progress->pass = ++call->passes;
+        progress->forwards++;
+        progress->first_forward =
+            progress->first_forward ? progress->first_forward : progress->now.serial;
+    } else if (phase == PHASE_BACKWARD && progress->phase != PHASE_BACKWARD && !site->habits.is_in_graph) {
+        progress->now.tick++;
+        progress->now.backwards++;
+        steps->usual_forwards = progress->forwards;
+        progress->forwards = 0;
+        if (progress->call)
+            progress->call->is_trained = true;
+    }
+    if (phase != progress->phase)
+        progress->phase_start = progress->now.serial;
+    progress->phase = phase;
+    steps->weights += phase == PHASE_BUILD;
+}
+
+static void note_size(struct habits *habits, uint32_t tick, uint64_t size)
+{
+    if (habits->tick != tick) {
+        habits->new_sizes +=
+            habits->largest_before && habits->largest_now != habits->largest_before;
+        habits->largest_before = max_u64(habits->largest_before, habits->largest_now);
+        habits->largest_now = 0;
+        habits->tick = tick;
+    }
+    habits->largest_now = max_u64(habits->largest_now, size);
+    habits->rises = size < habits->last_size ? 0 : habits->rises + (size > habits->last_size);
+    habits->last_size = size;
+}
+
+struct birth steps_alloc(struct steps *steps, struct site *site, uint64_t size)
+{
+    const struct process *process = site->usage->process;
+    struct birth *now = &steps->progress.now;
+    /* A free has no stack. It was part of a backward pass if the allocations on both sides were. */
+    LIST_EACH(freed, steps->unsettled) {
+        if (site->habits.phase == PHASE_BACKWARD && process->last > process->coarse_until)
+            (*freed)->habits.freed_in_backward += (*freed)->habits.unsettled;
+        (*freed)->habits.unsettled = 0;
+    }
+    steps->unsettled.count = 0;
+    now->serial++;
+    now->time = process->last;
+    now->high = max_u64(now->high, site->usage->layers[site->layer].bytes);
+    enter_phase(steps, site);
+    if (!site->habits.first.serial)
+        site->habits.first = *now;
+    note_size(&site->habits, now->tick, size);
+    return *now;
+}
+
+void steps_free(struct steps *steps, struct site *site, const struct birth *birth)
+{
+    const struct progress *progress = &steps->progress;
+    struct habits *habits = &site->habits;
+    habits->outlives_phase |= birth->serial < progress->phase_start;
+    if (progress->phase == PHASE_BACKWARD && !habits->unsettled++)
+        LIST_ADD(steps->unsettled, site);
+    if (progress->now.tick - birth->tick >= OLD_TICKS &&
+        habits->eviction_tick != progress->now.tick) {
+        habits->eviction_tick = progress->now.tick;
+        habits->evictions++;
+    }
+}
+
+void steps_fail(struct steps *steps, uint32_t stack)
+{
+    steps->attempts[steps->attempt_count++ % COUNT_OF(steps->attempts)] =
+        (struct attempt){steps->progress, stack};
+    steps->progress.phase = PHASE_OTHER; /* a retry is a new pass */
+}
+
+void steps_skip(struct steps *steps, uint64_t allocations, uint64_t high)
+{
+    steps->progress.now.serial += allocations;
+    steps->progress.now.high = max_u64(steps->progress.now.high, high);
+}

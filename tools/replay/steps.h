@@ -1,0 +1,88 @@
+/* Follows a job's steps and phases through its allocations, in one layer of one process on one GPU.
+ *
+ * The clock ticks whenever a forward or a backward pass begins. A forward pass begins when a model
+ * is called from a line other than that of the last allocation, so the layers of one network are
+ * one pass, however many they are. A block's age is the ticks since its birth. */
+#ifndef VRAMCAP_STEPS_H
+#define VRAMCAP_STEPS_H
+
+#include "symbols/stacks.h"
+
+struct site;
+
+/* One call of a model in the job's code, by its whole call path. */
+struct call {
+    struct entry entry;
+    uint64_t passes;
+    uint32_t first_tick;
+    uint32_t last_tick;
+    bool is_trained; /* a backward pass has followed it */
+    bool is_miscounted; /* its passes could not be told from its layers */
+};
+
+struct birth {
+    uint64_t serial; /* allocations are counted from 1 */
+    uint64_t time;
+    uint64_t high; /* the most that the layer had held before */
+    uint32_t tick;
+    uint32_t backwards;
+};
+
+/* Where a job has got to. */
+struct progress {
+    struct birth now;
+    enum phase phase;
+    uint64_t phase_start;   /* a serial */
+    struct call *call;      /* of the latest forward pass */
+    uint64_t pass;          /* of that call */
+    uint32_t forwards;      /* since the last backward pass */
+    uint64_t first_forward; /* a serial */
+};
+
+/* A tensor that the framework could not make. */
+struct attempt {
+    struct progress at;
+    uint32_t stack;
+};
+
+/* What a site's blocks have done. */
+struct habits {
+    enum phase phase;
+    bool is_in_graph; /* of a framework whose threads run operations in any order, so it has no ticks */
+    struct call *call;
+    struct birth first;
+    uint32_t tick;        /* of its latest block */
+    uint64_t largest_now; /* in that tick, and in earlier ones */
+    uint64_t largest_before;
+    uint64_t last_size;
+    uint64_t rises;     /* blocks in a row that were each larger than the last */
+    uint64_t new_sizes; /* ticks whose largest block differed from the last tick's */
+    uint64_t evictions; /* ticks in which an old block was freed */
+    uint32_t eviction_tick;
+    uint64_t freed_in_backward;
+    uint64_t unsettled; /* freed since the last allocation, which was in a backward pass */
+    bool outlives_phase;
+};
+
+struct steps {
+    struct progress progress;
+    struct table calls;
+    const struct site *opener; /* the first site of this forward pass, and how often it has come */
+    uint64_t rounds;
+    uint64_t weights;        /* blocks made in building */
+    uint32_t usual_forwards; /* between the last two backward passes */
+    LIST(struct site *) unsettled;
+    struct attempt attempts[16]; /* the latest */
+    uint64_t attempt_count;
+};
+
+enum phase steps_phase_of(const struct stack_tree *tree, uint32_t stack, bool is_tensor);
+void steps_meet_site(struct steps *steps, struct site *site);
+struct birth steps_alloc(struct steps *steps, struct site *site, uint64_t size);
+void steps_free(struct steps *steps, struct site *site, const struct birth *birth);
+void steps_fail(struct steps *steps, uint32_t stack);
+
+/* Stands for allocations that compaction dropped. */
+void steps_skip(struct steps *steps, uint64_t allocations, uint64_t high);
+
+#endif
