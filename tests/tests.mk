@@ -74,7 +74,8 @@ test:
 test-full:
 	@$(NEED) build test full
 	@$(MAKE) -s $(JOBS) test-programs
-	$(PYTEST) tests/full
+	$(PYTEST) tests/full --ignore tests/full/casebook
+	$(PYTEST) -n 2 tests/full/casebook
 
 # A kit is used as it is, since the machine that it was carried to may be unable to build.
 test-gpu:
@@ -86,8 +87,13 @@ gpu-kit:
 	@$(MAKE) -s $(JOBS) test-programs
 	BUILD=$(BUILD) $(PYTHON) tests/support/make_gpu_kit.py
 
-.PHONY: soak-long-job
-soak: soak-long-job
+.PHONY: soak-long-job soak-casebook
+soak: soak-long-job soak-casebook
+soak-casebook:
+	@$(NEED) build test full
+	@$(MAKE) -s $(JOBS) test-programs
+	SOAK=1 $(PYTEST) -n 2 tests/full/casebook
+
 soak-long-job:
 	@$(NEED) build test
 	@$(MAKE) -s $(JOBS) test-programs

@@ -6,7 +6,8 @@ vramcap-report - explain a finished, killed or running job
 
 # SYNOPSIS
 
-*vramcap report* [--json | --html _file_] [--at _moment_] [--all] [--stacks] [_log_...]
+*vramcap report* [--json | --html _file_] [--at _moment_] [--all] [--stacks[=python]]
+\[--own _list_] [_log_...]
 
 # DESCRIPTION
 
@@ -35,7 +36,12 @@ _vramcap-logs_.
 	Show every line that held memory, and not only the largest.
 
 *--stacks*
-	Show whole stacks, with library frames.
+	Show whole stacks, with library frames. *--stacks=python* leaves out the
+	native ones.
+
+*--own* _list_
+	Installed packages that are your own code, with commas between. They are
+	added to those in *VRAMCAP_OWN*.
 
 # EXAMPLES
 

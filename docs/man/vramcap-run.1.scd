@@ -48,7 +48,7 @@ disagree on a limit, the smallest wins.
 	that, old short-lived blocks are dropped; peaks and the end stay exact.
 
 *--record* _list_
-	Which of native, python and tensors to record, with commas between. The
+	Which of native, python, tensors and holders to record, with commas between. The
 	default is all.
 
 *--state-dir* _dir_

@@ -219,7 +219,9 @@ class Walk:
 
     def visit_object(self, thing: Any, name: Name) -> None:
         fields: Any = self.attributes(thing)
-        if "._" in name.text and self.is_users(sys.modules.get(of_class(type(thing), "__module__"))):
+        if "._" in name.text and self.is_users(
+            sys.modules.get(of_class(type(thing), "__module__"))
+        ):
             name = Name("self")  # a library's private path to it would mean nothing to its author
         if is_a(thing, self.module):
             self.paths[id(thing)] = name.text
@@ -439,7 +441,12 @@ def main(
     handled = getattr(sys, "_current_exceptions", dict)().values()
     exceptions = [(one, "the handled exception") for one in handled if one is not None]
     exceptions = [(one[1] if type(one) is tuple else one, title) for one, title in exceptions]
-    exceptions.append((getattr(sys, "last_value", None), "an earlier exception" if is_at_exit else "sys.last_value"))
+    exceptions.append(
+        (
+            getattr(sys, "last_value", None),
+            "an earlier exception" if is_at_exit else "sys.last_value",
+        )
+    )
     with walk.torch._C.DisableTorchFunction():
         walk.run(frames, exceptions)
     calls = [frame for frame in frames if frame.f_code.co_name == "forward"]

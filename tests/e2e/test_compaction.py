@@ -15,6 +15,7 @@ NOTE = "To stay within --log-max"
 # These leave no room for checkpoints, which would keep a slow block too.
 CROWD = "for _ in range(40): [free(each) for each in [alloc(1) for _ in range(1500)]]"
 VARYING = {"time", "peak_time", "pid", "parent_pid", "start", "log", "host_memory", "uuid", "gpu"}
+VARYING.add("unexplained")  # which failures get a walk of the heap depends on their times
 
 
 def steady(value):
@@ -67,7 +68,7 @@ def test_so_does_one_with_every_family_of_calls(machine, seed):
 
 
 def disk_used(machine):
-    """By the one process's log and its heir. A rename between two looks could count one twice."""
+    """By the one process's log and its replacement. A rename between two looks could count one twice."""
     sizes = {}
     for path in machine.folder.glob("vramcap-logs/*/*"):
         try:

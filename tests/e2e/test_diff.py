@@ -144,7 +144,7 @@ def test_a_line_is_not_given_the_source_that_replaced_it(machine):
     assert "(no match in B) ones(20) # new" in backward and backward.count("# new") == 1
     (machine.folder / "train.py").write_text("pass\nzeros(30)  # newer\n")
     os.utime(machine.folder / "train.py", (0, 0))  # as after mv, or cp -p
-    assert "# new" not in text(machine)
+    assert "ones(20) # new" in text(machine) and "newer" not in text(machine)
     assert rows(machine) == {(2, None): (10, 0, "none"), (None, 2): (0, 20, "none")}
 
 

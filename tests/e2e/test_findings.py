@@ -25,7 +25,8 @@ def test_a_fatal_refusal_is_over_limit_by_so_much_and_the_request_is_a_lower_bou
     assert "held twice" not in finding["text"]
     assert machine.text().endswith(
         "Next time, request at least 1.25G (a lower bound): the 800 MiB held when memory ran out, "
-        "and the 400 MiB then asked for; it may need more further on."
+        "and the 400 MiB then asked for. It may need far more: one run with --observe finds how "
+        "much."
     )
 
 
@@ -155,7 +156,7 @@ def test_ranks_with_the_same_finding_are_one_paragraph(machine):
     job = " ".join(machine.script("start(); assert alloc(GIB)"))
     machine.run("--limit 1G", ["sh", "-c", f"{job} & {job} & {job}; wait; false"], status=1)
     assert len(machine.report()["findings"]) == 3
-    assert machine.text().count("over-limit") == 1 and "and in 2 more" in machine.text()
+    assert machine.text().count("one-request") == 1 and "and in 2 more" in machine.text()
 
 
 def as_package(machine, package):

@@ -132,7 +132,9 @@ def test_the_verdict_needs_no_script_and_has_the_text_reports_words(machine):
     text = machine.vramcap("report", "--html", "-").stdout
     plain = html.unescape(text[text.index("<body>") : text.index("<noscript>")])
     assert "Ran out of GPU memory" in plain and "Killed by SIGKILL" in plain
-    assert machine.findings()["over-limit"]["text"] in plain and "Next time, request" in plain
+    verdict = machine.report()["verdict"]
+    assert all(sentence in plain for sentence in verdict["text"].split(". "))
+    assert verdict["advice"] in plain and "Next time, request" in plain
 
 
 @pytest.mark.parametrize(

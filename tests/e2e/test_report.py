@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+import forge
 from harness import GIB, MIB, PROGRAMS, ROOT, SIMULATOR, VRAMCAP, lines_of
 from python_stacks import assert_stacks_match_pythons_own
 
@@ -90,7 +91,10 @@ def test_the_jobs_peak_is_simultaneous_and_not_a_sum_of_peaks(machine, end):
 def test_ranks_that_each_call_their_gpu_0_are_told_apart(machine):
     worker = " ".join(machine.script("start()"))
     machine.run("", ["sh", "-c", f"for gpu in 0 1; do CUDA_VISIBLE_DEVICES=$gpu {worker}; done"])
-    assert all(gpu["label"] == gpu["uuid"][:12] for gpu in machine.report()["gpus"])
+    assert [gpu["label"] for gpu in machine.report()["gpus"]] == ["GPU 0", "GPU 1"]
+    for pid in 1, 2:  # logs that do not say which GPUs a process saw
+        forge.Log(pid).command().gpu(uuid=pid << 96).save(machine.folder / f"old/{pid}.vramcap")
+    assert all(gpu["label"] == gpu["uuid"][:12] for gpu in machine.report("old")["gpus"])
 
 
 def test_a_log_a_job_or_a_folder_of_jobs_may_be_named(machine):
@@ -107,16 +111,16 @@ def test_a_log_a_job_or_a_folder_of_jobs_may_be_named(machine):
 
 
 @pytest.mark.parametrize("replace", [shutil.copy, shutil.copy2, shutil.move])
-def test_source_lines_are_shown_only_while_the_file_is_unchanged(machine, replace):
-    script = machine.script(f"start()\n{DIRECT.format('64 * MIB')}  # the weights")
-    caller = machine.script(
-        "start()\nctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(byref(c_uint64()), 64 * MIB)  # weights"
-    )
-    machine.run("", caller)
-    assert "job2.py:3 ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2" in machine.text()
+def test_a_line_that_the_log_did_not_keep_is_shown_only_while_its_file_is_unchanged(machine, replace):
+    other, script = machine.script("pass  # other")[1], machine.script("pass  # weights")[1]
     time.sleep(0.05)
-    replace(script[1], caller[1])
-    assert "job2.py:3" in machine.text() and "weights" not in machine.text()
+    log = forge.Log().command().gpu()
+    name = log.text(script.encode())
+    log.alloc(1, log.python(0, name, name, 2)).save(machine.folder / "logs/1.vramcap")
+    assert "pass # weights" in machine.text("logs")
+    time.sleep(0.05)
+    replace(other, script)
+    assert "job2.py:2" in machine.text("logs") and "pass" not in machine.text("logs")
 
 
 def test_users_text_cannot_drive_the_terminal_or_break_the_json(machine):

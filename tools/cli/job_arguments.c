@@ -10,15 +10,23 @@ static bool parse_time(struct span text, uint64_t *nanoseconds)
         double seconds;
     } units[] = {{"", 1},     {"ms", 0.001}, {"s", 1},    {"m", 60},
                  {"min", 60}, {"h", 3600},   {"d", 86400}};
-    size_t digits = strspn(text.start, "0123456789.");
+    /* A clock's "1:02:03.5" is in seconds. The sum is exact to the nanosecond, as the page gives
+     * it. */
+    long double value = 0;
     char *end;
-    double value = strtod(text.start, &end);
-    if (!digits || end != text.start + digits || value > 1e9)
-        return false;
-    struct span unit = span_trim((struct span){end, text.length - digits});
+    for (int field = 0;; field++) {
+        size_t digits = strspn(text.start, "0123456789.");
+        value = value * 60 + strtold(text.start, &end);
+        if (!digits || end != text.start + digits || value > 1e9L || field > 2)
+            return false;
+        text = (struct span){end + (*end == ':'), text.length - digits - (*end == ':')};
+        if (*end != ':')
+            break;
+    }
+    struct span unit = span_trim(text);
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         if (span_is(unit, units[i].word) && value * units[i].seconds < 1e9) {
-            *nanoseconds = (uint64_t)(value * units[i].seconds * (double)SECOND);
+            *nanoseconds = (uint64_t)(value * units[i].seconds * SECOND + 0.5L);
             return true;
         }
     }

@@ -13,7 +13,7 @@
 
 static const char help[] =
     "usage: vramcap report [--json | --html FILE] [--at MOMENT] [--all] [--stacks[=python]]\n"
-    "                      [--own PACKAGES] [LOG...]\n\n"
+    "                      [--own NAMES] [LOG...]\n\n"
     "Explains a finished, killed or running job. LOG is a log file, a job's folder, or a folder\n"
     "of jobs, whose newest is taken; the default is $VRAMCAP_LOG or vramcap-logs.\n\n"
     "  --json        everything, for programs\n"
@@ -23,7 +23,7 @@ static const char help[] =
     "                the start, such as 90, 1.5s, 20m or 2h\n"
     "  --all         every line that held memory, not only the largest\n"
     "  --stacks      whole stacks, with library frames; =python leaves out the native ones\n"
-    "  --own LIST    installed packages that are your own code; the default is $VRAMCAP_OWN\n\n"
+    "  --own NAMES   installed packages that are your own code; the default is $VRAMCAP_OWN\n\n"
     "Examples:\n"
     "  vramcap report\n"
     "  vramcap report --html report.html\n"

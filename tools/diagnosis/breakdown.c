@@ -15,6 +15,7 @@ struct group {
     uint32_t ticks; /* that they were born in */
     struct birth first;
     struct birth last;
+    uint64_t second_high; /* when its second tick began */
     uint64_t bytes_by_reason[REASONS];
 };
 
@@ -34,7 +35,7 @@ const struct frame *breakdown_loop(const struct stack *stack, const struct proce
 {
     LIST_EACH(frame, stack->frames.list)
         if (frame->is_user && frame->is_python && !frame->is_in_forward &&
-            source_quote(&process->job->symbols, frame, process->folder, process->job->start)
+            source_quote(process->sources, frame, process->folder, process->job->start)
                 ->is_in_loop)
             return frame;
     return NULL;
@@ -72,6 +73,8 @@ static void gather(struct sorting *sorting)
                             group->ticks < PILE_MIN &&
                             block->birth.tick != sorting->out->at.now.tick;
         group->ticks += !group->blocks || block->birth.tick != group->last.tick || may_be_later;
+        if (group->ticks == 2 && !group->second_high)
+            group->second_high = block->birth.high;
         group->first = group->blocks++ ? group->first : block->birth;
         group->last = block->birth;
         group->bytes += block->size;
@@ -157,9 +160,11 @@ static bool is_piled_over_steps(const struct sorting *sorting, const struct held
                                 const struct group *group)
 {
     const struct habits *habits = &block->site->habits;
-    /* An operation of a graph makes one tensor in each run, unless it lies in the graph's own loop. */
+    /* An operation of a graph makes one tensor in each run, unless it lies in the graph's own loop.
+     */
     if (habits->is_in_graph)
-        return group->blocks >= 8 && habits->phase == PHASE_FORWARD && !strstr(block->site->stack->op, "while");
+        return group->blocks >= 8 && habits->phase == PHASE_FORWARD &&
+               !strstr(block->site->stack->op, "while");
     if (habits->phase == PHASE_BUILD)
         return group->ticks > 1 && block->birth.tick < group->last.tick;
     /* With a graph that no backward pass will free, even one earlier pass is too many. */
@@ -215,7 +220,7 @@ static bool is_from_before_the_steps(const struct sorting *sorting, const struct
 }
 
 static enum reason reason_for(struct sorting *sorting, const struct held_block *block,
-                           const struct holder *holder)
+                              const struct holder *holder)
 {
     const struct site *site = block->site;
     const struct group *group = group_of(sorting, site);
@@ -326,10 +331,12 @@ static void describe_pile(struct sorting *sorting)
         /* With no graph, a pass needs only its few largest tensors at once. */
         uint64_t few = min_u64(one_pass, pile->largest[0] + pile->largest[1] + pile->largest[2]);
         out->peak_without_pile = out->total - pile->bytes - working + few;
+    } else if (pile->site->role == LOG_TENSOR_WEIGHTS) {
+        /* Each was the job's model in its turn. */
+        out->peak_without_pile = max_u64(out->total - pile->bytes, lead->second_high);
     } else {
-        out->peak_without_pile =
-            max_u64(out->peak_without_pile, out->total - pile->bytes) +
-            (out->has_graph || pile->site->role == LOG_TENSOR_WEIGHTS ? 0 : one_pass);
+        out->peak_without_pile = max_u64(out->peak_without_pile, out->total - pile->bytes) +
+                                 (out->has_graph ? 0 : one_pass);
     }
     out->peak_without_pile = max_u64(out->peak_without_pile, pile->site->habits.first.high);
 }

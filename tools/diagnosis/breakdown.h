@@ -25,7 +25,7 @@ struct part {
     const struct site *site;     /* that has the most of it */
     const struct holder *holder; /* the same; null if none has a third */
     uint64_t holder_bytes;
-    uint64_t largest[3];         /* blocks */
+    uint64_t largest[3]; /* blocks */
     const struct site *largest_site;
 };
 

@@ -49,7 +49,8 @@ static void apply(struct diagnosis *diagnosis, const struct rule *rule)
     LIST_EACH(verdict, diagnosis->verdicts) {
         const struct usage *usage = verdict->failed ? verdict->failed : verdict->usage;
         struct finding finding = rule->on_usage(usage, verdict);
-        finding.is_told = is_like(verdict, &diagnosis->verdict) || (diagnosis->verdict.cause && !verdict->cause);
+        finding.is_told =
+            is_like(verdict, &diagnosis->verdict) || (diagnosis->verdict.cause && !verdict->cause);
         add(diagnosis, finding, usage);
     }
 }

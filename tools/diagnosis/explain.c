@@ -73,10 +73,12 @@ static const char *moment_of(const struct breakdown *held)
                                          [PHASE_OPTIMIZER] = " in the optimiser"};
     const struct call *call = held->at.call;
     const char *phase = either(phases[held->phase], "");
-    if (held->phase < PHASE_FORWARD || !call || call->is_miscounted || held->usage->process->coarse_until)
+    if (held->phase < PHASE_FORWARD || !call || call->is_miscounted ||
+        held->usage->process->coarse_until)
         return phase;
     bool is_untrained = held->phase == PHASE_FORWARD && !call->is_trained;
-    if (held->usage->tensor_failures > 1 || (is_untrained && held->at.pass == 1 && held->at.now.backwards))
+    if (held->usage->tensor_failures > 1 ||
+        (is_untrained && held->at.pass == 1 && held->at.now.backwards))
         return phase;
     if (is_untrained && held->at.pass > 2)
         return alloc_text(" in pass %" PRIu64 " of an evaluation", held->at.pass);
@@ -156,7 +158,8 @@ static void explain_pile(struct verdict *verdict)
     }
     if (breakdown_is_regrown(pile->site))
         verdict->evidence = alloc_text("It is made at %s, larger each time.", origin);
-    else if (process->coarse_until || (pile->site->habits.call && pile->site->habits.call->is_miscounted))
+    else if (process->coarse_until ||
+             (pile->site->habits.call && pile->site->habits.call->is_miscounted))
         verdict->evidence = alloc_text("It is %s; the most were made at %s.",
                                        phrase_count(pile->blocks, "block", "blocks"), origin);
     else
@@ -166,7 +169,8 @@ static void explain_pile(struct verdict *verdict)
                        phrase_count(pile->passes, "pass", "passes"),
                        SIZE_TEXT(pile->bytes / max_u64(pile->passes, 1)), origin);
     if (held->is_joining && !breakdown_is_regrown(pile->site))
-        verdict->evidence = alloc_text("%s Joining them at the end holds them twice.", verdict->evidence);
+        verdict->evidence =
+            alloc_text("%s Joining them at the end holds them twice.", verdict->evidence);
 }
 
 static void explain_spare(struct verdict *verdict)
@@ -218,7 +222,8 @@ static void explain_attempt(struct verdict *verdict)
     verdict->advice = "Retry after the except block has ended, and do not keep the exception: keep "
                       "str(error) if you need it.";
     if (verdict->holder && text_starts(verdict->holder, "sys.last_value"))
-        verdict->advice = "An interactive session keeps its last exception. Raise a harmless one, as with 1/0, and call gc.collect(); or restart it.";
+        verdict->advice = "An interactive session keeps its last exception. Raise a harmless one, "
+                          "as with 1/0, and call gc.collect(); or restart it.";
 }
 
 static void explain_activations(struct verdict *verdict)
@@ -286,7 +291,8 @@ static void explain_model(struct verdict *verdict)
                    role_with(roles[LOG_TENSOR_OPTIMIZER], to_come->optimizer, "optimiser state"),
                    role_with(to_come->scratch, 0, "scratch for its step"));
     if (to_come->is_adam)
-        verdict->evidence = alloc_text("%s Adam keeps two more copies of each weight.", verdict->evidence);
+        verdict->evidence =
+            alloc_text("%s Adam keeps two more copies of each weight.", verdict->evidence);
     const char *less_state = "Use an optimiser with less state, such as SGD or Adafactor, train "
                              "fewer weights, or shard the state over several GPUs.";
     if (to_come->scratch && to_come->scratch >= verdict->bytes)

@@ -41,10 +41,14 @@ struct request find_host_request(const struct job *job)
     used = max_u64(used, min_u64(add_u64(job->host.used_peak, files), INT64_MAX / 2));
     const struct log_host_total *stop = &job->host.stop;
     if (stop->time && !(stop->flags & LOG_FLAG_OBSERVED))
-        return (struct request){round_up(min_u64(job->host.used_peak, INT64_MAX / 2), 256 * MIB), true,
-                                alloc_text("the %s that it used before it was stopped. It may need far more: one run with --observe finds how much", SIZE_TEXT(job->host.used_peak))};
-    return (struct request){round_up(add_u64(used, used / 4), 256 * MIB), false,
-                            alloc_text("the %s that the whole job used, with 25%% to spare", SIZE_TEXT(used))};
+        return (struct request){round_up(min_u64(job->host.used_peak, INT64_MAX / 2), 256 * MIB),
+                                true,
+                                alloc_text("the %s that it used before it was stopped. It may need "
+                                           "far more: one run with --observe finds how much",
+                                           SIZE_TEXT(job->host.used_peak))};
+    return (struct request){
+        round_up(add_u64(used, used / 4), 256 * MIB), false,
+        alloc_text("the %s that the whole job used, with 25%% to spare", SIZE_TEXT(used))};
 }
 
 static const char *calls_of(const struct process *process)

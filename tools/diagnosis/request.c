@@ -3,7 +3,7 @@
 
 #define STEP (256 * MIB)
 #define FINE_STEP (64 * MIB)
-#define POOL_ENDS (48 * MIB) /* of the segments that hold small and middling tensors */
+#define POOL_ENDS (32 * MIB) /* of the segments that hold small and middling tensors */
 /* A framework that takes its pool at once leaves part of the free memory out of it. If more than
  * this is left, other jobs' memory is the reason. */
 #define HELD_BACK_MAX (2 * GIB)
@@ -32,7 +32,7 @@ static uint64_t need_for(const struct usage *usage, uint64_t inner)
 {
     if (usage_inner_layer(usage) == LAYER_DRIVER)
         return add_u64(inner, inner / 10);
-    uint64_t spare = usage->framework->takes_pool_at_once ? inner / 4 : inner / 16 + POOL_ENDS;
+    uint64_t spare = usage->framework->takes_pool_at_once ? inner / 4 : inner / 32 + POOL_ENDS;
     return add_u64(add_u64(inner, spare), outside_of(usage) + held_back_by(usage));
 }
 
@@ -93,7 +93,10 @@ static struct request from_tensors(const struct card *card)
     LIST_EACH(each, card->usages) {
         const struct usage *usage = *each;
         enum layer_id layer = usage_inner_layer(usage);
-        need = add_u64(need, need_for(usage, usage->layers[layer].bytes));
+        need = add_u64(need, layer == LAYER_TENSOR && !usage->framework->takes_pool_at_once
+                                 ? min_u64(need_for(usage, usage->segments.pinned_peak),
+                                           usage->layers[LAYER_DRIVER].bytes + POOL_ENDS)
+                                 : need_for(usage, usage->layers[layer].bytes));
         tensors = add_u64(tensors, layer == LAYER_TENSOR ? usage->layers[layer].bytes : 0);
         outside = add_u64(outside,
                           layer == LAYER_TENSOR ? outside_of(usage) : usage->layers[layer].bytes);
@@ -101,11 +104,12 @@ static struct request from_tensors(const struct card *card)
     }
     return (struct request){
         tensors ? rounded(need) : 0, false,
-        alloc_text("the %s of tensors with room for their pool, and %s outside it%s",
-                   SIZE_TEXT(tensors), SIZE_TEXT(outside),
-                   held_back ? alloc_text(", and the %s that the framework leaves unused",
-                                          SIZE_TEXT(held_back))
-                             : "")};
+        alloc_text(
+            "the %s of tensors with the room that they took in their pool, and %s outside it%s",
+            SIZE_TEXT(tensors), SIZE_TEXT(outside),
+            held_back
+                ? alloc_text(", and the %s that the framework leaves unused", SIZE_TEXT(held_back))
+                : "")};
 }
 
 static const char *why_unfinished(const struct diagnosis *diagnosis, const struct card *card)
@@ -141,7 +145,7 @@ static bool has_varied_sizes(const struct card *card)
                 site->habits.new_sizes >= 8 &&
                 site->largest >= (*usage)->layers[LAYER_TENSOR].bytes / 100 &&
                 (*usage)->pool_peak >
-                    need_for(*usage, (*usage)->layers[LAYER_TENSOR].bytes) - outside_of(*usage) &&
+                    need_for(*usage, (*usage)->segments.pinned_peak) - outside_of(*usage) &&
                 (*usage)->framework == &framework_pytorch)
                 return true;
     return false;

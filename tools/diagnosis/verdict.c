@@ -151,8 +151,8 @@ static struct scales weigh(const struct verdict *verdict)
         scales.parts[reason] = held->parts[reason].bytes;
     bool is_for_model = held->phase == PHASE_BUILD || held->phase == PHASE_OPTIMIZER;
     scales.parts[held->is_joining ? REASON_KEPT
-                  : is_for_model   ? REASON_MODEL
-                                   : REASON_WORKING] += scales.request;
+                 : is_for_model   ? REASON_MODEL
+                                  : REASON_WORKING] += scales.request;
     scales.total = add_u64(held->total, scales.request);
     scales.model =
         max_u64(scales.parts[REASON_MODEL], held->parts[REASON_MODEL].bytes + to_come->gradients +
@@ -237,14 +237,14 @@ static enum cause decide(const struct scales *scales, const struct usage *usage,
          scales->model >= scales->total / 2))
         return CAUSE_MODEL;
     const struct holder *holder = held->parts[REASON_WORKING].holder;
-    bool is_in_step = held->at.now.tick || held->phase == PHASE_FORWARD || held->phase == PHASE_BACKWARD ||
-                      (holder && holder->flags & LOG_HOLDER_GRAPH);
+    bool is_in_step = held->at.now.tick || held->phase == PHASE_FORWARD ||
+                      held->phase == PHASE_BACKWARD || (holder && holder->flags & LOG_HOLDER_GRAPH);
     *bytes = held->parts[REASON_WORKING].bytes;
     if (is_in_step && parts[REASON_WORKING] >= max_u64(scales->over, scales->room / 10) &&
         parts[REASON_WORKING] >= parts[REASON_KEPT])
         return CAUSE_ACTIVATIONS;
-    *bytes = 0;
-    return CAUSE_UNKNOWN;
+    *bytes = scales->over ? 0 : scales->idle;
+    return *bytes && !is_in_step ? CAUSE_FRAGMENTATION : CAUSE_UNKNOWN;
 }
 
 struct verdict verdict_on_failure(const struct usage *usage)

@@ -29,7 +29,7 @@ struct to_come {
     uint64_t optimizer;
     uint64_t scratch; /* the optimiser's, for the length of its step */
     bool is_adam;
-    bool is_assumed;  /* the gradients are taken to be as large as the weights */
+    bool is_assumed; /* the gradients are taken to be as large as the weights */
 };
 
 struct verdict {

@@ -205,7 +205,7 @@ bool event_apply(struct process *process, const struct record *record)
     case LOG_RANK:
         return apply_rank(process, record);
     case LOG_SOURCE:
-        return source_add(&process->job->symbols, record);
+        return source_add(process->sources, record);
     case LOG_WALK:
     case LOG_HOLDER:
         return walk_apply(&process->walk, record, process->clock_offset);

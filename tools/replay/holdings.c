@@ -5,7 +5,7 @@
 /* No undamaged record comes near this, and sums of such sizes stay within a JSON integer. */
 #define SIZE_MAX_BELIEVED ((uint64_t)1 << 53)
 
-struct segment {
+struct growth {
     struct site *site;
     uint64_t size;
 };
@@ -14,7 +14,7 @@ struct segment {
 struct live_gauge {
     struct entry entry;
     uint64_t size;
-    LIST(struct segment) segments;
+    LIST(struct growth) growths;
 };
 
 static enum layer_id layer_of(enum log_kind kind)
@@ -98,6 +98,10 @@ static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uin
     const struct held_block *block = &live->held;
     enum layer_id layer = layer_of(kind);
     inventory_catch_up(usage, log_layer_of(kind), block);
+    if (layer == LAYER_TENSOR)
+        segments_unpin(&usage->segments, live->segment, block->size);
+    else if (live->segment)
+        segments_forget(&usage->segments, live->segment);
     steps_free(&usage->steps[layer], block->site, &block->birth);
     OBSERVE(usage->process->job, block,
             &(struct block_change){block->site, id, block->size, 0, true});
@@ -125,6 +129,8 @@ bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
     site->allocations += !(body->flags & LOG_FLAG_RESTORED);
     site->largest = max_u64(site->largest, body->size);
     if (site->layer == LAYER_TENSOR) {
+        block->segment =
+            segments_pin(&usage->segments, &usage->blocks[LOG_KIND_MEMORY], body->id, body->size);
         usage->outside = sub_u64(usage->layers[LAYER_DRIVER].now, usage->pool_size);
         usage->outside_peak = max_u64(usage->outside_peak, usage->outside);
     }
@@ -154,23 +160,23 @@ static void resize_gauge(struct live_gauge *gauge, struct usage *usage,
                          const struct log_gauge *body)
 {
     if (body->size > gauge->size) {
-        struct segment grown = {site_for(usage, body->kind, body->stack, body->flags),
-                                body->size - gauge->size};
+        struct growth grown = {site_for(usage, body->kind, body->stack, body->flags),
+                               body->size - gauge->size};
         grown.site->allocations++;
         move_site(grown.site, (int64_t)grown.size, 0);
-        if (gauge->segments.count &&
-            gauge->segments.items[gauge->segments.count - 1].site == grown.site)
-            gauge->segments.items[gauge->segments.count - 1].size += grown.size;
+        if (gauge->growths.count &&
+            gauge->growths.items[gauge->growths.count - 1].site == grown.site)
+            gauge->growths.items[gauge->growths.count - 1].size += grown.size;
         else
-            LIST_ADD(gauge->segments, grown);
+            LIST_ADD(gauge->growths, grown);
     }
     for (uint64_t left = sub_u64(gauge->size, body->size); left;) {
-        struct segment *newest = &gauge->segments.items[gauge->segments.count - 1];
+        struct growth *newest = &gauge->growths.items[gauge->growths.count - 1];
         uint64_t part = min_u64(left, newest->size);
         move_site(newest->site, -(int64_t)part, 0);
         left -= part;
         newest->size -= part;
-        gauge->segments.count -= !newest->size;
+        gauge->growths.count -= !newest->size;
     }
     gauge->size = body->size;
 }

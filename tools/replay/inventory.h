@@ -4,6 +4,7 @@
 #ifndef VRAMCAP_INVENTORY_H
 #define VRAMCAP_INVENTORY_H
 
+#include "replay/segments.h"
 #include "replay/steps.h"
 
 struct usage;
@@ -26,6 +27,8 @@ struct held_block {
 struct live_block {
     struct entry entry;
     struct held_block held;
+    struct segment
+        *segment; /* that a tensor lies in, or that a block of the driver's is; or null */
 };
 
 struct inventory {

@@ -107,6 +107,7 @@ struct usage {
     uint64_t freed_unseen; /* by the driver, since a framework last gave its pool's size */
     uint64_t outside;      /* what was charged beside the pools, at the last tensor */
     uint64_t outside_peak;
+    struct segments segments;
     struct steps steps[LAYER_COUNT];
     struct inventory inventories[LAYER_COUNT][INVENTORY_MOMENTS];
 
@@ -172,6 +173,7 @@ struct process {
     struct stack_tree stacks;
     struct usage *usages[LOG_GPU_MAX];
     struct table sites;
+    struct table *sources; /* see source.h */
     struct recent_site recent_sites[16];
     enum ending ending;
     int status; /* the exit status, or the signal */

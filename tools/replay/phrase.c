@@ -43,7 +43,7 @@ const char *phrase_location(const struct frame *frame, const struct process *pro
 {
     if (!frame)
         return "an unknown line";
-    uint64_t cell = frame->file ? source_cell(&process->job->symbols, frame->file) : 0;
+    uint64_t cell = frame->file ? source_cell(process->sources, frame->file) : 0;
     if (cell)
         return alloc_text("In[%" PRIu64 "]:%u", cell, frame->line);
     if (frame->file)
@@ -78,7 +78,9 @@ const char *phrase_group(const struct site_group *group)
 
 const char *phrase_source(const struct frame *frame, const struct process *process)
 {
-    return source_quote(&process->job->symbols, frame, process->folder, process->job->start)->text;
+    if (!frame)
+        return NULL;
+    return source_quote(process->sources, frame, process->folder, process->job->start)->text;
 }
 
 const char *phrase_process(const struct process *process)

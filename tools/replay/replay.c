@@ -136,6 +136,7 @@ static struct process *open_process(struct job *job, const char *path, struct ta
         return NULL;
     }
     process->job = job;
+    process->sources = alloc_zeroed(sizeof *process->sources);
     process->stacks.symbols = &job->symbols;
     process->job_name = process->folder = "";
     process->ranks = (struct log_rank){LOG_NO_RANK, LOG_NO_RANK};

@@ -24,9 +24,7 @@ void steps_meet_site(struct steps *steps, struct site *site)
     site->habits.phase = steps_phase_of(tree, site->stack_id, site->layer == LAYER_TENSOR);
     site->habits.is_in_graph = node && node->type == LOG_OP_FRAME;
     if (node && site->habits.phase == PHASE_FORWARD && !site->habits.is_in_graph)
-        site->habits.call =
-            alloc_entry(&steps->calls, node->caller,
-                        sizeof(struct call), &is_new);
+        site->habits.call = alloc_entry(&steps->calls, node->caller, sizeof(struct call), &is_new);
 }
 
 /* Calls in a loop may have no other allocation between them. They then look like layers, until
@@ -56,7 +54,8 @@ static void enter_phase(struct steps *steps, const struct site *site)
         progress->forwards++;
         progress->first_forward =
             progress->first_forward ? progress->first_forward : progress->now.serial;
-    } else if (phase == PHASE_BACKWARD && progress->phase != PHASE_BACKWARD && !site->habits.is_in_graph) {
+    } else if (phase == PHASE_BACKWARD && progress->phase != PHASE_BACKWARD &&
+               !site->habits.is_in_graph) {
         progress->now.tick++;
         progress->now.backwards++;
         steps->usual_forwards = progress->forwards;
@@ -98,6 +97,8 @@ struct birth steps_alloc(struct steps *steps, struct site *site, uint64_t size)
     now->serial++;
     now->time = process->last;
     now->high = max_u64(now->high, site->usage->layers[site->layer].bytes);
+    if (site->layer == LAYER_TENSOR)
+        now->high = max_u64(now->high, site->usage->segments.pinned_peak);
     enter_phase(steps, site);
     if (!site->habits.first.serial)
         site->habits.first = *now;

@@ -16,14 +16,14 @@ struct call {
     uint64_t passes;
     uint32_t first_tick;
     uint32_t last_tick;
-    bool is_trained; /* a backward pass has followed it */
+    bool is_trained;    /* a backward pass has followed it */
     bool is_miscounted; /* its passes could not be told from its layers */
 };
 
 struct birth {
     uint64_t serial; /* allocations are counted from 1 */
     uint64_t time;
-    uint64_t high; /* the most that the layer had held before */
+    uint64_t high; /* the most that the layer had held, or pinned of its pool, before */
     uint32_t tick;
     uint32_t backwards;
 };
@@ -48,7 +48,8 @@ struct attempt {
 /* What a site's blocks have done. */
 struct habits {
     enum phase phase;
-    bool is_in_graph; /* of a framework whose threads run operations in any order, so it has no ticks */
+    bool is_in_graph; /* of a framework whose threads run operations in any order, so it has no
+                         ticks */
     struct call *call;
     struct birth first;
     uint32_t tick;        /* of its latest block */

@@ -62,41 +62,41 @@ static void read_line(const char *path, const void *details, struct sandbox_answ
 }
 
 /* A whole cell is kept as its line 0. */
-static struct source_quote *quote_at(struct symbols *symbols, const char *file, uint32_t line,
+static struct source_quote *quote_at(struct table *sources, const char *file, uint32_t line,
                                      bool *is_new)
 {
-    return alloc_entry(&symbols->sources, hash_text(line, file), sizeof(struct source_quote),
+    return alloc_entry(sources, hash_text(line, file), sizeof(struct source_quote),
                        is_new);
 }
 
-bool source_add(struct symbols *symbols, const struct record *record)
+bool source_add(struct table *sources, const struct record *record)
 {
     const struct log_source *body = (const void *)record->body;
     const char *file = record_text(record, sizeof *body);
     const char *text = file ? record_text(record, sizeof *body + strlen(file) + 1) : NULL;
     bool is_new = false;
-    struct source_quote *quote = text ? quote_at(symbols, file, body->line, &is_new) : NULL;
+    struct source_quote *quote = text ? quote_at(sources, file, body->line, &is_new) : NULL;
     if (is_new)
         *quote =
             (struct source_quote){quote->entry, must(strdup(text)), body->is_in_loop, body->cell};
     return text != NULL;
 }
 
-uint64_t source_cell(const struct symbols *symbols, const char *file)
+uint64_t source_cell(const struct table *sources, const char *file)
 {
-    const struct source_quote *cell = table_find(&symbols->sources, hash_text(0, file));
+    const struct source_quote *cell = table_find(sources, hash_text(0, file));
     return cell ? cell->cell : 0;
 }
 
-const struct source_quote *source_quote(struct symbols *symbols, const struct frame *frame,
+const struct source_quote *source_quote(struct table *sources, const struct frame *frame,
                                         const char *folder, uint64_t time)
 {
     static const struct source_quote none;
     if (!frame || !frame->file || !frame->line)
         return &none;
     bool is_new;
-    struct source_quote *quote = quote_at(symbols, frame->file, frame->line, &is_new);
-    const struct source_quote *cell = table_find(&symbols->sources, hash_text(0, frame->file));
+    struct source_quote *quote = quote_at(sources, frame->file, frame->line, &is_new);
+    const struct source_quote *cell = table_find(sources, hash_text(0, frame->file));
     if (is_new && cell) {
         struct source_excerpt found = source_text_line(cell->text, frame->line);
         quote->text = found.text.length ? alloc_span(found.text) : NULL;

@@ -1,4 +1,4 @@
-/* Lines of source: those that a job's logs kept or, failing that, those of files that have not
+/* Lines of source: those that a process's log kept or, failing that, those of files that have not
  * changed. */
 #ifndef VRAMCAP_SOURCE_H
 #define VRAMCAP_SOURCE_H
@@ -14,14 +14,14 @@ struct source_quote {
 };
 
 /* Takes a source record. False if it is damaged. */
-bool source_add(struct symbols *symbols, const struct record *record);
+bool source_add(struct table *sources, const struct record *record);
 
 /* The number of the notebook cell that `file` stands for, or 0. */
-uint64_t source_cell(const struct symbols *symbols, const char *file);
+uint64_t source_cell(const struct table *sources, const char *file);
 
 /* A file is read only if it is source code, and has not changed since `time`. `folder` is where a
  * relative one lies. */
-const struct source_quote *source_quote(struct symbols *symbols, const struct frame *frame,
+const struct source_quote *source_quote(struct table *sources, const struct frame *frame,
                                         const char *folder, uint64_t time);
 
 #endif

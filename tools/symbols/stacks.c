@@ -159,7 +159,8 @@ const struct stack *stack_tree_resolve(const struct stack_tree *tree, uint32_t i
         else
             LIST_ADD(stack->frames.list,
                      (struct frame){.is_python = true,
-                                    .is_in_forward = node->phase == PHASE_FORWARD && !text_ends(node->function, "_step"),
+                                    .is_in_forward = node->phase == PHASE_FORWARD &&
+                                                     !text_ends(node->function, "_step"),
                                     .full_name = node->full_name,
                                     .function = node->function,
                                     .file = node->file,

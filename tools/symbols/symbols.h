@@ -30,7 +30,6 @@ struct binary;
 struct symbols {
     struct table binaries;
     struct table stacks;  /* see stack_tree_resolve */
-    struct table sources; /* see source.h */
 };
 
 /* Every process that loaded the same file gets the same result. Nothing is read yet. */

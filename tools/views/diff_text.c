@@ -275,7 +275,7 @@ void diff_text(const struct diff *diff, bool shows_all)
         terminal_newline();
     if (printer.has_matched_lines)
         terminal_paragraph(STYLE_FAINT, 0,
-                           "Logs hold no source, so lines are matched by their file, function, "
+                           "Lines are matched by their file, function, "
                            "operation, order and sizes. A line that was not run has no match.");
     LIST_EACH(note, diff->notes)
         terminal_paragraph(STYLE_PLAIN, 0, *note);

@@ -29,6 +29,13 @@ static void put_stack(const struct stack *stack, const struct process *process, 
                           frame->function ? terminal_clip(frame->function, FUNCTION_WIDTH) : "");
 }
 
+static void put_source(const struct frame *frame, const struct process *process, int indent)
+{
+    const char *source = phrase_source(frame, process);
+    if (source)
+        terminal_line(STYLE_FAINT, "%*s%s", indent, "", terminal_clip(source, SOURCE_WIDTH));
+}
+
 static void put_refusal(const struct card *card, const struct report_options *options)
 {
     const struct refusal *refusal = &card->last_refusal;
@@ -122,17 +129,16 @@ static void put_groups(const struct job *job, const struct card *card, enum laye
     free(groups.list.items);
 }
 
-static void put_holders(const struct process *process, const struct report_options *options)
+static void put_holders(const struct usage *usage, const struct report_options *options)
 {
+    const struct process *process = usage->process;
     const struct walk *walk = &process->walk;
     terminal_newline();
     if (!walk->holders.count) {
-        terminal_paragraph(STYLE_PLAIN, 2,
-                           alloc_text("The variables that held its tensors are not known: %s.",
-                                      walk->why_unexplained));
+        terminal_paragraph(STYLE_PLAIN, 2, words_no_holders(walk));
         return;
     }
-    terminal_line(STYLE_PLAIN, "  Held by, when memory ran out%s:",
+    terminal_line(STYLE_PLAIN, "  %s%s:", words_holders_title(usage),
                   process->job->processes.count > 1 ? alloc_text(" in %s", phrase_process(process))
                                                     : "");
     uint64_t rest = 0;
@@ -146,8 +152,8 @@ static void put_holders(const struct process *process, const struct report_optio
             continue;
         }
         terminal_put(STYLE_STRONG, "%11s  ", SIZE_TEXT(holder->bytes));
-        terminal_put(STYLE_PLAIN, "%s", terminal_clip(holder->name, SOURCE_WIDTH / 2));
-        terminal_line(STYLE_FAINT, "  (%s%s; the largest is %s)", roles_name(holder->role), holder->flags & LOG_HOLDER_GRAPH ? ", in its graph" : holder->flags & LOG_HOLDER_SLICE ? ", behind slices" : "",
+        terminal_put(STYLE_PLAIN, "%s", terminal_clip(words_holder(holder), SOURCE_WIDTH));
+        terminal_line(STYLE_FAINT, "  (%s; the largest is %s)", roles_name(holder->role),
                       terminal_clip(holder->largest, SOURCE_WIDTH / 2));
     }
     if (hidden)
@@ -176,7 +182,7 @@ static void put_card(const struct diagnosis *diagnosis, const struct card *card,
         options->at == MOMENT_PEAK)
         return;
     if (failed && failed->card == card && failed->process->walk.time)
-        put_holders(failed->process, options);
+        put_holders(failed, options);
     size_t lines = diagnosis->verdict.cause ? LINES_BESIDE_VERDICT : LINES_SHOWN;
     put_groups(job, card, LAYER_TENSOR, options, lines);
     bool is_all_pools = true;
@@ -244,9 +250,8 @@ static void put_finding(const struct job *job, const struct finding_group *group
     terminal_put(usage && finding->is_fatal ? STYLE_ALARM : STYLE_STRONG, "%s", finding->kind);
     terminal_line(STYLE_PLAIN, "%s:", words_whose(job, group));
     terminal_paragraph(STYLE_PLAIN, 2, finding->text);
-    const char *source = usage ? phrase_source(finding->stack->place, usage->process) : NULL;
-    if (source)
-        terminal_line(STYLE_FAINT, "%6s%s", "", terminal_clip(source, SOURCE_WIDTH));
+    if (usage)
+        put_source(finding->stack->place, usage->process, 6);
     terminal_paragraph(STYLE_PLAIN, 2, finding->advice);
 }
 

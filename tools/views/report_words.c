@@ -96,14 +96,15 @@ const char *words_refusal(const struct refusal *refusal)
                              ? "the card had no room"
                              : alloc_text("%s of the %s %s was in use", SIZE_TEXT(record->charged),
                                           SIZE_TEXT(record->limit), phrase_scope(record->scope));
-    return alloc_text("%s, %s: %s at %s, when %s.%s",
-                      record->flags & LOG_FLAG_OBSERVED ? "Last call past the limit"
-                                                        : "Last refusal",
-                      words_when(process->job, refusal->time, refusal->mark),
-                      SIZE_TEXT(record->requested), phrase_origin(refusal->stack, process), in_use,
-                      refusal->usage->last_refusal.allocations_since && !refusal->usage->has_failed
-                          ? " The job went on."
-                          : "");
+    return alloc_text(
+        "%s%s, %s: %s at %s, when %s.%s",
+        record->flags & LOG_FLAG_OBSERVED ? "Last call past the limit" : "Last refusal",
+        refusal->usage->card->usages.count > 1 ? alloc_text(" (%s)", phrase_process(process)) : "",
+        words_when(process->job, refusal->time, refusal->mark), SIZE_TEXT(record->requested),
+        phrase_origin(refusal->stack, process), in_use,
+        refusal->usage->last_refusal.allocations_since && !refusal->usage->has_failed
+            ? " The job went on."
+            : "");
 }
 
 static const char *whose(const struct job *job, const struct usage *usage, unsigned others)
@@ -135,6 +136,24 @@ const char *words_advice(const struct diagnosis *diagnosis)
                 : diagnosis->verdict.advice;
 }
 
+const char *words_holder(const struct holder *holder)
+{
+    return alloc_text("%s%s", holder->name,
+                      holder->flags & LOG_HOLDER_GRAPH   ? ", with its graph"
+                      : holder->flags & LOG_HOLDER_SLICE ? ", by slices"
+                                                         : "");
+}
+
+const char *words_holders_title(const struct usage *failed)
+{
+    return failed->process->walk.time >= failed->last_refusal.time ? "Held by, when memory ran out" : "Held by, when memory ran out at an earlier time";
+}
+
+const char *words_no_holders(const struct walk *walk)
+{
+    return alloc_text("No variable was found to hold its tensors: %s.", walk->why_unexplained);
+}
+
 const char *words_roles(const struct card *card, enum moment moment)
 {
     static const char *const names[] = {"other", "weights", "gradients", "optimiser state",
@@ -160,7 +179,7 @@ const char *words_request(const struct diagnosis *diagnosis)
     const struct request *request = &diagnosis->request;
     return alloc_text("%s, request %s%s%s%s: %s.",
                       diagnosis->verdict.cause == CAUSE_HOST_MEMORY ? "Of GPU memory"
-                      : diagnosis->with_fix                           ? "With no change"
+                      : diagnosis->with_fix                         ? "With no change"
                                                                     : "Next time",
                       request->is_lower_bound ? "at least " : "", phrase_flag_size(request->bytes),
                       diagnosis->job->cards.count > 1 ? " on each GPU" : "",

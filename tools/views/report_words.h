@@ -30,6 +30,11 @@ const char *words_whose_verdict(const struct diagnosis *diagnosis);
 /* The verdict's, with the size to request once it is followed. */
 const char *words_advice(const struct diagnosis *diagnosis);
 
+/* "total, with its graph". */
+const char *words_holder(const struct holder *holder);
+const char *words_holders_title(const struct usage *failed);
+const char *words_no_holders(const struct walk *walk);
+
 /* "weights 1.0 GiB, activations 5.1 GiB"; null if no tensor has a role. */
 const char *words_roles(const struct card *card, enum moment moment);
 

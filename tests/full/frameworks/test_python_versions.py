@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from harness import ROOT
+from holders import assert_every_kind_is_named
 from outside import PYTHONS, installed
 from python_stacks import assert_stacks_match_pythons_own
 
@@ -91,6 +92,14 @@ def test_the_layout_is_that_of_the_versions_own_headers(tmp_path, version):
 def test_stacks_equal_the_interpreters_own(machine, version):
     machine.python = str(installed(f"python-{version}") / "bin/python")
     assert_stacks_match_pythons_own(machine)
+
+
+@pytest.mark.simulated
+@pytest.mark.parametrize("holds_gil", [False, True])
+@pytest.mark.parametrize("version", PYTHONS)
+def test_the_walk_of_the_heap_names_each_kind_of_holder(machine, version, holds_gil):
+    machine.python = str(installed(f"python-{version}") / "bin/python")
+    assert_every_kind_is_named(machine, holds_gil)
 
 
 @pytest.mark.parametrize(

@@ -1,31 +1,21 @@
-"""The HTML report in a real Chromium. Every test also fails on a console message or a request."""
+"""The HTML report in Chromium and Firefox."""
 
-import json
 import os
 import random
 import shutil
 import signal
-import subprocess
 from types import SimpleNamespace
 
 import pytest
 
+import browsers
 import page
 from harness import BUILD, CONTEXT, GIB, MIB, ROOT, Machine, line_with, wait_until
+from holders import run_stand_in
 from page import write_page
 
 pytestmark = pytest.mark.simulated
 
-FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--window-size=1200,1600",
-]
 # Selenium's own values, which cannot be imported until the fixture has installed it.
 LEFT, UP, RIGHT, DOWN, ENTER, ESCAPE, TAB = "\ue012\ue013\ue014\ue015\ue007\ue00c\ue004"
 HOSTILE = "</script><img src=x onerror=alert(1)><!--<script>\"'&lt;"
@@ -56,135 +46,26 @@ RANKS = """
 """
 
 
-class Browser:
-    def __init__(self, driver, actions):
-        self.driver, self.actions = driver, lambda: actions(driver, duration=0)
-
-    def open(self, path):
-        self.driver.get(path.as_uri())
-        return self
-
-    def all(self, selector):
-        return self.driver.find_elements("css selector", selector)
-
-    def one(self, selector):
-        return self.driver.find_element("css selector", selector)
-
-    def texts(self, selector):
-        code = "return [...document.querySelectorAll(arguments[0])].map((each) => each.textContent)"
-        return self.driver.execute_script(code, selector)
-
-    def size(self, selector):
-        return int(self.one(f"{selector} data").get_attribute("value"))
-
-    def choose(self, name, value):
-        self.one(f"#{name} [value='{value}']").click()
-
-    def choose_process(self, pid):
-        (option,) = [
-            each for each in self.all("#process option") if each.text.startswith(f"{pid},")
-        ]
-        option.click()
-
-    def column(self, name):
-        """(site, figure) for each row."""
-        code = """
-            const at = document.querySelector(`th[data-column=${arguments[0]}]`).cellIndex;
-            return [...document.querySelectorAll("tbody tr")].map((row) => [
-                row.querySelector(".name").textContent,
-                Number(row.cells[at].querySelector("data")?.value ?? 0)])
-        """
-        return [tuple(row) for row in self.driver.execute_script(code, name)]
-
-    def frames(self):
-        """The flame graph's (name, bytes)."""
-        code = """return [...document.querySelectorAll("#flame g")].map((g) =>
-            [g.getAttribute("name"), g.__data__.data.value])"""
-        return [tuple(frame) for frame in self.driver.execute_script(code)]
-
-    def at(self, share):
-        """Actions that begin with the pointer so far across the GPU's chart."""
-        plot = self.one("#gpu-chart .u-over")
-        return self.over(plot, round((share - 0.5) * plot.size["width"]))
-
-    def over(self, element, right=0):
-        """By coordinates, since the driver would scroll to an element, and so hide its tip."""
-        code = """
-            arguments[0].scrollIntoView({ block: "center" });
-            const { x, y, width, height } = arguments[0].getBoundingClientRect();
-            return [x + width / 2, y + height / 2].map(Math.round);
-        """
-        x, y = self.driver.execute_script(code, element)
-        self.settle()
-        actions = self.actions()
-        actions.w3c_actions.pointer_action.move_to_location(x + right, y)
-        actions.w3c_actions.key_action.pause()
-        return actions
-
-    def time_at(self, share):
-        self.at(share).perform()
-        return float(self.one("#tip b").text.removesuffix(" s"))
-
-    def settle(self):
-        self.driver.execute_async_script(
-            "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
-        )
-
-    def pixels(self, colour):
-        """How many of the GPU's chart have this colour of the style sheet's."""
-        code = """
-            const canvas = document.querySelector("#gpu-chart canvas");
-            const wanted = parseInt(colourOf(arguments[0]).slice(1), 16);
-            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-            let count = 0;
-            for (let i = 0; i < data.length; i += 4)
-                count += data[i + 3] === 255 && (data[i] << 16 | data[i + 1] << 8 | data[i + 2]) === wanted;
-            return count;
-        """
-        self.settle()
-        return self.driver.execute_script(code, colour)
-
-    def complaints(self):
-        return [
-            entry["message"]
-            for entry in self.driver.get_log("browser")
-            if "willReadFrequently" not in entry["message"]
-        ]
-
-    def requests(self):
-        events = [
-            json.loads(entry["message"])["message"] for entry in self.driver.get_log("performance")
-        ]
-        return [
-            e["params"]["request"]["url"]
-            for e in events
-            if e["method"] == "Network.requestWillBeSent"
-        ]
-
-
 @pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    subprocess.run(
-        [ROOT / "tests/need", "chromium", "chromium-driver", "python3-selenium"], check=True
-    )
-    from selenium import webdriver
-    from selenium.webdriver.chrome.service import Service
+def started(tmp_path_factory):
+    """Gives a browser by its name, and starts it if need be."""
+    running = {}
 
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in [*FLAGS, f"--user-data-dir={tmp_path_factory.mktemp('profile')}"]:
-        options.add_argument(flag)
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
-    yield Browser(driver, webdriver.ActionChains)
-    driver.quit()
+    def get(name):
+        if name not in running:
+            running[name] = getattr(browsers, f"start_{name}")(tmp_path_factory.mktemp(name))
+        running[name].driver.get("about:blank")
+        return running[name]
+
+    yield get
+    for each in running.values():
+        each.driver.quit()
 
 
 @pytest.fixture
-def browser(chromium):
-    chromium.driver.get("about:blank")
+def chromium(started):
+    """Only this one tells of its console and its requests, and any of those fails the test."""
+    chromium = started("chromium")
     chromium.complaints(), chromium.requests()
     yield chromium
     chromium.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
@@ -194,6 +75,13 @@ def browser(chromium):
     assert requests and all(
         url.startswith("file:") and url.endswith("/page.html") for url in requests
     ), requests
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def browser(request, started):
+    return (
+        request.getfixturevalue("chromium") if request.param == "chromium" else started("firefox")
+    )
 
 
 @pytest.fixture(scope="module")
@@ -317,15 +205,15 @@ def test_the_table_sorts_searches_and_unfolds(browser, ranks):
     browser.one("#search").send_keys("  WEIGHTS  = (1")
     assert [size for _, size in browser.column("peak")] == [200 * MIB]
     assert browser.one("#row-count").text == "1 of 4 stacks, holding 200 MiB"
-    browser.one("tbody summary").click()
+    browser.one("#sites tbody summary").click()
     wait_until(
         lambda: "weights = take(100 + 100 * rank)" in browser.texts(".stack .source"), "its stack"
     )
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1200), ("dark", 360)])
-def test_it_is_drawn_in_both_schemes_and_fits_a_phone(browser, ranks, scheme, width):
-    command = browser.open(ranks.page).driver.execute_cdp_cmd
+def test_it_is_drawn_in_both_schemes_and_fits_a_phone(chromium, ranks, scheme, width):
+    command = chromium.open(ranks.page).driver.execute_cdp_cmd
     command(
         "Emulation.setEmulatedMedia",
         {"features": [{"name": "prefers-color-scheme", "value": scheme}]},
@@ -335,13 +223,13 @@ def test_it_is_drawn_in_both_schemes_and_fits_a_phone(browser, ranks, scheme, wi
         {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False},
     )
     widest = "return Math.max(...[...document.querySelectorAll('canvas, svg')].map((e) => e.clientWidth))"
-    wait_until(lambda: browser.driver.execute_script(widest) < width, "a new layout")
+    wait_until(lambda: chromium.driver.execute_script(widest) < width, "a new layout")
     wait_until(
-        lambda: browser.pixels("charged") > 100 and browser.pixels("alarm") > 10, "its colours"
+        lambda: chromium.pixels("charged") > 100 and chromium.pixels("alarm") > 10, "its colours"
     )
-    paper = browser.one("body").value_of_css_property("background-color")
+    paper = chromium.one("body").value_of_css_property("background-color")
     assert (paper == "rgba(255, 255, 255, 1)") == (scheme == "light")
-    assert browser.driver.execute_script("return document.documentElement.scrollWidth") <= width
+    assert chromium.driver.execute_script("return document.documentElement.scrollWidth") <= width
 
 
 def test_markup_in_any_text_of_the_job_stays_text(browser, machine):
@@ -366,8 +254,8 @@ def test_markup_in_any_text_of_the_job_stays_text(browser, machine):
         HOSTILE in browser.one(".finding .source").text and HOSTILE in browser.one("#moment").text
     )
     assert "<img src=x onerror=alert(2)>.py" in browser.one(".command").text
-    assert browser.one("tbody summary").text.count(HOSTILE) == 2
-    browser.one("tbody summary").click()
+    assert browser.one("#sites tbody summary").text.count(HOSTILE) == 2
+    browser.one("#sites tbody summary").click()
     wait_until(lambda: any(HOSTILE in text for text in browser.texts(".stack li")), "its stack")
     wait_until(lambda: any(HOSTILE in text for text in browser.texts("#flame g div")), "a label")
     (frame,) = [each for each in browser.all("#flame g") if HOSTILE in each.get_attribute("name")]
@@ -378,15 +266,15 @@ def test_markup_in_any_text_of_the_job_stays_text(browser, machine):
     assert browser.all("img") == [] and len(browser.all("script:not([type])")) == 2
 
 
-def test_the_policy_stops_what_escaping_might_miss(browser, ranks, tmp_path):
+def test_the_policy_stops_what_escaping_might_miss(chromium, ranks, tmp_path):
     planted = "<script>document.title = 'ran'</script><img src=gone.png onerror=\"document.title = 'ran'\">"
     path = tmp_path / "page.html"
     path.write_text(ranks.page.read_text().replace("<main>", "<main>" + planted))
-    browser.open(path)
-    assert browser.driver.title.startswith("vramcap") and browser.frames()
-    assert len([text for text in browser.complaints() if "Content Security Policy" in text]) == 3
-    browser.requests()
-    browser.open(ranks.page)
+    chromium.open(path)
+    assert chromium.driver.title.startswith("vramcap") and chromium.frames()
+    assert len([text for text in chromium.complaints() if "Content Security Policy" in text]) == 3
+    chromium.requests()
+    chromium.open(ranks.page)
 
 
 def test_sizes_read_as_in_the_text_report(browser, machine):
@@ -397,7 +285,7 @@ def test_sizes_read_as_in_the_text_report(browser, machine):
             log.take(size, log.line(b"job.py", line))
     browser.open(write_page(machine, "logs"))
     text = machine.text("--all", "logs")
-    for (name, _), shown in zip(browser.column("peak"), browser.texts("td.chosen")):
+    for (name, _), shown in zip(browser.column("peak"), browser.texts("#sites td.chosen")):
         assert f" {shown} {name} " in text
     assert len(browser.column("peak")) == len(sizes)
 
@@ -448,17 +336,18 @@ def test_a_compacted_log_is_called_coarse_and_keeps_its_peak_and_lesser_spikes(b
     )
     browser.one("#gpu-chart .plot").send_keys(RIGHT)
     assert "short-lived blocks may be missing" in browser.one("#moment").text
+    assert "figures are exact" not in browser.one("#left-out").text
 
 
-def test_the_largest_page_opens_and_says_what_it_left_out(browser, machine):
+def test_the_largest_page_opens_and_says_what_it_left_out(chromium, machine):
     page.write_monster(machine.folder / "logs", random.Random(2))
     path = write_page(machine, "--stacks", "logs")
     assert path.stat().st_size < page.SIZE_MAX
-    left_out = browser.open(path).one("#left-out").text
+    left_out = chromium.open(path).one("#left-out").text
     for words in ["1,201 GPUs", "1,201 processes", "21,200 marks", "sites are summed", "thinned"]:
         assert words in left_out
-    browser.choose("gpu", page.data_of(path)["tracks"]["usages"][0]["gpu"])
-    assert browser.size("#moment") == browser.size(".key.charged") == browser.frames()[0][1]
+    chromium.choose("gpu", page.data_of(path)["tracks"]["usages"][0]["gpu"])
+    assert chromium.size("#moment") == chromium.size(".key.charged") == chromium.frames()[0][1]
 
 
 def test_pytorchs_tensors_are_shown_first_and_its_frames_fold(browser, pytorch):
@@ -474,7 +363,7 @@ def test_pytorchs_tensors_are_shown_first_and_its_frames_fold(browser, pytorch):
 
 
 def test_a_build_without_the_libraries_says_so_and_gains_them_when_they_appear(
-    browser, ranks, machine
+    chromium, ranks, machine
 ):
     build = machine.folder / "build"
     shutil.copytree(
@@ -490,19 +379,159 @@ def test_a_build_without_the_libraries_says_so_and_gains_them_when_they_appear(
     ]
     assert "uPlot and d3-flame-graph are missing" in machine.call(*make).stderr
     assert "the page has no charts" in machine.call(*report).stderr
-    browser.open(machine.folder / "page.html")
-    assert browser.one("#no-charts").is_displayed() and not browser.one("#timeline").is_displayed()
-    browser.choose("at", "refusal")
-    assert sum(size for _, size in browser.column("refusal")) == CONTEXT + 250 * MIB
+    chromium.open(machine.folder / "page.html")
+    assert (
+        chromium.one("#no-charts").is_displayed() and not chromium.one("#timeline").is_displayed()
+    )
+    chromium.choose("at", "refusal")
+    assert sum(size for _, size in chromium.column("refusal")) == CONTEXT + 250 * MIB
 
     (build / "page/libraries").mkdir(parents=True)
     for name in ("libraries.js", "libraries.css", "licences.txt"):
         shutil.copy(BUILD / "page/libraries" / name, build / "page/libraries")
     assert "missing" not in machine.call(*make).stderr and machine.call(*report).stderr == ""
-    browser.open(machine.folder / "page.html")
-    (licences,) = browser.texts("footer pre")
+    chromium.open(machine.folder / "page.html")
+    (licences,) = chromium.texts("footer pre")
     # What page.c sets aside for its own code and the libraries.
     assert (machine.folder / "page.html").stat().st_size < 450_000
-    assert browser.frames() and all(
+    assert chromium.frames() and all(
         name in licences for name in ["Leon Sorokin", "Apache License", "Mike Bostock"]
     )
+
+
+def test_it_opens_with_the_verdict_and_has_holders_and_roles(browser, machine):
+    code = """
+        import time
+        class Model:
+            def forward(self): return Tensor(50)
+        history = []
+        while True:
+            Tensor(2); time.sleep(0.02)
+            history.append(Model().forward())
+    """
+    run_stand_in(machine, code)
+    browser.open(write_page(machine))
+    assert browser.one("article").get_attribute("id") == "verdict"
+    assert "held by `history`, a list of 14 tensors" in browser.one("#verdict .lead").text
+    assert browser.one("#verdict .source").text == "history.append(Model().forward())"
+    assert (browser.texts("#holders .name"), browser.size("#holders")) == (
+        ["history[*]"],
+        700 * MIB,
+    )
+    assert browser.pixels("activations") > 10_000 and browser.pixels("weights") == 0
+
+
+def test_a_search_sums_only_the_stacks_that_match(browser, ranks):
+    browser.open(ranks.page).one("#search").send_keys("weights = take")
+    assert [size for _, size in browser.column("peak")] == [200 * MIB]
+    assert browser.one("#row-count").text == "1 of 2 lines, holding 200 MiB"
+
+
+def test_a_picked_moment_names_its_process_and_at_gives_the_same_figures(browser, ranks):
+    browser.open(ranks.page)
+    pid = ranks.processes[1]["pid"]
+    for _ in range(3):
+        browser.one("#gpu-chart .plot").send_keys(RIGHT)
+        time = browser.one("#at :checked + span").text
+        processes = ranks.machine.report("--at", time)["processes"][:2]
+        assert browser.size("#moment") == sum(s["bytes_at"] for p in processes for s in p["sites"])
+        assert f"after {time}, in “step 2” of process {pid}" in browser.one("#moment").text
+    assert f"in process {pid}" in browser.one("#moment .alarm").text
+
+
+def test_after_going_back_the_controls_and_the_charts_agree(browser, ranks):
+    browser.open(ranks.page).choose_process(ranks.processes[0]["pid"])
+    browser.driver.get("about:blank")
+    browser.driver.back()
+    browser.settle()
+    chosen = int(browser.one("#process").get_attribute("value"))
+    shown = ranks.report["gpus"][0] if chosen < 0 else ranks.processes[0]["devices"][0]
+    assert browser.size(".key.charged") == shown["charged_peak"]
+
+
+def test_a_job_stopped_for_host_memory_is_given_the_hosts_size(browser, machine):
+    machine.run(
+        "--host-limit 100M",
+        "import time; start(); held = b'1' * (300 * MIB); time.sleep(9)",
+        status=-15,
+    )
+    browser.open(write_page(machine))
+    assert browser.one(".request").text.startswith("Of host memory, request at least 512M")
+    assert "Used is what a host limit counts" in browser.one("#host-chart + #host-note").text
+
+
+def test_nothing_is_lost_by_a_double_click_an_unfolding_or_a_resize(browser, ranks):
+    browser.open(ranks.page).at(0.3).double_click().perform()
+    assert browser.one("#at :checked").get_attribute("value") == "peak"
+    browser.one("th[data-column=end] button").click()
+    browser.one("#fold").click()
+    assert browser.one("th[aria-sort]").get_attribute("data-column") == "end"
+    assert any("ranks.py" in text for text in browser.texts("#sites .caller"))
+    browser.one("#fold").click()
+    browser.one("#flame").send_keys(DOWN, DOWN, RIGHT, ENTER)
+    zoomed, width = browser.frames(), browser.one("#flame svg").size["width"]
+    browser.driver.set_window_size(900, 1600)
+    try:
+        wait_until(
+            lambda: (
+                browser.driver.execute_script(
+                    "return document.querySelector('#flame svg').clientWidth"
+                )
+                < width
+            ),
+            "a new layout",
+        )
+        assert browser.frames() == zoomed and browser.one("#flame-reset").is_displayed()
+    finally:
+        browser.driver.set_window_size(1200, 1600)
+
+
+def test_show_more_leaves_the_keyboard_at_the_first_new_row(browser, machine):
+    with page.Log(machine.folder / "logs", 10) as log:
+        log.gpu()
+        for line in range(1, 41):
+            log.take(line * MIB, log.line(b"job.py", line))
+    browser.open(write_page(machine, "logs")).one("#more").send_keys(ENTER)
+    assert browser.driver.switch_to.active_element.text.startswith("job.py:15")
+
+
+def test_a_drag_with_a_finger_zooms(chromium, ranks):
+    chromium.open(ranks.page).one("#zoom-all").click()
+    box = chromium.driver.execute_script(
+        "return find('#gpu-chart .u-over').getBoundingClientRect()"
+    )
+    for kind, share in (
+        ("touchStart", 0.5),
+        ("touchMove", 0.6),
+        ("touchMove", 0.75),
+        ("touchEnd", 0),
+    ):
+        points = [{"x": box["x"] + share * box["width"], "y": box["y"] + 50}] if share else []
+        chromium.driver.execute_cdp_cmd(
+            "Input.dispatchTouchEvent", {"type": kind, "touchPoints": points}
+        )
+    assert chromium.time_at(0.98) == pytest.approx(
+        ranks.report["job"]["duration"] * 0.745, rel=0.02
+    )
+
+
+def test_in_print_the_charts_fit_a_narrow_page(chromium, ranks):
+    # A page is printed with no chance to draw again, so the width here changes unseen.
+    chromium.open(ranks.page).driver.execute_cdp_cmd(
+        "Emulation.setEmulatedMedia", {"media": "print"}
+    )
+    code = """
+        dispatchEvent(new Event("beforeprint"));
+        find("main").style.width = "700px";
+        const widths = [...document.querySelectorAll("canvas, #flame svg")].map((e) => e.clientWidth);
+        return [widths, find("#flame").querySelector("svg").viewBox.baseVal.width];
+    """
+    widths, drawn = chromium.driver.execute_script(code)
+    assert len(widths) == 3 and all(600 < width <= 700 for width in widths) and drawn > 1000
+
+
+def test_the_pool_that_refused_a_tensor_has_a_line(browser, machine):
+    with page.Log(machine.folder / "logs", 10) as log:
+        log.gpu().alloc(1, size=700 * MIB).alloc(2, size=600 * MIB, kind=9)
+        log.event(10, "4QIH2BQ", GIB, GIB, 600 * MIB, 700 * MIB, 0, 9, 4, 0, GIB, gpu=0)
+    assert "Pool 700 MiB" in browser.open(write_page(machine, "logs")).texts("#gpu-chart .rule")

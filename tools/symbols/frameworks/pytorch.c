@@ -112,8 +112,8 @@ const struct framework framework_pytorch = {
     .advice.fragmentation = "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
     .advice.growth =
         "Keep .item() or .detach().cpu() instead, or drop each one when it is done with.",
-    .advice.graph_in_training =
-        "Keep .item() or .detach().cpu() instead, so that each step's graph can go; or .detach(), for a state that the next step needs.",
+    .advice.graph_in_training = "Keep .item() or .detach().cpu() instead, so that each step's "
+                                "graph can go; or .detach(), for a state that the next step needs.",
     .advice.graph_in_evaluation =
         "Evaluate under torch.no_grad(), or keep .item() or .detach().cpu(). If these passes do "
         "need gradients, call backward() in each.",

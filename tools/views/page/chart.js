@@ -30,7 +30,10 @@ function alignTraces(traces) {
     const lasts = traces.map(({ points }) => levelAfter(points, time));
     for (const levels of highs.some((high, i) => high !== lasts[i]) ? [highs, lasts] : [lasts]) {
       xs.push(time);
-      traces.forEach((trace, i) => columns[i].push(time <= trace.end ? levels[i] : null));
+      for (let i = traces.length - 1, below = 0; i >= 0; i--) {
+        below += traces[i].isStacked ? levels[i] : 0;
+        columns[i].push(time > traces[i].end ? null : traces[i].isStacked ? below : levels[i]);
+      }
     }
   }
   return [xs, ...columns];
@@ -205,7 +208,9 @@ class Chart {
       this.hidden[isOn ? "delete" : "add"](trace.colour),
     );
     box.style.accentColor = `var(--${trace.colour})`;
-    const peak = make("span", "faint", "peak ", makeSize(highestPoint(trace.points).bytes));
+    const peak = trace.isStacked
+      ? ""
+      : make("span", "faint", "peak ", makeSize(highestPoint(trace.points).bytes));
     return make("label", `key ${trace.colour}`, box, `${trace.label} `, peak);
   }
 
@@ -278,8 +283,8 @@ class Chart {
     const stroke = colourOf(trace.colour);
     return {
       stroke,
-      width: 1.5,
-      fill: trace.isFilled ? `${stroke}30` : undefined,
+      width: trace.isStacked ? 0 : 1.5,
+      fill: trace.isStacked ? stroke : trace.isFilled ? `${stroke}30` : undefined,
       paths: uPlot.paths.stepped?.({ align: 1 }),
       points: { show: false },
     };

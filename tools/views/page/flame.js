@@ -81,6 +81,8 @@ class Flame {
     this.view = view;
     this.area = find("#flame");
     this.total = 0;
+    /** @type {string[]} the names on the way to the frame that is zoomed to */
+    this.zoomed = [];
     /** @type {FlameGraph | undefined} */
     this.graph = undefined;
     /** @type {FlameCell | undefined} */
@@ -94,6 +96,17 @@ class Flame {
       const frame = event.target instanceof Element && event.target.closest("g");
       if (frame) showTip(event, this.describe(d3.select(frame).datum().data));
     });
+    // A printed page is narrower, and a view box lets the graph shrink to it.
+    addEventListener("beforeprint", () => {
+      const graph = this.area.querySelector("svg");
+      graph?.setAttribute(
+        "viewBox",
+        `0 0 ${graph.getAttribute("width")} ${graph.getAttribute("height")}`,
+      );
+    });
+    addEventListener("afterprint", () =>
+      this.area.querySelector("svg")?.removeAttribute("viewBox"),
+    );
     this.area.addEventListener("focus", () => this.point(this.cursor));
   }
 
@@ -121,10 +134,17 @@ class Flame {
       .setColorMapper((cell) => colourOf(`flame-${cell.data.tone}`))
       .onClick((cell) => {
         find("#flame-reset").hidden = !cell.parent;
+        this.zoomed = [];
+        for (let at = cell; at.parent; at = at.parent) this.zoomed.unshift(at.data.name);
         this.point(cell);
       });
     this.graph(d3.select(canvas).datum(root));
     this.cursor = d3.select(canvas).datum();
+    /** @type {FlameCell | undefined} */
+    let cell = this.cursor;
+    for (const name of this.zoomed) cell = cell?.children?.find((each) => each.data.name === name);
+    if (cell?.parent) this.graph.zoomTo(cell);
+    else this.zoomed = [];
   }
 
   /** @param {FlameNode} node */

@@ -32,12 +32,13 @@ function fillPickers() {
   const groups = ["Used a GPU", "Host memory only"].map((label) =>
     Object.assign(make("optgroup", ""), { label }),
   );
-  tracks.processes.forEach(({ pid, host, command, ending }, index) => {
+  tracks.processes.forEach(({ pid, rank, host, command, ending }, index) => {
     const peaks = tracks.usages
       .filter((each) => each.process === index)
       .map((each) => each.layers[DRIVER].peak);
     const facts = [
       hasHosts ? `${pid} on ${host}` : pid,
+      ...(rank === null ? [] : [`rank ${rank}`]),
       ...(ending === "exec" ? ["before exec"] : []),
       ...(ending === "unrecorded" && peaks.length ? ["no recorded end"] : []),
       ...(peaks.length ? [`peak ${formatSize(Math.max(...peaks))}`] : []),
@@ -78,7 +79,10 @@ function listLeftOut() {
     tracks.isThinned &&
       "The timeline is thinned to the lowest, highest and last level of each stretch. No peak is lost.",
     past.isThinned &&
-      "Not every moment can be picked, so a click takes the nearest tick under the timeline. Its figures are exact.",
+      "Not every moment can be picked, so a click takes the nearest tick under the timeline. Its figures are " +
+        (tracks.gpus.some((gpu) => gpu.coarseUntil)
+          ? "a lower bound in the shaded stretch, and exact after it."
+          : "exact."),
   ].filter((sentence) => sentence !== false);
   if (sentences.length)
     sentences.push("vramcap report --json, with --at for any moment, has everything.");
@@ -143,10 +147,13 @@ function showMoment(view, holder) {
   const time = timeIn(view);
   const layer = holder.layers[view.layer];
   const isPeak = view.at === "peak";
+  const process = processAt(view, time);
   const mark = isPeak
     ? layer.peakMark
-    : marks.list.length === marks.count && markBefore(marksIn(view), time)?.[2];
-  const when = `after ${formatTime(time, SECOND / 1000)}${mark ? `, in “${mark}”` : ""}`;
+    : marks.list.length === marks.count && markBefore(marksIn({ ...view, process }), time)?.[2];
+  const whose = view.process < 0 && processName(process) ? ` of ${processName(process)}` : "";
+  // A picked time is given whole, so that --at finds the same moment.
+  const when = `after ${formatTime(time, view.at === "picked" ? 1 : SECOND / 1000)}${mark ? `, in “${mark}”${whose}` : ""}`;
   const isSum = view.process < 0 && tracks.gpus[view.gpu].processCount > 1;
   const end =
     tracks.ending === "running"
@@ -252,6 +259,9 @@ function start() {
     requestAnimationFrame(redraw);
   }).observe(find("main"));
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
+  // Going back, a browser restores the controls as they were left, whatever the script shows.
+  addEventListener("pageshow", () => setTimeout(() => showControls(view)));
+  find("#host-request").textContent = tracks.host.request;
   fillPickers();
   listLeftOut();
   choose({ gpu: view.gpu, layer: innerLayer(holderIn(view)) });

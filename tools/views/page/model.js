@@ -34,13 +34,14 @@ const allFrames = catalogue.frames.map(([location, name, source, isUser, isPytho
 /** @type {Site[]} */
 const allSites = catalogue.rows.map((row, index) => {
   const [gpu, usage, layer, kind, isUncharged, count, allocations, largest, held, stack] = row;
-  const [node, place, op, shape] = stack ?? [-1, -1, -1, -1];
+  const [node, place, op, shape, library, role] = stack ?? [-1, -1, -1, -1, -1, 0];
   return {
-    ...{ gpu, usage, layer, kind, count, allocations, largest, held, node },
+    ...{ gpu, usage, layer, kind, count, allocations, largest, held, node, role },
     isUncharged: Boolean(isUncharged),
     isRest: !stack,
     changes: past.changes[index],
     place: allFrames[place],
+    library: allFrames[library],
     op: textOf(op),
     shape: textOf(shape),
   };
@@ -55,7 +56,8 @@ function framesOf(site, isFolded) {
   const frames = [];
   for (let node = site.node; node >= 0; node = catalogue.nodes[node][0]) {
     const frame = allFrames[catalogue.nodes[node][1]];
-    if (!isFolded || frame.isUser || frame === site.place) frames.push(frame);
+    if (!isFolded || frame.isUser || frame === site.place || frame === site.library)
+      frames.push(frame);
   }
   return frames.reverse();
 }
@@ -193,14 +195,64 @@ function momentsIn(view) {
     ["refusal", Boolean(holderIn(view)?.refusal) && "Last refusal"],
     ["end", tracks.ending === "running" ? "Latest" : "End"],
     ["time", tracks.at === "time" && formatTime(tracks.chosenTime, step)],
-    ["picked", view.instant >= 0 && formatTime(timeIn(view, "picked"), step)],
+    ["picked", view.instant >= 0 && formatTime(timeIn(view, "picked"), 1)],
   ];
   return new Map(moments.flatMap(([at, label]) => (label ? [[at, label]] : [])));
 }
 
-/** @param {View} view */
+/** @param {Pick<View, "gpu" | "process">} view */
 function marksIn(view) {
-  return marks.list.filter(([, process]) => view.process < 0 || process === view.process);
+  const processes = new Set(
+    view.process < 0 ? usagesIn(view).map((usage) => usage.process) : [view.process],
+  );
+  return marks.list.filter(([, process]) => processes.has(process) || !processes.size);
+}
+
+/**
+ * "rank 1" or "process 4711"; empty where the job has only one.
+ * @param {number} index
+ */
+function processName(index) {
+  const process = tracks.processes[index];
+  if (!process || new Set(tracks.usages.map((usage) => usage.process)).size < 2) return "";
+  return process.rank === null ? `process ${process.pid}` : `rank ${process.rank}`;
+}
+
+/**
+ * The process that a moment is about: the one that was refused then, or else that changed last.
+ * @param {View} view
+ * @param {number} time
+ */
+function processAt(view, time) {
+  const usages = usagesIn(view);
+  const changes = usages.map(({ layers, bursts }) =>
+    Math.max(
+      ...bursts.map((burst) => (burst.time <= time ? burst.time : -1)),
+      ...layers.map(
+        ({ points }) =>
+          points?.[2 * countUpTo(points.length / 2, (i) => points[2 * i], time) - 2] ?? -1,
+      ),
+    ),
+  );
+  return usages[changes.indexOf(Math.max(...changes))]?.process ?? -1;
+}
+
+/**
+ * What the tensors of one role came to, at each instant.
+ * @param {View} view
+ * @param {number} role
+ * @returns {Points}
+ */
+function rolePoints(view, role) {
+  const instants = past.instants[view.gpu] ?? [];
+  const steps = new Float64Array(instants.length);
+  for (const { changes } of sitesIn({ ...view, layer: TENSOR }).filter(
+    (site) => site.role === role,
+  ))
+    for (let i = 0; i < changes.length; i += 2)
+      steps[changes[i]] += changes[i + 1] - (changes[i - 1] ?? 0);
+  let level = 0;
+  return instants.flatMap((time, i) => (steps[i] ? [time, (level += steps[i])] : []));
 }
 
 /**

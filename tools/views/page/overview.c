@@ -2,13 +2,15 @@
 
 #include "core/base/size.h"
 #include "replay/phrase.h"
+#include "replay/roles.h"
 #include "views/page/parts.h"
 #include "views/report_words.h"
 
 enum {
-    FINDINGS_SHOWN = 20,
+    FINDINGS_SHOWN = 16,
     CARDS_SHOWN = 32,
     NOTES_SHOWN = 60,
+    HOLDERS_SHOWN = 8,
     NAME_SIZE = 200,
     SENTENCE_SIZE = 700,
     PARAGRAPH_SIZE = 1500,
@@ -19,11 +21,12 @@ enum {
     FINDING_MAX = MARKUP_GROWTH * (2 * PARAGRAPH_SIZE + 4 * NAME_SIZE) + TAGS_SIZE,
     CARD_MAX = MARKUP_GROWTH * (2 * SENTENCE_SIZE + 2 * NAME_SIZE) + TAGS_SIZE,
     NOTE_MAX = MARKUP_GROWTH * SENTENCE_SIZE + TAGS_SIZE,
-    HEADER_MAX = MARKUP_GROWTH * (3 * SENTENCE_SIZE + 4 * NAME_SIZE) + 2 * TAGS_SIZE,
+    HOLDER_MAX = MARKUP_GROWTH * 2 * NAME_SIZE + TAGS_SIZE,
+    HEADER_MAX = MARKUP_GROWTH * (7 * SENTENCE_SIZE + 4 * NAME_SIZE) + 2 * TAGS_SIZE,
 };
 
-_Static_assert(HEADER_MAX + FINDINGS_SHOWN * FINDING_MAX + CARDS_SHOWN * CARD_MAX +
-                       NOTES_SHOWN * NOTE_MAX <
+_Static_assert(HEADER_MAX + HOLDERS_SHOWN * HOLDER_MAX + (FINDINGS_SHOWN + 1) * FINDING_MAX +
+                       CARDS_SHOWN * CARD_MAX + NOTES_SHOWN * NOTE_MAX <
                    PAGE_WORDS_MAX,
                "the words fit");
 
@@ -61,6 +64,8 @@ static const char *title_of(const struct diagnosis *diagnosis)
     };
     if (diagnosis->outcome == OUTCOME_OUT_OF_MEMORY && diagnosis->job->processes.count > 1)
         return "A process ran out of GPU memory";
+    if (diagnosis->outcome == OUTCOME_FINISHED && diagnosis->abrupt)
+        return "Finished, but a worker ended abruptly";
     return titles[diagnosis->outcome];
 }
 
@@ -82,8 +87,8 @@ static void put_header(FILE *out, const struct diagnosis *diagnosis)
     fputc(' ', out);
     put_element(out, "span", "ending", phrase_ending(job), SENTENCE_SIZE);
     fputs(job->cards.count ? "</p>\n" : " Its logs show no use of a GPU.</p>\n", out);
-    if (diagnosis->request.bytes)
-        put_lead(out, "p", "request", words_request(diagnosis));
+    if (diagnosis->abrupt)
+        put_element(out, "p", "alarm", diagnosis->abrupt, SENTENCE_SIZE);
     fputs("</header>\n", out);
 }
 
@@ -95,6 +100,80 @@ static void put_show_button(FILE *out, int gpu, int process, const char *at, con
                 "<button type=\"button\" class=\"show\" hidden data-gpu=\"%d\" data-process=\"%d\" "
                 "data-at=\"%s\">%s</button>",
                 gpu, process, at, label);
+}
+
+static void put_excerpt(FILE *out, const struct frame *place, const struct process *process)
+{
+    if (!place)
+        return;
+    const char *source = phrase_source(place, process);
+    fputs("<p class=\"excerpt\">", out);
+    put_element(out, "code", "faint", phrase_location(place, process), NAME_SIZE);
+    if (source)
+        put_element(out, "code", "source", source, NAME_SIZE);
+    fputs("</p>", out);
+}
+
+static void put_verdict(FILE *out, const struct diagnosis *diagnosis,
+                        const struct selection *selection)
+{
+    const struct verdict *verdict = &diagnosis->verdict;
+    const struct usage *usage = verdict->usage;
+    fprintf(out, "<article id=\"verdict\" class=\"finding%s\"><h2>",
+            diagnosis->outcome >= OUTCOME_OUT_OF_MEMORY ? " fatal" : "");
+    put_element(out, "span", "kind", verdict_cause_name(verdict->cause), NAME_SIZE);
+    put_element(out, "span", "faint", words_whose_verdict(diagnosis), NAME_SIZE);
+    fputs("</h2>", out);
+    if (usage && selection_index(selection, usage) >= 0)
+        put_show_button(out, selection_index(selection, usage->card),
+                        usage == verdict->failed || !verdict->failed
+                            ? selection_index(selection, usage->process)
+                            : -1,
+                        verdict->failed ? "refusal" : "peak", "Show what was held");
+    put_element(out, "p", "lead", verdict->headline, SENTENCE_SIZE);
+    if (usage)
+        put_excerpt(out, verdict->place, usage->process);
+    put_element(out, "p", "advice", words_advice(diagnosis), SENTENCE_SIZE);
+    put_element(out, "p", "text faint", verdict->evidence, PARAGRAPH_SIZE);
+    fputs("</article>\n", out);
+}
+
+static void put_holder(FILE *out, const char *name, const char *role, const char *largest,
+                       uint64_t bytes)
+{
+    fputs("<tr><td class=\"site\">", out);
+    put_element(out, "code", "name", name, NAME_SIZE);
+    fprintf(out,
+            "</td><td class=\"role\"><i class=\"dot\" style=\"background:var(--%s)\"></i>%s</td>",
+            role, role);
+    put_element(out, "td", "figure faint", largest, NAME_SIZE);
+    fprintf(out, "<td class=\"figure chosen\"><data value=\"%" PRIu64 "\">%s</data></td></tr>\n",
+            bytes, SIZE_TEXT(bytes));
+}
+
+static void put_holders(FILE *out, const struct usage *failed)
+{
+    const struct walk *walk = &failed->process->walk;
+    if (!walk->holders.count) {
+        put_element(out, "p", "note", words_no_holders(walk), SENTENCE_SIZE);
+        return;
+    }
+    fprintf(out, "<div class=\"scroller\"><table id=\"holders\"><thead><tr><th class=\"site\">%s</th>"
+          "<th class=\"role\">Role</th><th class=\"figure\">Largest tensor</th><th class=\"figure chosen\">Size</th></tr></thead><tbody>\n", words_holders_title(failed));
+    uint64_t rest = 0;
+    LIST_EACH(each, walk->holders) {
+        if (each - walk->holders.items < HOLDERS_SHOWN - 2)
+            put_holder(out, words_holder(*each), roles_name((*each)->role), (*each)->largest,
+                       (*each)->bytes);
+        else
+            rest += (*each)->bytes;
+    }
+    if (rest)
+        put_holder(out, "(smaller variables)", "other", "", rest);
+    if (walk->unexplained)
+        put_holder(out, alloc_text("(unexplained: %s)", walk->why_unexplained), "other", "",
+                   walk->unexplained);
+    fputs("</tbody></table></div>\n", out);
 }
 
 static void put_finding(FILE *out, const struct job *job, const struct selection *selection,
@@ -114,14 +193,8 @@ static void put_finding(FILE *out, const struct job *job, const struct selection
                                                         : "peak",
                         "Show what was held");
     put_element(out, "p", "text", finding->text, PARAGRAPH_SIZE);
-    const char *source = usage ? phrase_source(finding->stack->place, usage->process) : NULL;
-    if (source) {
-        fputs("<p class=\"excerpt\">", out);
-        put_element(out, "code", "faint", phrase_location(finding->stack->place, usage->process),
-                    NAME_SIZE);
-        put_element(out, "code", "source", source, NAME_SIZE);
-        fputs("</p>", out);
-    }
+    if (usage)
+        put_excerpt(out, finding->stack->place, usage->process);
     put_element(out, "p", "advice", finding->advice, PARAGRAPH_SIZE);
     fputs("</article>\n", out);
 }
@@ -168,6 +241,14 @@ void page_overview(FILE *out, const struct diagnosis *diagnosis, const struct se
 {
     const struct job *job = diagnosis->job;
     put_header(out, diagnosis);
+    if (diagnosis->verdict.cause)
+        put_verdict(out, diagnosis, selection);
+    if (diagnosis->verdict.cause == CAUSE_HOST_MEMORY)
+        put_lead(out, "p", "request", words_host_request(diagnosis));
+    else if (diagnosis->request.bytes)
+        put_lead(out, "p", "request", words_request(diagnosis));
+    if (diagnosis->verdict.failed && diagnosis->verdict.failed->process->walk.time)
+        put_holders(out, diagnosis->verdict.failed);
     put_findings(out, diagnosis, selection);
     size_t shown = min_u64(selection->cards.count, CARDS_SHOWN);
     fputs("<ul class=\"cards\">\n", out);
@@ -179,10 +260,4 @@ void page_overview(FILE *out, const struct diagnosis *diagnosis, const struct se
     for (size_t i = 0; i < shown; i++)
         put_element(out, "p", "note", job->notes.items[i], SENTENCE_SIZE);
     put_left_out(out, job->notes.count - shown, "more note", "more notes");
-}
-
-void page_footnote(FILE *out, const struct diagnosis *diagnosis, const struct selection *selection)
-{
-    if (diagnosis->routine)
-        put_finding(out, diagnosis->job, selection, &(struct finding_group){diagnosis->routine, 0});
 }

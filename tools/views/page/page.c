@@ -66,7 +66,6 @@ void report_html(FILE *out, const struct diagnosis *diagnosis, struct history *h
     fputs("<body>\n<main>\n", out);
     page_overview(out, diagnosis, &selection);
     fputs(page_explorer, out);
-    page_footnote(out, diagnosis, &selection);
     fputs("</main>\n<footer>\n<ul id=\"left-out\"></ul>\n", out);
     put_licences(out);
     fputs("</footer>\n", out);

@@ -7,12 +7,11 @@
 #include "views/page/markup.h"
 #include "views/report.h"
 
-/* The most that page_overview and page_footnote write together. */
+/* The most that page_overview writes. */
 #define PAGE_WORDS_MAX 1000000
 
 /* Plain HTML, which reads well where scripts are off. */
 void page_overview(FILE *out, const struct diagnosis *diagnosis, const struct selection *selection);
-void page_footnote(FILE *out, const struct diagnosis *diagnosis, const struct selection *selection);
 
 /* Also fills `selection`, with the processes and GPUs that fit. */
 json_t *page_tracks(const struct diagnosis *diagnosis, const struct timeline *timeline,

@@ -60,7 +60,7 @@ static int add_frame(struct catalogue *catalogue, uint64_t key, const struct fra
 {
     bool has_source = (frame->is_user || is_place) && catalogue->sources++ < SOURCES_MAX;
     int location = text_index(catalogue, phrase_location(frame, process));
-    int function = text_index(catalogue, frame->function);
+    int function = text_index(catalogue, frame->full_name ? frame->full_name : frame->function);
     int source = text_index(catalogue, has_source ? phrase_source(frame, process) : NULL);
     return append(
         catalogue, &catalogue->frames, key,
@@ -93,22 +93,26 @@ static int node_index(struct catalogue *catalogue, int caller, int frame)
                  : append(catalogue, &catalogue->nodes, key, json_pack("[i i]", caller, frame));
 }
 
-/* [node, place, op, shape]; null if the room ran out on the way. */
+/* [node, place, op, shape, library, role]; null if the room ran out on the way. */
 static json_t *stack_json(struct catalogue *catalogue, const struct site *site)
 {
     const struct stack *stack = site->stack;
     int node = NONE;
     int place = NONE;
+    int library = NONE;
     for (size_t i = stack->frames.list.count; i-- && catalogue->size <= catalogue->room;) {
         const struct frame *frame = &stack->frames.list.items[i];
-        int index = frame_index(catalogue, frame, frame == stack->place, site->usage->process);
+        int index = frame_index(catalogue, frame, frame == stack->place || frame == stack->library,
+                                site->usage->process);
         place = frame == stack->place ? index : place;
+        library = frame == stack->library ? index : library;
         node = node_index(catalogue, node, index);
     }
     if (catalogue->size > catalogue->room)
         return NULL;
     int op = text_index(catalogue, stack->op);
-    return json_pack("[i i i i]", node, place, op, text_index(catalogue, stack->shape));
+    return json_pack("[i i i i i i]", node, place, op, text_index(catalogue, stack->shape), library,
+                     site->role);
 }
 
 /* Takes `stack`, which is null for a sum. */

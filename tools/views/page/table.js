@@ -16,6 +16,7 @@ const KIND_NAMES = {
  * @property {Site} lead the one that held the most at the chosen moment
  * @property {string} name
  * @property {string} op
+ * @property {Frame} [caller] that tells it from another row of its line
  * @property {Record<string, number>} figures by column
  */
 
@@ -34,7 +35,9 @@ function opOf(site, isFolded) {
  */
 function rowKey(site, isFolded) {
   if (site.isRest) return "";
-  const where = isFolded ? [titleOf(site) || site.place?.location] : [site.node, site.shape];
+  const where = isFolded
+    ? [titleOf(site) || [site.place?.location, site.library?.location]]
+    : [site.node, site.shape];
   return JSON.stringify([...where, opOf(site, isFolded), site.kind, site.isUncharged]);
 }
 
@@ -65,37 +68,66 @@ function rowOf(sites, view, moments) {
   };
 }
 
-/** @param {View} view */
-function rowsIn(view) {
+/**
+ * Gives each row the innermost frame in which it differs from the first of its name, the user's
+ * own if there is such a one.
+ * @param {Row[]} rows
+ */
+function tellApart(rows) {
+  /** @type {Map<string, Row>} */
+  const firsts = new Map();
+  /** @type {(row: Row, other: Row) => Frame | undefined} */
+  const differing = (row, other) => {
+    const theirs = new Set(framesOf(other.lead, false));
+    const own = framesOf(row.lead, false).filter((frame) => !theirs.has(frame));
+    return (
+      own.findLast((frame) => frame.isUser) ?? own.findLast((frame) => frame.isPython) ?? own.at(-1)
+    );
+  };
+  for (const row of rows) {
+    const first = firsts.get(`${row.name} ${row.op}`);
+    if (first)
+      [row.caller, first.caller] = [differing(row, first), first.caller ?? differing(first, row)];
+    else firsts.set(`${row.name} ${row.op}`, row);
+  }
+}
+
+/**
+ * @param {View} view
+ * @param {(site: Site) => boolean} isWanted
+ */
+function rowsIn(view, isWanted) {
   /** @type {Map<string, Site[]>} */
   const groups = new Map();
-  for (const site of sitesIn(view)) {
+  for (const site of sitesIn(view).filter(isWanted)) {
     const key = rowKey(site, view.isFolded);
     if (!groups.get(key)?.push(site)) groups.set(key, [site]);
   }
   const moments = [...momentsIn(view).keys()];
-  return [...groups.values()].map((sites) => rowOf(sites, view, moments));
+  const rows = [...groups.values()].map((sites) => rowOf(sites, view, moments));
+  if (!view.isFolded) tellApart(rows);
+  return rows;
 }
 
 /**
- * Whether each word is in the row, or in a frame that the view shows of one of its stacks.
+ * Whether each word is in a site's own row, or in a frame that the view shows of its stack.
  * @param {string} typed
- * @param {boolean} isFolded
- * @returns {(row: Row) => boolean}
+ * @param {View} view
+ * @returns {(site: Site) => boolean}
  */
-function searchFor(typed, isFolded) {
+function searchFor(typed, view) {
   const words = typed.toLowerCase().split(/\s+/).filter(Boolean);
-  const texts = words.length
-    ? allFrames.map((frame) => `${frameName(frame)} ${frame.source}`.toLowerCase())
-    : [];
+  const texts = allFrames.map((frame) => `${frameName(frame)} ${frame.source}`.toLowerCase());
   const hits = words.map((word) => texts.map((text) => text.includes(word)));
-  return (row) =>
-    words.every(
+  return (site) => {
+    const row = rowOf([site], view, []);
+    const frames = view.isFolded && titleOf(site) ? [] : framesOf(site, view.isFolded);
+    return words.every(
       (word, i) =>
         `${row.name} ${row.op} ${remarksOn(row)}`.toLowerCase().includes(word) ||
-        (!(isFolded && titleOf(row.lead)) &&
-          row.sites.some((site) => framesOf(site, isFolded).some((frame) => hits[i][frame.id]))),
+        frames.some((frame) => hits[i][frame.id]),
     );
+  };
 }
 
 /** @param {Row} row */
@@ -149,7 +181,11 @@ function makeSiteCell(row, isFolded) {
     place?.name && place.name !== "<module>" ? ` in ${place.name} ` : " ",
     row.op && make("span", "op", row.op),
     remarks && make("span", "faint", ` (${remarks})`),
+    row.caller ? make("span", "caller faint", ` by way of ${frameName(row.caller)}`) : "",
     place?.source ? make("code", "source", place.source) : "",
+    place && lead.library
+      ? make("code", "source", `via ${frameName(lead.library)}  ${lead.library.source}`)
+      : "",
   ];
   if (lead.node < 0) return make("td", "site bare", ...parts);
   const details = make("details", "", make("summary", "", ...parts));
@@ -167,12 +203,18 @@ class SiteTable {
     /** @type {Row[]} */
     this.rows = [];
     this.column = "";
+    this.at = "";
     this.isRising = false;
     this.most = ROWS_AT_FIRST;
     this.search.addEventListener("input", () => this.fill());
     find("#more").addEventListener("click", () => {
+      const shown = this.most;
       this.most *= 4;
       this.fill();
+      // The button may now be gone, so the keyboard goes on from the first new row.
+      const row = find(`#sites tbody tr:nth-child(${shown + 1})`);
+      row.tabIndex = -1;
+      row.focus({ preventScroll: true });
     });
   }
 
@@ -188,10 +230,14 @@ class SiteTable {
 
   /** A table sorted by what was held follows the moment. */
   show() {
-    this.rows = rowsIn(this.view);
-    this.most = ROWS_AT_FIRST;
-    if (!["name", "allocations", "largest"].includes(this.column))
+    this.rows = rowsIn(this.view, () => true);
+    const isByMoment = !["name", "allocations", "largest"].includes(this.column);
+    if (
+      isByMoment &&
+      (this.at !== this.view.at || !this.columns.some(([each]) => each === this.column))
+    )
       [this.column, this.isRising] = [this.view.at, false];
+    this.at = this.view.at;
     const heads = this.columns.map(([column, label]) => {
       const button = make("button", "", label);
       button.addEventListener("click", () => {
@@ -221,9 +267,10 @@ class SiteTable {
       column === "name"
         ? collator.compare(`${a.name} ${a.op}`, `${b.name} ${b.op}`)
         : a.figures[column] - b.figures[column] || a.figures.largest - b.figures.largest;
-    const rows = this.rows
-      .filter(searchFor(this.search.value, view.isFolded))
-      .sort((a, b) => (this.isRising ? order(a, b) : order(b, a)));
+    const typed = this.search.value.trim();
+    const rows = (typed ? rowsIn(view, searchFor(typed, view)) : [...this.rows]).sort((a, b) =>
+      this.isRising ? order(a, b) : order(b, a),
+    );
     document.querySelector("th[aria-sort]")?.removeAttribute("aria-sort");
     find(`th[data-column=${column}]`).setAttribute(
       "aria-sort",
@@ -237,7 +284,7 @@ class SiteTable {
     find("#more").textContent = `Show more (${formatCount(rows.length - this.most, "row")} left)`;
     const all = formatCount(this.rows.length, view.isFolded ? "line" : "stack");
     const held = rows.reduce((total, row) => total + row.figures[view.at], 0);
-    find("#row-count").textContent = this.search.value.trim()
+    find("#row-count").textContent = typed
       ? `${rows.length.toLocaleString("en")} of ${all}, holding ${formatSize(held)}`
       : all;
   }

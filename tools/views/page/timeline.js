@@ -7,17 +7,25 @@ const LIMIT_NAMES = {
   card: "Card",
   pool: "Pool",
 };
+/** From the top of the stack down, with their numbers in `enum log_tensor_role`. */
+const ROLES = /** @type {const} */ ([
+  [0, "Other", "other"],
+  [4, "Activations", "activations"],
+  [2, "Gradients", "gradients"],
+  [3, "Optimiser state", "optimizer"],
+  [1, "Weights", "weights"],
+]);
 const NARROWEST = 1000;
 
 /** @param {Burst} burst */
-function describeBurst({ count, requested, scope, isObserved, origin }) {
+function describeBurst({ count, requested, scope, isObserved, origin, process }) {
   const verb = isObserved
     ? "Would have refused"
     : scope === "pool"
       ? "The pool had no room for"
       : "Refused";
   const others = count > 1 ? `, after ${formatCount(count - 1, "other")} close by` : "";
-  return `${verb} ${formatSize(requested)} at ${origin}${others}`;
+  return `${verb} ${formatSize(requested)} at ${origin}${processName(process) && ` in ${processName(process)}`}${others}`;
 }
 
 /** @param {string} colour */
@@ -124,10 +132,21 @@ class Timeline {
     };
   }
 
+  /** @returns {Trace[]} */
   gpuTraces() {
+    const tensors = this.layerTrace(TENSOR, "Tensors", "tensor");
+    const roles = ROLES.map(([role, label, colour]) => ({
+      ...tensors,
+      label,
+      colour,
+      points: rolePoints(this.view, role),
+      isStacked: true,
+    }));
+    const hasRoles = roles.slice(1).some((trace) => trace.points.length);
     return [
       this.layerTrace(DRIVER, "Charged", "charged"),
-      this.layerTrace(TENSOR, "Tensors", "tensor"),
+      { ...tensors, isFilled: !hasRoles },
+      ...(hasRoles ? roles : []),
     ];
   }
 
@@ -147,6 +166,8 @@ class Timeline {
       };
     });
     const isBounded = rules.some((rule) => rule.reach && rule.bytes <= gpu.total);
+    const pools = new Set(this.bursts.map((burst) => burst.poolLimit));
+    for (const bytes of pools) if (bytes) rules.push({ label: LIMIT_NAMES.pool, bytes, reach: 8 });
     return isBounded && !this.bursts.some((burst) => burst.scope === "card")
       ? rules
       : [...rules, { label: LIMIT_NAMES.card, bytes: gpu.total, reach: 2 }];
@@ -348,7 +369,10 @@ class Timeline {
     const aim = chart.aim(event);
     if (!aim || event.buttons) return hideTip();
     const time = this.meantTime(chart, aim);
-    const mark = markBefore(this.marks, time + aim.slack);
+    const mark = markBefore(
+      marksIn({ ...this.view, process: processAt(this.view, time) }),
+      time + aim.slack,
+    );
     const bursts = this.bursts.filter((burst) => Math.abs(burst.time - aim.time) <= aim.slack);
     const isCoarse = chart === this.gpu && time < (holderIn(this.view)?.coarseUntil ?? 0);
     /** @type {(points: Points) => string} */
@@ -398,8 +422,28 @@ class Timeline {
     area.addEventListener("mousemove", (event) => this.explain(chart, event));
     area.addEventListener("mouseleave", hideTip);
     area.addEventListener("keydown", (event) => this.press(chart, event));
-    area.addEventListener("dblclick", () => this.zoom(0, Infinity));
-    area.addEventListener("mousedown", (event) => (pressedAt = event.clientX));
+    // A double click begins with a click, whose choice is taken back.
+    let before = { ...this.view };
+    area.addEventListener("dblclick", () => {
+      this.choose({ at: before.at, instant: before.instant });
+      this.zoom(0, Infinity);
+    });
+    area.addEventListener("mousedown", (event) => {
+      pressedAt = event.clientX;
+      if (event.detail < 2) before = { ...this.view };
+    });
+    // uPlot selects only with a mouse.
+    /** @type {ReturnType<Chart["aim"]>} */
+    let touched = null;
+    area.addEventListener(
+      "pointerdown",
+      (event) => (touched = event.pointerType === "mouse" ? null : chart.aim(event)),
+    );
+    area.addEventListener("pointerup", (event) => {
+      const aim = chart.aim(event);
+      if (touched && aim && Math.abs(aim.time - touched.time) > 4 * aim.slack)
+        this.zoom(Math.min(aim.time, touched.time), Math.max(aim.time, touched.time));
+    });
     area.addEventListener("mouseup", (event) => {
       const aim = chart.aim(event);
       if (!aim || event.button || chart !== this.gpu || Math.abs(event.clientX - pressedAt) >= 5)

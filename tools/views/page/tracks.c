@@ -11,6 +11,7 @@ enum {
 };
 
 struct drawing {
+    const struct diagnosis *diagnosis;
     const struct job *job;
     const struct timeline *timeline;
     const struct selection *selection;
@@ -78,11 +79,15 @@ static json_t *bursts_json(const struct drawing *drawing, const struct usage *us
         const struct stack *stack =
             stack_tree_resolve(&usage->process->stacks, burst->record.stack);
         json_array_append_new(
-            out, json_pack("{so so so so sb so}", "time", json_size(burst->time), "count",
-                           json_size(burst->count), "requested", json_size(burst->record.requested),
-                           "scope", json_scope(burst->record.scope), "isObserved",
-                           burst->record.flags & LOG_FLAG_OBSERVED, "origin",
-                           markup_json(phrase_origin(stack, usage->process), NAME_SIZE)));
+            out,
+            json_pack("{si so so so so so sb so}", "process",
+                      selection_index(drawing->selection, usage->process), "poolLimit",
+                      json_size(burst->record.scope == LOG_SCOPE_POOL ? burst->record.limit
+                                                                      : LOG_UNKNOWN),
+                      "time", json_size(burst->time), "count", json_size(burst->count), "requested",
+                      json_size(burst->record.requested), "scope", json_scope(burst->record.scope),
+                      "isObserved", burst->record.flags & LOG_FLAG_OBSERVED, "origin",
+                      markup_json(phrase_origin(stack, usage->process), NAME_SIZE)));
     }
     free(bursts.list.items);
     return out;
@@ -119,8 +124,10 @@ static json_t *member_json(struct drawing *drawing, const struct member *member)
     const struct process *process = member->process;
     const struct task_track *track = timeline_of_task(drawing->timeline, member->task);
     return json_pack(
-        "{so so so so so so so}", "pid",
-        json_size(process ? process->reader.header.pid : member->task->last.pid), "host",
+        "{so so so so so so so so}", "rank",
+        process && process->ranks.rank != LOG_NO_RANK ? json_size(process->ranks.rank)
+                                                      : json_null(),
+        "pid", json_size(process ? process->reader.header.pid : member->task->last.pid), "host",
         markup_json(process ? process->reader.header.host : member->task->host, NAME_SIZE),
         "command",
         markup_json(process ? phrase_command(process) : member->task->last.name, NAME_SIZE),
@@ -133,8 +140,12 @@ static json_t *host_json(struct drawing *drawing)
 {
     const struct total_track *total = drawing->selection->total;
     const struct host_memory *host = &drawing->job->host;
-    return json_pack("{so so so so}", "used",
-                     total ? series_json(drawing, &total->used) : json_array(), "pid",
+    return json_pack("{so so so so so}", "request",
+                     markup_json(drawing->diagnosis->host_request.bytes
+                                     ? words_host_request(drawing->diagnosis)
+                                     : "",
+                                 SENTENCE_SIZE),
+                     "used", total ? series_json(drawing, &total->used) : json_array(), "pid",
                      json_size(total ? total->writer->reader.header.pid : 0), "samplers",
                      json_size(table_count(&drawing->timeline->totals)), "limit",
                      host->limit ? json_size(host->limit) : json_null());
@@ -171,7 +182,8 @@ json_t *page_tracks(const struct diagnosis *diagnosis, const struct timeline *ti
         selection_choose(selection, diagnosis, timeline,
                          min_u64(resolution * MEMBERS_PER_STRETCH, MEMBERS_MAX));
         json_t *out = must(tracks_json(
-            &(struct drawing){diagnosis->job, timeline, selection, resolution, false}, options));
+            &(struct drawing){diagnosis, diagnosis->job, timeline, selection, resolution, false},
+            options));
         if (markup_size(out) <= room || resolution == 1)
             return out;
         json_decref(out);

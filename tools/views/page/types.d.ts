@@ -31,6 +31,9 @@ interface Gpu extends Holder {
 }
 
 interface Burst {
+  process: number;
+  /** The size of the framework's pool that refused it, if that is fixed. */
+  poolLimit: number | null;
   time: number;
   count: number;
   requested: number;
@@ -46,6 +49,7 @@ interface Usage extends Holder {
 }
 
 interface Process {
+  rank: number | null;
   pid: number;
   host: string;
   command: string;
@@ -64,7 +68,7 @@ interface TracksData {
   gpus: Gpu[];
   usages: Usage[];
   processes: Process[];
-  host: { used: Points; pid: number; samplers: number; limit: number | null };
+  host: { request: string; used: Points; pid: number; samplers: number; limit: number | null };
   gpuCount: number;
   usageCount: number;
   processCount: number;
@@ -94,7 +98,9 @@ interface SitesData {
     /** By `enum moment`. */
     held: number[],
     /** Null for the sum of sites that were left out. */
-    stack: [node: number, place: number, op: number, shape: number] | null,
+    stack:
+      | [node: number, place: number, op: number, shape: number, library: number, role: number]
+      | null,
   ][];
 }
 
@@ -129,6 +135,9 @@ interface Site {
   changes: Points;
   node: number;
   place: Frame | undefined;
+  library: Frame | undefined;
+  /** By `enum log_tensor_role`. */
+  role: number;
   op: string;
   shape: string;
 }
@@ -153,6 +162,8 @@ interface Trace {
   points: Points;
   end: number;
   isFilled: boolean;
+  /** It is drawn on top of the stacked traces that come after it. */
+  isStacked?: boolean;
 }
 
 /** A level across a chart. */

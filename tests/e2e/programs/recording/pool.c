@@ -1,0 +1,36 @@
+/* Tells of its tensors and failures through the same two functions as PyTorch's allocator. */
+#include "e2e/programs/job.h"
+
+struct where {
+    int8_t type;
+    int8_t index;
+};
+
+void report_usage(
+    uint64_t address, int64_t change, size_t in_use, size_t reserved,
+    struct where where) __asm__("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
+void report_failure(int64_t bytes, size_t in_use, size_t reserved, struct where where) __asm__(
+    "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE");
+
+static _Atomic size_t in_use;
+
+void report_usage(uint64_t address, int64_t change, size_t allocated, size_t reserved,
+                  struct where where)
+{
+    SAME(address && change && allocated == reserved && where.type == 1, true);
+}
+
+void report_failure(int64_t bytes, size_t allocated, size_t reserved, struct where where)
+{
+    SAME(bytes && allocated == reserved && where.type == 1, true);
+}
+
+/* A failure has no address. */
+void pool_tell(uint64_t address, int64_t change)
+{
+    size_t now = in_use += address ? (size_t)change : 0;
+    if (address)
+        report_usage(address, change, now, now, (struct where){1, 0});
+    else
+        report_failure(change, now, now, (struct where){1, 0});
+}

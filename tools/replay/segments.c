@@ -1,0 +1,67 @@
+#include "replay/segments.h"
+
+/* That header has a struct of the same name as our tables'. */
+#define entry search_entry
+#include <search.h>
+#undef entry
+
+#include "replay/inventory.h"
+
+struct segment {
+    uint64_t start;
+    uint64_t size;
+    uint64_t tensors;
+    bool is_forgotten;
+};
+
+/* Two that overlap are equal. */
+static int by_address(const void *left, const void *right)
+{
+    const struct segment *a = left;
+    const struct segment *b = right;
+    return add_u64(a->start, a->size) <= b->start ? -1 : add_u64(b->start, b->size) <= a->start;
+}
+
+/* A segment's first tensor lies at its start. */
+static struct segment *find(struct segments *segments, const struct table *blocks, uint64_t address)
+{
+    struct segment **known =
+        tfind(&(struct segment){address, .size = 1}, &segments->by_address, by_address);
+    struct live_block *block = known ? NULL : table_find(blocks, address);
+    if (!block || !block->held.size || add_u64(address, block->held.size) == UINT64_MAX)
+        return known ? *known : NULL;
+    struct segment *made = alloc_zeroed(sizeof *made);
+    *made = (struct segment){address, .size = block->held.size};
+    if (*(struct segment **)must(tsearch(made, &segments->by_address, by_address)) == made)
+        return block->segment = made;
+    free(made);
+    return NULL;
+}
+
+struct segment *segments_pin(struct segments *segments, const struct table *blocks,
+                             uint64_t address, uint64_t size)
+{
+    struct segment *segment = find(segments, blocks, address);
+    segments->pinned = add_u64(segments->pinned, !segment             ? size
+                                                 : segment->tensors++ ? 0
+                                                                      : segment->size);
+    segments->pinned_peak = max_u64(segments->pinned_peak, segments->pinned);
+    return segment;
+}
+
+void segments_unpin(struct segments *segments, struct segment *segment, uint64_t size)
+{
+    segments->pinned = sub_u64(segments->pinned, !segment             ? size
+                                                 : --segment->tensors ? 0
+                                                                      : segment->size);
+    if (segment && segment->is_forgotten && !segment->tensors)
+        free(segment);
+}
+
+void segments_forget(struct segments *segments, struct segment *segment)
+{
+    tdelete(segment, &segments->by_address, by_address);
+    segment->is_forgotten = true;
+    if (!segment->tensors)
+        free(segment);
+}
