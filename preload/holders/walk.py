@@ -2,7 +2,8 @@
 
 It goes breadth first from the user's variables, so each storage gets its shortest name. It must run
 none of the job's code: an object is read only through the built-in types' own methods. It writes
-names and sizes as the records of log_format.h, and never a value or a dictionary's key.
+names and sizes as the records of log_format.h, and never a value or a dictionary's key. It can open
+no file, so it imports only what PyTorch has imported already.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import time
 import types
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 OBJECTS_MAX = 500_000
 SECONDS_MAX = 2.5
@@ -41,18 +42,23 @@ def is_a(thing: object, kind: Any) -> bool:
     return type.__subclasscheck__(kind, type(thing))
 
 
-class Name(NamedTuple):
-    text: str
-    flags: int = 0
-    kind: str = ""  # of the container, or of the object in a cycle
-    role: int = OTHER
-    model: str = ""  # the outermost module that it lies in
-    is_whole: bool = False  # what lies below it goes by this same name
+class Name:
+    def __init__(self, text: str, flags: int = 0, kind: str = "") -> None:
+        self.text, self.flags = text, flags
+        self.kind = kind  # of the container, or of the object in a cycle
+        self.role = OTHER
+        self.model = ""  # the outermost module that it lies in
+        self.is_whole = False  # what lies below it goes by this same name
+
+    def but(self, **changes: object) -> Name:
+        other = Name("")
+        vars(other).update(vars(self), **changes)
+        return other
 
     def at(self, suffix: str, kind: str = "") -> Name:
         if self.is_whole or len(self.text) > NAME_MAX or (kind and self.text.endswith("[*]")):
             return self
-        return self._replace(text=self.text + suffix, kind=kind or self.kind)
+        return self.but(text=self.text + suffix, kind=kind or self.kind)
 
 
 class Holder:
@@ -143,9 +149,9 @@ class Walk:
     def visit_tensor(self, tensor: object, name: Name) -> None:
         path = ""
         if is_a(tensor, self.torch.nn.Parameter) and name.role != GRADIENTS:
-            name = name._replace(role=WEIGHTS)
+            name = name.but(role=WEIGHTS)
         if name.model and name.role in (WEIGHTS, GRADIENTS) and not name.is_whole:
-            path, name = f"{name.text}, ", name._replace(text=name.model)
+            path, name = f"{name.text}, ", name.but(text=name.model)
         holder = self.holder_of(name)
         size = self.count(tensor, holder, path)
         holder.pinned += max(size - self.size_of(tensor), 0)
@@ -154,7 +160,7 @@ class Walk:
         if node is not None:
             self.graphs.append((node, holder))
         elif (gradient := self.read(tensor, "grad")) is not None:
-            self.add(gradient, name._replace(role=GRADIENTS, is_whole=True))
+            self.add(gradient, name.but(role=GRADIENTS, is_whole=True))
 
     def visit_graph(self, first: object, holder: Holder) -> None:
         nodes: list[Any] = [first]
@@ -225,13 +231,13 @@ class Walk:
             name = Name("self")  # a library's private path to it would mean nothing to its author
         if is_a(thing, self.module):
             self.paths[id(thing)] = name.text
-            name = name._replace(model=name.model or name.text)
+            name = name.but(model=name.model or name.text)
             for key, role in ("_modules", OTHER), ("_parameters", WEIGHTS), ("_buffers", WEIGHTS):
                 if is_a(members := fields.pop(key, None), dict):
                     self.seen[id(members)] = members
-                    self.add_variables(dict.items(members), name._replace(role=role), ".")
+                    self.add_variables(dict.items(members), name.but(role=role), ".")
         elif is_a(thing, self.torch.optim.Optimizer) and "param_groups" in fields:
-            self.add(fields["state"], name.at(".state")._replace(role=OPTIMIZER))
+            self.add(fields["state"], name.at(".state").but(role=OPTIMIZER))
             self.note_optimizer(thing, fields)
         self.add_variables(fields.items(), name, ".")
         for kind in (dict, *SEQUENCES):
@@ -245,12 +251,12 @@ class Walk:
         if is_a(thing, self.base):
             self.visit_tensor(thing, name)
         elif kind is types.FunctionType:
-            closure = name.at("'s closure")._replace(is_whole=True)
+            closure = name.at("'s closure").but(is_whole=True)
             for cell in (*(thing.__closure__ or ()), thing.__defaults__):
                 self.add(cell, closure)
             self.add_variables(dict.items(thing.__dict__), name, ".")
         elif kind is types.TracebackType or is_a(thing, BaseException):
-            name = name.at("'s traceback")._replace(is_whole=True, flags=name.flags | TRACEBACK)
+            name = name.at("'s traceback").but(is_whole=True, flags=name.flags | TRACEBACK)
             self.add_items(iter(gc.get_referents(thing)), name)
         elif kind is types.FrameType:
             self.add_variables(thing.f_locals.items(), name, ".")
@@ -323,7 +329,7 @@ class Walk:
         kind = self.cycle_above(max(rest, key=self.size_of), set(map(id, heap)))
         if kind is not None and of_class(kind, "__module__") != "builtins":
             title = of_class(kind, "__name__")
-            name = Name(f"unreachable {title} objects", GARBAGE, title, is_whole=True)
+            name = Name(f"unreachable {title} objects", GARBAGE, title).but(is_whole=True)
             self.add_items((one for one in heap if type(one) is kind), name)
         elif kind is not None:
             self.add_items(iter(rest), Name("unreachable objects", GARBAGE, kind.__name__))

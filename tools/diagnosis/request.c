@@ -59,7 +59,7 @@ static struct request after_failure(const struct verdict *verdict)
     const struct shortage *shortage = &verdict->shortage;
     uint64_t wanted = shortage->bound ? shortage->needed
                                       : max_u64(refusal->record.requested, refusal->record.needed);
-    uint64_t held = sub_u64(refusal->job_charged, shortage->idle + refusal->mapped_in_vain);
+    uint64_t held = sub_u64(refusal->job_charged, shortage->idle);
     uint64_t more =
         verdict->held.usage == usage
             ? least_inner(verdict) - add_u64(verdict->held.total, refusal->record.requested)

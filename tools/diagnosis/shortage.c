@@ -26,7 +26,7 @@ static void add_up_limit(const struct refusal *refusal, const struct log_refusal
                          struct shortage *sums)
 {
     const struct log_refusal *own = &refusal->record;
-    uint64_t charged = sub_u64(cause->charged, refusal->mapped_in_vain);
+    uint64_t charged = cause->charged;
     /* A pool asks for whole segments. A stream-ordered one asks only for what it lacks. */
     if (own->kind == LOG_KIND_POOLED)
         sums->needed = max_u64(own->needed, own->requested);

@@ -145,8 +145,7 @@ static struct scales weigh(const struct verdict *verdict)
     struct scales scales = {held, .request = usage->last_refusal.record.requested,
                             .over = shortage->over, .idle = shortage->idle};
     scales.room = sub_u64(shortage->capacity, shortage->is_pool ? 0
-                                              : is_in_pool      ? usage->outside
-                                                                : usage->overhead_peak);
+                                              : is_in_pool ? max_u64(usage->outside, usage->overhead_peak) : usage->overhead_peak);
     for (enum reason reason = 0; reason < REASONS; reason++)
         scales.parts[reason] = held->parts[reason].bytes;
     bool is_for_model = held->phase == PHASE_BUILD || held->phase == PHASE_OPTIMIZER;

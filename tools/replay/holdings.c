@@ -102,6 +102,7 @@ static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uin
         segments_unpin(&usage->segments, live->segment, block->size);
     else if (live->segment)
         segments_forget(&usage->segments, live->segment);
+    usage->mapped -= kind == LOG_KIND_PHYSICAL ? block->size : 0;
     steps_free(&usage->steps[layer], block->site, &block->birth);
     OBSERVE(usage->process->job, block,
             &(struct block_change){block->site, id, block->size, 0, true});
@@ -132,8 +133,10 @@ bool holdings_alloc(struct usage *usage, const struct log_alloc *body)
         block->segment =
             segments_pin(&usage->segments, &usage->blocks[LOG_KIND_MEMORY], body->id, body->size);
         usage->outside = sub_u64(usage->layers[LAYER_DRIVER].now, usage->pool_size);
+        usage->mapped_outside = sub_u64(usage->mapped, usage->pool_size);
         usage->outside_peak = max_u64(usage->outside_peak, usage->outside);
     }
+    usage->mapped += body->kind == LOG_KIND_PHYSICAL ? body->size : 0;
     if (!usage->last_refusal.allocations_since++)
         usage->last_refusal.next_stack = body->stack;
     usage->last_refusal.bytes_since = add_u64(usage->last_refusal.bytes_since, body->size);
@@ -218,7 +221,7 @@ static struct refusal describe_refusal(struct usage *usage, const struct log_ref
     /* A framework gives its pool's size only with a tensor, and may have shrunk it since. */
     uint64_t pool = sub_u64(usage->pool_size,
                             usage->has_framework_pool && !is_tensor ? usage->freed_unseen : 0);
-    return (struct refusal){
+    struct refusal refusal = {
         .time = usage->process->last,
         .usage = usage,
         .record = *body,
@@ -227,12 +230,17 @@ static struct refusal describe_refusal(struct usage *usage, const struct log_ref
                      !(before->record.flags & LOG_FLAG_OBSERVED) && !before->allocations_since,
         .cause = before->record,
         .pool_idle = sub_u64(pool, usage->layers[LAYER_TENSOR].now),
-        .mapped_in_vain =
-            is_tensor && before->record.kind == LOG_KIND_PHYSICAL
-                ? sub_u64(usage->layers[LAYER_DRIVER].now, add_u64(pool, usage->outside))
-                : 0,
+        .own_charged = usage->layers[LAYER_DRIVER].now,
         .job_charged = usage->card->layers[LAYER_DRIVER].now,
     };
+    /* A pool that grows page by page fills the limit for a request that then fails. It may have
+     * given those pages back by now, or not. */
+    if (refusal.has_cause && refusal.cause.kind == LOG_KIND_PHYSICAL && refusal.cause.charged != LOG_UNKNOWN) {
+        uint64_t in_vain = sub_u64(usage->mapped, add_u64(pool, usage->mapped_outside));
+        refusal.job_charged = sub_u64(refusal.job_charged, in_vain);
+        refusal.cause.charged = sub_u64(add_u64(refusal.cause.charged, refusal.own_charged), add_u64(before->own_charged, in_vain));
+    }
+    return refusal;
 }
 
 static uint64_t *count_of(struct usage *usage, enum log_failure failure)

@@ -70,7 +70,7 @@ struct refusal {
     struct log_refusal cause;
     uint64_t pool_idle;
     uint64_t job_charged;
-    uint64_t mapped_in_vain; /* by a pool that grows page by page, for this very request */
+    uint64_t own_charged;
     uint32_t next_stack;     /* of the first allocation after it */
     uint64_t allocations_since;
     uint64_t bytes_since;
@@ -107,6 +107,8 @@ struct usage {
     uint64_t freed_unseen; /* by the driver, since a framework last gave its pool's size */
     uint64_t outside;      /* what was charged beside the pools, at the last tensor */
     uint64_t outside_peak;
+    uint64_t mapped; /* physical memory; and what of it lay beside the pools, at the last tensor */
+    uint64_t mapped_outside;
     struct segments segments;
     struct steps steps[LAYER_COUNT];
     struct inventory inventories[LAYER_COUNT][INVENTORY_MOMENTS];

@@ -83,12 +83,12 @@ static void put_group(const struct site_group *group, const struct report_option
                      terminal_clip(phrase_location(group->caller, process), SOURCE_WIDTH / 2));
     terminal_line(STYLE_FAINT, "%s", details_of(group));
     const char *library = place ? phrase_library(site->stack, process) : NULL;
-    const char *source =
-        is_brief ? NULL : phrase_source(library ? site->stack->library : place, process);
-    if (library)
+    if (!is_brief)
+        put_source(place, process, 15);
+    if (library) {
         terminal_line(STYLE_PLAIN, "%13svia %s", "", terminal_clip(library, FUNCTION_WIDTH));
-    if (source)
-        terminal_line(STYLE_FAINT, "%15s%s", "", terminal_clip(source, SOURCE_WIDTH));
+        put_source(site->stack->library, process, 15);
+    }
     if (options->shows_stacks && group->stacks > 1)
         terminal_line(STYLE_FAINT, "%13sThe largest of its %u stacks:", "", group->stacks);
     if (options->shows_stacks)

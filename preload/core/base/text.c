@@ -146,7 +146,7 @@ bool text_is_library_path(const char *path)
 {
     static const char *const inside[] = {
         "/site-packages/", "/dist-packages/",         "/lib/python3",    "/lib64/python3",
-        "/include/c++/",   "/__autograph_generated_", "/torchinductor_", "/huggingface/modules/"};
+        "/include/c++/",   "/__autograph_generated_",  "/huggingface/modules/"};
     static const char *const starts[] = {"/usr/include/", "/usr/lib", "/usr/local/cuda"};
     for (size_t i = 0; i < COUNT_OF(inside); i++)
         if (strstr(path, inside[i]))
@@ -154,6 +154,10 @@ bool text_is_library_path(const char *path)
     for (size_t i = 0; i < COUNT_OF(starts); i++)
         if (text_starts(path, starts[i]))
             return true;
+    /* torch.compile names each file that it generates by a hash of 52 letters and digits. */
+    const char *name = text_file_name(path);
+    if (*name == 'c' && strspn(name, "abcdefghijklmnopqrstuvwxyz234567") == 52)
+        return true;
     /* Python puts the names of generated code in angle brackets, and also of what was typed in. */
     return *path == '<' && !text_starts(path, "<stdin") && !strstr(path, "python-input-");
 }

@@ -50,7 +50,7 @@ LAYOUT_CHECK = """
     #else
         AT(frame_previous, struct _PyInterpreterFrame, previous)
         AT(frame_owner, struct _PyInterpreterFrame, owner)
-        SAME(layout->code_name + PYTHON_NAME_TO_FULL_NAME, offsetof(PyCodeObject, co_qualname))
+        SAME(layout->code_name+PYTHON_NAME_TO_FULL_NAME, offsetof(PyCodeObject, co_qualname))
         AT(code_bytecode, PyCodeObject, co_code_adaptive)
     #endif
     #if PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12
