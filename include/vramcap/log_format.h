@@ -367,6 +367,7 @@ enum log_holder_flag {
     LOG_HOLDER_TRACEBACK = 4, /* the frames of an exception */
     LOG_HOLDER_GARBAGE = 8,   /* only a reference cycle keeps it; its type is the class in that */
     LOG_HOLDER_LIBRARY = 16,  /* a variable of library code */
+    LOG_HOLDER_ADDED = 32,    /* its line adds to it, and does not just set it */
 };
 
 /* Followed by the addresses of its largest blocks, and then by four texts: its name, its type, its

@@ -24,10 +24,11 @@ HOLDERS_MAX, ADDRESSES_MAX, NAME_MAX = 200, 3500, 160
 
 SOURCE, WALK, HOLDER = 25, 26, 27
 OTHER, WEIGHTS, GRADIENTS, OPTIMIZER = range(4)
-GRAPH, SLICE, TRACEBACK, GARBAGE, LIBRARY = 1, 2, 4, 8, 16
+GRAPH, SLICE, TRACEBACK, GARBAGE, LIBRARY, ADDED = 1, 2, 4, 8, 16, 32
 STATE_COPIES = {"Adagrad": 1, "RMSprop": 1, "Adadelta": 2, "Adamax": 2}
 STATE_COPIES.update(dict.fromkeys(["Adam", "AdamW", "NAdam", "RAdam"], 2))
 
+ADDING = (".append(", ".extend(", ".add(", ".put(", ".setdefault(", "+=")
 ATOMS = {id(kind) for kind in (int, float, str, bytes, bool, type(None), types.CodeType)}
 DESCRIPTORS = (types.GetSetDescriptorType, types.MemberDescriptorType)
 SEQUENCES: tuple[Any, ...] = (list, tuple, deque, set, frozenset)
@@ -372,7 +373,7 @@ class Walk:
             self.find_the_rest()
 
 
-def line_that_fills(name: str, sources: dict[str, list[str]]) -> tuple[str, int]:
+def line_that_fills(name: str, sources: dict[str, list[str]]) -> tuple[str, int, int]:
     """The only line that adds to the variable or, failing that, the only one that sets it."""
     word = name.replace(".state[*]", "").partition("[")[0].rpartition(".")[2]
     adds, sets = [], []
@@ -381,11 +382,14 @@ def line_that_fills(name: str, sources: dict[str, list[str]]) -> tuple[str, int]
             before, found, after = line.partition("#")[0].partition(word or "\0")
             if not found or before[-1:].isalnum() or before.endswith("_"):
                 continue
-            if after.startswith((".append(", ".extend(", ".add(", ".put(", ".setdefault(", " +=")):
-                adds.append((file, number))
-            elif after.startswith(" = " if after[:1] != "[" else "[") and " = " in after:
-                (adds if after[0] == "[" or word in after else sets).append((file, number))
-    return (adds or sets)[0] if len(adds or sets) == 1 else ("", 0)
+            is_item = after.startswith("[")
+            after = (after.partition("]")[2] if is_item else after).lstrip()
+            is_set = after[:1] == "=" and after[:2] != "==" and before.count("(") == before.count(")")
+            if after.startswith(ADDING) or (is_set and (is_item or word in after)):
+                adds.append((file, number, ADDED))
+            elif is_set:
+                sets.append((file, number, 0))
+    return (adds or sets)[0] if len(adds or sets) == 1 else ("", 0, 0)
 
 
 def record(kind: int, numbers: list[tuple[int, int]], *texts: str) -> bytes:
@@ -399,9 +403,9 @@ def holder_records(holder: Holder, sources: dict[str, list[str]], most: int) -> 
     name, total = holder.name, sum(size for size, _ in holder.blocks)
     flags = name.flags | GRAPH * (holder.saved > total / 4) | SLICE * (holder.pinned > total / 2)
     blocks = sorted(holder.blocks, reverse=True)[:most]
-    file, line = ("", 0) if name.flags else line_that_fills(name.text, sources)
+    file, line, added = ("", 0, 0) if name.flags else line_that_fills(name.text, sources)
     numbers = [(8, total), (4, holder.tensors), (4, len(blocks)), (4, line), (2, name.role)]
-    numbers += [(2, flags), *[(8, address) for _, address in blocks]]
+    numbers += [(2, flags | added), *[(8, address) for _, address in blocks]]
     records = record(HOLDER, numbers, name.text, name.kind, holder.largest[1], file[:2000])
     if line:
         records += record(SOURCE, [(4, line), (12, 0)], file, sources[file][line - 1].strip()[:240])

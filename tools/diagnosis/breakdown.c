@@ -15,6 +15,7 @@ struct group {
     uint32_t ticks; /* that they were born in */
     struct birth first;
     struct birth last;
+    uint64_t older;       /* blocks of any site that were born before its first */
     uint64_t second_high; /* when its second tick began */
     uint64_t bytes_by_reason[REASONS];
 };
@@ -29,6 +30,7 @@ struct sorting {
     uint64_t last_weight; /* a serial */
     bool replaces_model;  /* there were steps before that model, and their calls have ended */
     const struct frame *step_loop;
+    uint64_t roles[LOG_TENSOR_ROLES];
 };
 
 const struct frame *breakdown_loop(const struct stack *stack, const struct process *process)
@@ -50,6 +52,21 @@ static bool is_join(const struct stack *stack)
 bool breakdown_is_regrown(const struct site *site)
 {
     return site->habits.rises >= PILE_MIN && is_join(site->stack);
+}
+
+bool breakdown_is_plain_data(const struct stack *stack)
+{
+    static const char *const makers[] = {"aten::to_", "aten::empty", "aten::zeros", "aten::ones", "aten::full", "aten::rand"};
+    for (size_t i = 0; stack->op && i < COUNT_OF(makers); i++)
+        if (text_starts(stack->op, makers[i]))
+            return true;
+    return false;
+}
+
+bool breakdown_is_cache(const struct breakdown *held)
+{
+    const struct site *site = held->parts[REASON_KEPT].site;
+    return site && site->habits.phase == PHASE_FORWARD && breakdown_is_regrown(site);
 }
 
 static struct group *group_of(struct sorting *sorting, const struct site *site)
@@ -75,6 +92,8 @@ static void gather(struct sorting *sorting)
         group->ticks += !group->blocks || block->birth.tick != group->last.tick || may_be_later;
         if (group->ticks == 2 && !group->second_high)
             group->second_high = block->birth.high;
+        group->older = group->blocks ? group->older : (uint64_t)(block - sorting->inventory->blocks.items);
+        sorting->roles[site->role] += block->size;
         group->first = group->blocks++ ? group->first : block->birth;
         group->last = block->birth;
         group->bytes += block->size;
@@ -102,8 +121,7 @@ static bool is_same_frame(const struct frame *a, const struct frame *b)
     return a->is_python && b->is_python && a->line == b->line && strcmp(a->file, b->file) == 0;
 }
 
-/* How many of their outermost Python frames are the same. */
-static size_t shared_depth(const struct stack *a, const struct stack *b)
+size_t breakdown_shared_depth(const struct stack *a, const struct stack *b)
 {
     size_t depth = 0;
     while (depth < a->frames.list.count && depth < b->frames.list.count &&
@@ -132,19 +150,16 @@ static bool is_from_failed_attempt(const struct sorting *sorting, const struct h
             return true;
         const struct stack *tried = stack_tree_resolve(tree, attempt->stack);
         if (refusal && block->birth.tick + 1 >= tick &&
-            shared_depth(block->site->stack, tried) > shared_depth(refusal->stack, tried))
+            breakdown_shared_depth(block->site->stack, tried) > breakdown_shared_depth(refusal->stack, tried))
             return true;
     }
     return false;
 }
 
-/* Layers that the job calls one by one, before any backward pass has shown what becomes of them. */
-static bool is_one_pass_in_parts(const struct sorting *sorting, const struct group *group)
+static bool calls_layers_one_by_one(const struct steps *steps, const struct progress *at)
 {
-    const struct progress *at = &sorting->out->at;
-    uint64_t weights = sorting->steps->weights;
-    return !sorting->steps->progress.now.backwards && group->blocks <= weights && at->forwards &&
-           (at->now.serial - at->first_forward) / at->forwards < weights / 3;
+    return !steps->progress.now.backwards && at->forwards > 1 && at->forwards <= steps->weights &&
+           (at->now.serial - at->first_forward) / at->forwards < steps->weights / 3;
 }
 
 /* Several passes may feed one backward pass, as the time steps of a recurrent network do. */
@@ -172,7 +187,7 @@ static bool is_piled_over_steps(const struct sorting *sorting, const struct held
                          sorting->out->at.now.backwards && group->blocks >= 2 * group->ticks;
     return group->ticks >= (is_idle_graph ? 2 : PILE_MIN) &&
            block->birth.tick < sorting->out->at.now.tick && !awaits_backward(sorting, block) &&
-           !is_one_pass_in_parts(sorting, group);
+           !sorting->out->is_in_parts;
 }
 
 /* A loop that calls no model has no ticks. Its blocks are a pile if the loop was refused. */
@@ -184,6 +199,10 @@ static bool is_piled_in_plain_loop(const struct sorting *sorting, const struct g
     if (!refusal || site->habits.phase != PHASE_OTHER || group->blocks < PILE_MIN ||
         site->habits.freed_in_backward || group->last.tick != sorting->out->at.now.tick ||
         (holder && holder->flags & LOG_HOLDER_GRAPH && !*holder->type))
+        return false;
+    /* A network written with no modules has no more layers than there were tensors before them. */
+    bool is_computed = site->stack->op && !breakdown_is_plain_data(site->stack);
+    if (sorting->out->is_in_parts || (!holder && is_computed && group->blocks <= group->older))
         return false;
     const struct frame *own = breakdown_loop(site->stack, site->usage->process);
     const struct frame *refused = breakdown_loop(refusal->stack, site->usage->process);
@@ -226,7 +245,8 @@ static enum reason reason_for(struct sorting *sorting, const struct held_block *
     const struct group *group = group_of(sorting, site);
     if (site->role != LOG_TENSOR_OTHER && site->role != LOG_TENSOR_ACTIVATIONS) {
         bool is_of_old_model = sorting->stage.tick && block->birth.serial < sorting->stage.serial;
-        if ((is_of_old_model && group->ticks > 1) ||
+        bool is_in_excess = site->role == LOG_TENSOR_GRADIENTS && sorting->roles[LOG_TENSOR_WEIGHTS] && sorting->roles[site->role] > 2 * sorting->roles[LOG_TENSOR_WEIGHTS] && group->ticks >= PILE_MIN;
+        if ((is_of_old_model && group->ticks > 1) || (is_in_excess && block->birth.tick < group->last.tick) ||
             (site->role == LOG_TENSOR_WEIGHTS && is_piled_over_steps(sorting, block, group)))
             return REASON_KEPT;
         return is_of_old_model && sorting->replaces_model ? REASON_SPARE : REASON_MODEL;
@@ -248,7 +268,7 @@ static enum reason reason_for(struct sorting *sorting, const struct held_block *
 
 static void add_block(struct part *part, const struct held_block *block)
 {
-    part->oldest = part->blocks++ ? part->oldest : block->birth;
+    part->first_site = part->blocks++ ? part->first_site : block->site;
     part->bytes += block->size;
     if (block->size > part->largest[0])
         part->largest_site = block->site;
@@ -301,7 +321,7 @@ static void choose_leads(struct sorting *sorting, const struct table *holdings, 
         bytes = group->site->stack->place ? bytes : bytes != 0;
         if (bytes > most) {
             part->site = group->site;
-            part->passes = group->ticks > 1 ? group->ticks : (uint32_t)group->blocks;
+            part->passes = group->ticks > 1 && group->first.time >= group->site->usage->process->coarse_until ? group->ticks : (uint32_t)group->blocks;
             most = bytes;
         }
     }
@@ -319,21 +339,22 @@ static void describe_pile(struct sorting *sorting)
     struct breakdown *out = sorting->out;
     const struct part *pile = &out->parts[REASON_KEPT];
     const struct group *lead = group_of(sorting, pile->site);
-    out->is_bounded = pile->site->habits.evictions > lead->ticks / 2 && !out->is_joining;
-    out->outlived_backward = lead->last.backwards > lead->first.backwards + lead->ticks / 2;
+    out->is_bounded = pile->site->habits.evictions > pile->passes / 2 && !out->is_joining;
+    const struct call *call = pile->site->habits.call;
+    out->outlived_backward = lead->last.backwards > lead->first.backwards + lead->ticks / 2 || (call && call->is_trained && lead->first.time < out->usage->process->coarse_until);
     out->has_graph = pile->holder
                          ? pile->holder->flags & LOG_HOLDER_GRAPH
                          : pile->site->role == LOG_TENSOR_ACTIVATIONS && !out->is_joining &&
-                               (pile->sites > 1 || lead->blocks >= 2 * lead->ticks);
+                               (pile->sites > 1 || lead->blocks >= 2 * (uint64_t)pile->passes);
     uint64_t working = out->parts[REASON_WORKING].bytes;
     uint64_t one_pass = out->is_joining ? 0 : pile->bytes / max_u64(pile->passes, 1);
     if (out->has_graph && !out->outlived_backward) {
         /* With no graph, a pass needs only its few largest tensors at once. */
         uint64_t few = min_u64(one_pass, pile->largest[0] + pile->largest[1] + pile->largest[2]);
         out->peak_without_pile = out->total - pile->bytes - working + few;
-    } else if (pile->site->role == LOG_TENSOR_WEIGHTS) {
+    } else if (pile->first_site->role == LOG_TENSOR_WEIGHTS) {
         /* Each was the job's model in its turn. */
-        out->peak_without_pile = max_u64(out->total - pile->bytes, lead->second_high);
+        out->peak_without_pile = max_u64(out->total - pile->bytes, group_of(sorting, pile->first_site)->second_high);
     } else {
         out->peak_without_pile = max_u64(out->peak_without_pile, out->total - pile->bytes) +
                                  (out->has_graph ? 0 : one_pass);
@@ -368,6 +389,7 @@ struct breakdown breakdown_at(const struct usage *usage, enum inventory_moment m
     }
     LIST_EACH(block, inventory->blocks)
         out.total = min_u64(add_u64(out.total, block->size), INT64_MAX);
+    out.is_in_parts = calls_layers_one_by_one(sorting.steps, &out.at);
     gather(&sorting);
     struct table holdings = {0};
     sort_blocks(&sorting, &holdings);

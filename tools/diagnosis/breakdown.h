@@ -21,7 +21,7 @@ struct part {
     uint64_t blocks;
     unsigned sites;
     uint32_t passes; /* the most that any one site's blocks come from */
-    struct birth oldest;
+    const struct site *first_site; /* of its oldest block */
     const struct site *site;     /* that has the most of it */
     const struct holder *holder; /* the same; null if none has a third */
     uint64_t holder_bytes;
@@ -38,6 +38,7 @@ struct breakdown {
     uint64_t roles[LOG_TENSOR_ROLES]; /* of the model */
     struct part parts[REASONS];
 
+    bool is_in_parts; /* the job calls its layers one by one, and no backward pass has come yet */
     bool is_joining;         /* the pile is, or was about to be, joined into one block */
     bool is_bounded;         /* its old blocks go as new ones come, as in a queue */
     bool has_graph;          /* it is mostly what autograd saved */
@@ -51,6 +52,15 @@ struct breakdown breakdown_at(const struct usage *usage, enum inventory_moment m
 
 /* The innermost of the user's lines outside the model that lies in a loop, or null. */
 const struct frame *breakdown_loop(const struct stack *stack, const struct process *process);
+
+/* How many of their outermost Python frames are the same. */
+size_t breakdown_shared_depth(const struct stack *a, const struct stack *b);
+
+/* Whether its tensors are copied in or filled, and not computed. */
+bool breakdown_is_plain_data(const struct stack *stack);
+
+/* Whether the pile is a model's own cache, which each pass extends. */
+bool breakdown_is_cache(const struct breakdown *held);
 
 /* Whether it joins tensors into one that is larger each time. */
 bool breakdown_is_regrown(const struct site *site);

@@ -26,6 +26,26 @@ static const struct frame *line_to_change(const struct stack *stack, const struc
     return loop ? loop : stack->place;
 }
 
+/* The user's line in `stack` at which it parts from `other`, or null. */
+static const struct frame *parting(const struct stack *stack, const struct stack *other)
+{
+    size_t depth = breakdown_shared_depth(stack, other);
+    const struct frame *frame = depth < stack->frames.list.count ? &stack->frames.list.items[stack->frames.list.count - 1 - depth] : NULL;
+    return frame && frame->is_user && !frame->is_in_forward ? frame : NULL;
+}
+
+/* The loops within the making of a model are over its layers, so the outermost one is wanted. */
+static const struct frame *line_of_model(const struct part *part, bool is_in_loop, const struct process *process)
+{
+    struct stack rest = *part->first_site->stack;
+    const struct frame *line = parting(&rest, part->site->stack);
+    for (const struct frame *loop; is_in_loop && (loop = breakdown_loop(&rest, process)); line = loop) {
+        rest.frames.list.count -= (size_t)(loop + 1 - rest.frames.list.items);
+        rest.frames.list.items += loop + 1 - rest.frames.list.items;
+    }
+    return line ? line : line_to_change(part->first_site->stack, process);
+}
+
 static const char *origin_of(const struct stack *stack, const struct process *process)
 {
     const char *library = phrase_library(stack, process);
@@ -34,8 +54,10 @@ static const char *origin_of(const struct stack *stack, const struct process *pr
     return phrase_origin(stack, process);
 }
 
+/* Whether a line names the variable. Of "agent.memory", that the line names the agent says little. */
 static bool mentions(const char *source, const char *name)
 {
+    name = strchr(name, '.') && !text_ends(name, ".state[*]") ? strchr(name, '.') : name;
     for (struct span rest = span_of(name); source && rest.start;) {
         struct span word = span_next(&rest, ".[]*' ");
         for (const char *at = source; word.length && !span_is(word, "self") &&
@@ -55,9 +77,11 @@ static const char *point_at(struct verdict *verdict, enum reason reason)
     const struct process *process = verdict->usage->process;
     if (part->site->stack->place)
         verdict->place = line_to_change(part->site->stack, process);
+    if (part->first_site->role == LOG_TENSOR_WEIGHTS)
+        verdict->place = line_of_model(part, reason == REASON_KEPT, process);
     if (!holder || holder->flags & LOG_HOLDER_GARBAGE)
         return NULL;
-    if (holder->line.file && !mentions(phrase_source(verdict->place, process), holder->name))
+    if (holder->line.file && (reason != REASON_KEPT || holder->flags & LOG_HOLDER_ADDED) && !mentions(phrase_source(verdict->place, process), holder->name))
         verdict->place = &holder->line;
     size_t length = strlen(holder->name) - (text_ends(holder->name, "[*]") ? strlen("[*]") : 0);
     verdict->holder = alloc_span((struct span){holder->name, length});
@@ -117,7 +141,7 @@ static const char *advice_on_pile(const struct verdict *verdict)
         pile->site->habits.phase == PHASE_COPY)
         return "Move each model or copy that is done with to the host with .cpu(), or keep only "
                "the best.";
-    if (breakdown_is_regrown(pile->site) && pile->site->habits.phase == PHASE_FORWARD)
+    if (breakdown_is_cache(held))
         return "The model's own cache grows with each pass. Use shorter sequences or a smaller "
                "batch, or reset it.";
     if (held->is_joining && verdict->usage->framework == &framework_pytorch)
@@ -125,6 +149,8 @@ static const char *advice_on_pile(const struct verdict *verdict)
                "them there.";
     if (pile->holder && pile->holder->flags & LOG_HOLDER_SLICE && !held->has_graph)
         return ADVICE(verdict, slice, usual);
+    if (!held->at.now.tick && breakdown_is_plain_data(pile->site->stack))
+        return "Drop each one when it is done with, or keep the data on the host and copy one batch at a time.";
     if (!held->has_graph)
         return usual;
     return held->outlived_backward ? ADVICE(verdict, graph_in_training, usual)
@@ -177,8 +203,9 @@ static void explain_spare(struct verdict *verdict)
 {
     const struct part *spare = &verdict->held.parts[REASON_SPARE];
     const char *holder = point_at(verdict, REASON_SPARE);
-    bool is_model =
-        spare->site->role != LOG_TENSOR_OTHER && spare->site->role != LOG_TENSOR_ACTIVATIONS;
+    if (spare->site->habits.phase == PHASE_COPY && spare->site->stack->place)
+        verdict->place = spare->site->stack->place;
+    bool is_model = spare->site->role != LOG_TENSOR_OTHER && spare->site->role != LOG_TENSOR_ACTIVATIONS;
     verdict->headline = alloc_text("%s %s%s%s.", SIZE_TEXT(verdict->bytes),
                                    is_model ? "is left of an earlier model and its training"
                                    : verdict->held.is_copy_of_weights
@@ -202,19 +229,10 @@ static void explain_attempt(struct verdict *verdict)
     const struct part *part = &verdict->held.parts[REASON_ATTEMPT];
     const char *holder = point_at(verdict, REASON_ATTEMPT);
     const struct process *process = verdict->usage->process;
-    if (verdict->failed && verdict->failed->last_refusal.stack->place)
-        verdict->place = line_to_change(verdict->failed->last_refusal.stack, process);
-    /* Where both tries go through one function, the retry is the line at which they part. */
-    const struct frames *tried = &part->site->stack->frames;
-    const struct frames *retried =
-        verdict->failed ? &verdict->failed->last_refusal.stack->frames : tried;
-    for (size_t depth = 1; depth <= min_u64(tried->list.count, retried->list.count); depth++) {
-        const struct frame *own = &retried->list.items[retried->list.count - depth];
-        if (own->line != tried->list.items[tried->list.count - depth].line) {
-            verdict->place = own->is_user && !own->is_in_forward ? own : verdict->place;
-            break;
-        }
-    }
+    const struct stack *retried = verdict->failed ? verdict->failed->last_refusal.stack : NULL;
+    const struct frame *retry = retried ? parting(retried, part->site->stack) : NULL;
+    if (retried && retried->place)
+        verdict->place = retry ? retry : line_to_change(retried, process);
     verdict->headline =
         alloc_text("%s from an earlier try, which ran out of memory, is still held by %s.",
                    SIZE_TEXT(verdict->bytes), either(holder, "its exception"));
@@ -237,8 +255,10 @@ static void explain_activations(struct verdict *verdict)
     bool is_evaluation = held->phase == PHASE_FORWARD && held->at.call &&
                          !held->at.call->is_trained && held->at.now.backwards &&
                          working->blocks > 8;
-    verdict->place =
-        line_to_change(refused->place && held->phase == PHASE_FORWARD ? refused : stack, process);
+    /* A loop that calls the layers one by one is not the loop of steps, which makes the batch. */
+    const struct stack *step = held->is_in_parts && working->first_site && working->first_site->stack->place ? working->first_site->stack
+                               : refused->place && held->phase == PHASE_FORWARD ? refused : stack;
+    verdict->place = line_to_change(step, process);
     verdict->headline = alloc_text(
         "One step's working memory does not fit: it had reached %s, beside %s for the model.",
         SIZE_TEXT(working->bytes), SIZE_TEXT(held->parts[REASON_MODEL].bytes));
@@ -247,7 +267,8 @@ static void explain_activations(struct verdict *verdict)
             ? alloc_text("This batch's tensors were %.1f times the size of the largest before.",
                          held->batch_growth)
             : alloc_text("The most was made at %s.", origin_of(stack, process));
-    const char *usual = ADVICE(verdict, activations, "Use a smaller batch.");
+    bool has_no_graph = held->phase == PHASE_FORWARD && held->at.call && !held->at.call->is_trained && working->holder && !(working->holder->flags & LOG_HOLDER_GRAPH) && working->blocks <= 8;
+    const char *usual = has_no_graph ? "Use a smaller batch for this call." : ADVICE(verdict, activations, "Use a smaller batch.");
     verdict->advice =
         either(either(framework_advice_on("activations", refused),
                       framework_advice_on("activations", stack)),

@@ -137,20 +137,6 @@ static uint64_t limit_passed(const struct card *card)
     return round_up(limit, MIB) > limit ? LOG_NO_LIMIT : limit;
 }
 
-static bool has_varied_sizes(const struct card *card)
-{
-    LIST_EACH(usage, card->usages)
-        TABLE_EACH(struct site, site, &(*usage)->process->sites)
-            if (site->usage == *usage && site->layer == LAYER_TENSOR &&
-                site->habits.new_sizes >= 8 &&
-                site->largest >= (*usage)->layers[LAYER_TENSOR].bytes / 100 &&
-                (*usage)->pool_peak >
-                    need_for(*usage, (*usage)->segments.pinned_peak) - outside_of(*usage) &&
-                (*usage)->framework == &framework_pytorch)
-                return true;
-    return false;
-}
-
 static struct request request_for(const struct diagnosis *diagnosis, const struct card *card)
 {
     uint64_t peak = card->layers[LAYER_DRIVER].bytes;
@@ -175,12 +161,6 @@ static struct request request_for(const struct diagnosis *diagnosis, const struc
     }
     if (request.bytes > limit_passed(card))
         return (struct request){limit_passed(card), false, "the limit that it has just run within"};
-    if (has_varied_sizes(card))
-        request = (struct request){
-            request.bytes, true,
-            alloc_text("%s. Its tensors vary in size, so the pool may need more, unless you set "
-                       "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
-                       request.basis)};
     return request;
 }
 
@@ -193,7 +173,7 @@ static uint64_t size_with_fix(const struct verdict *verdict)
         return 0;
     uint64_t inner = 0;
     if (verdict->cause == CAUSE_KEPT || verdict->cause == CAUSE_GARBAGE)
-        inner = held->at.now.tick ? held->peak_without_pile : 0;
+        inner = held->at.now.tick && !breakdown_is_cache(held) ? held->peak_without_pile : 0;
     else if (verdict->cause == CAUSE_SPARE && held->phase == PHASE_OPTIMIZER &&
              verdict->to_come.scratch)
         inner = max_u64(least_inner(verdict), held->at.now.high) - verdict->bytes;

@@ -284,12 +284,12 @@ struct verdict verdict_on_peak(const struct usage *usage)
     verdict.held = breakdown_at(usage, INVENTORY_PEAK);
     const struct breakdown *held = &verdict.held;
     const struct part *pile = &held->parts[REASON_KEPT];
-    bool is_cache = held->is_joining && pile->site->habits.phase == PHASE_FORWARD;
+    
     const struct {
         enum cause cause;
         uint64_t bytes;
     } needless[] = {
-        {CAUSE_KEPT, held->is_bounded || is_cache ? 0 : pile->bytes},
+        {CAUSE_KEPT, held->is_bounded || breakdown_is_cache(held) ? 0 : pile->bytes},
         {CAUSE_FAILED_ATTEMPT, held->parts[REASON_ATTEMPT].bytes},
         {CAUSE_SPARE, held->is_copy_of_weights ? held->parts[REASON_SPARE].bytes : 0},
     };

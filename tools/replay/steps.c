@@ -72,8 +72,6 @@ static void enter_phase(struct steps *steps, const struct site *site)
 static void note_size(struct habits *habits, uint32_t tick, uint64_t size)
 {
     if (habits->tick != tick) {
-        habits->new_sizes +=
-            habits->largest_before && habits->largest_now != habits->largest_before;
         habits->largest_before = max_u64(habits->largest_before, habits->largest_now);
         habits->largest_now = 0;
         habits->tick = tick;

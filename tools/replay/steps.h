@@ -57,7 +57,6 @@ struct habits {
     uint64_t largest_before;
     uint64_t last_size;
     uint64_t rises;     /* blocks in a row that were each larger than the last */
-    uint64_t new_sizes; /* ticks whose largest block differed from the last tick's */
     uint64_t evictions; /* ticks in which an old block was freed */
     uint32_t eviction_tick;
     uint64_t freed_in_backward;

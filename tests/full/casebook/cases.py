@@ -78,7 +78,8 @@ OTHERS = [
     Case("leftover_features", "--limit 2.5G", "spare", "raw = torch.randn", "with del",
          ("raw.mean(0)\n", "raw.mean(0)\ndel raw\n"), "raw"),
     Case("retry_in_except", "--limit 8G", "failed-attempt", "step(model, optimizer, 8192)",
-         "after the except block", ("    step(model, optimizer, 8192)", "    pass\nstep(model, optimizer, 8192)")),
+         "after the except block",
+         ("    step(model, optimizer, 8192)", "    pass\nstep(model, optimizer, 8192)")),
     Case("saved_errors", "--limit 4G", "failed-attempt", "step(model, optimizer, rows)", "str(error)",
          ("append(error)", "append(str(error))")),
     Case("large_batch", "--limit 8G", "activations", "step(model", "smaller batch", ("16384", "2048")),
@@ -102,7 +103,9 @@ OTHERS = [
     Case("examples/tensor_indexing", "--limit 4G", "one-request", "picked = ", "smaller pieces",
          ("features[wanted]", "torch.stack([features[part].sum() for part in wanted.split(64)])")),
     Case("whole_array", "--limit 1G", "one-request", "model.fit", "generator",
-         ("data, data[:, 0], batch_size=1", "((row[None], row[:1]) for row in data)"), framework="tensorflow"),
+         ("data, data[:, 0], batch_size=1",
+          "tf.data.Dataset.from_generator(lambda: ((row[None], row[:1]) for row in data), "
+          "output_signature=(tf.TensorSpec([1, 1024]), tf.TensorSpec([1])))"), framework="tensorflow"),
     Case("stray_rank", "--job-limit 2G", "stray", "loaded = ", "no fixed device", ('"cuda:0"', '"cuda"')),
     Case("varied_lengths", "--limit 5G", "fragmentation", None, "expandable_segments:True", EXPANDABLE),
     Case("fraction", "--limit 8G", "framework-limit", None, "set_per_process_memory_fraction",
@@ -113,11 +116,33 @@ OTHERS = [
 # fmt: on
 
 FAILING = PILES + OTHERS
-PLAIN = "plain accumulation resident_data queue time_steps distillation checkpointed functional inference trainer"
+PLAIN = "plain accumulation resident_data queue time_steps distillation checkpointed"
+PLAIN += " functional inference trainer"
 HEALTHY = [
     *[Case(f"healthy_{name}", "", status=0) for name in PLAIN.split()],
     Case("examples/small_model", "", status=0, framework="tensorflow"),
     Case("examples/open_session", "", status=0, framework="tensorflow"),
 ]
 
-LATER: list = []
+# These were written after the rules. docs/verdict.md gives their first score.
+# fmt: off
+LATER = [
+    Case("later_gan_losses", "--limit 3G", "kept", 'log["fakes"].append', ".cpu()",
+         ("append(fake)", "append(fake.detach()[:1].cpu())"), "log"),
+    Case("later_phases", "--limit 4G", "kept", "running += loss", ".item()",
+         ("loss * len", "loss.item() * len"), "running"),
+    Case("later_replay_buffer", "--limit 2G", "kept", "self.memory.append", ".cpu()",
+         ("Transition(state, action))", "Transition(state[:1].cpu(), action))"), "agent.memory"),
+    Case("later_attention", "--limit 6G", "activations", "stack(x)", "shorter sequences", ("4096", "1024")),
+    Case("later_layer_loop", "--limit 6G", "activations", "network(torch.ones", "smaller batch",
+         ("12288", "4096")),
+    Case("later_resume", "--limit 3G", "spare", "torch.load", 'map_location="cpu"',
+         ('torch.device("cuda:0")', '"cpu"'), "state"),
+    Case("later_halving", "--limit 3G", "failed-attempt", "try_batch(size // 2)", "after the except block",
+         ("        return try_batch(size // 2)\n    return size",
+          "        pass\n    else:\n        return size\n    return try_batch(size // 2)")),
+    Case("later_one_hot", "--limit 4G", "one-request", "target = ", "shape", (", 50257", "")),
+    Case("later_wide_embedding", "--limit 4G", "model", "torch.optim.Adam", "SGD", ("Adam(", "SGD(")),
+    Case("later_generation", "", status=0),
+]
+# fmt: on
