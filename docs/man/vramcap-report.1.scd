@@ -11,8 +11,8 @@ vramcap-report - explain a finished, killed or running job
 
 # DESCRIPTION
 
-Says how the job ended, its peak against its limit, what went wrong, which of
-your lines held the most, and the size to request next time.
+Says how the job ended, why it ran out of memory, which line to change, what
+held the most, and the size to request next time.
 
 A _log_ is a log file, a job's folder, or a folder of jobs, whose newest is
 taken. Several are read as one job. The default is *$VRAMCAP_LOG*, or
@@ -30,7 +30,7 @@ _vramcap-logs_.
 
 *--at* _moment_
 	Show what was held at: peak (the default), refusal, end, or a time since the
-	start, such as 90, 1.5s, 20m or 2h.
+	start, such as 90, 1.5s, 20m, 2h or 0:01:30.5.
 
 *--all*
 	Show every line that held memory, and not only the largest.

@@ -384,7 +384,9 @@ def line_that_fills(name: str, sources: dict[str, list[str]]) -> tuple[str, int,
                 continue
             is_item = after.startswith("[")
             after = (after.partition("]")[2] if is_item else after).lstrip()
-            is_set = after[:1] == "=" and after[:2] != "==" and before.count("(") == before.count(")")
+            is_set = (
+                after[:1] == "=" and after[:2] != "==" and before.count("(") == before.count(")")
+            )
             if after.startswith(ADDING) or (is_set and (is_item or word in after)):
                 adds.append((file, number, ADDED))
             elif is_set:

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -118,6 +119,9 @@ void walker_start(struct walker *walker)
     walker->pid =
         walker->records == MAP_FAILED ? -1 : (pid_t)syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
     if (walker->pid == 0) {
+        /* The thread that failed may end soon. Any other outlives the copy, unless the job ends. */
+        if (walker->thread != pthread_self())
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
         confine();
         syscall(SYS_exit_group, !walk(walker));
     }

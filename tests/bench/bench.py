@@ -98,11 +98,11 @@ def bench_logged(machine):
     against_heaptrack(machine, rows)
 
 
-def bench_pytorch(machine):
-    loop = [
-        installed("pytorch") / "bin/python",
-        Path(__file__).resolve().with_name("tiny_tensors.py"),
-    ]
+def pytorch_job(name):
+    return [installed("pytorch") / "bin/python", Path(__file__).resolve().with_name(name)]
+
+
+def pytorch_timer(machine):
     stand_ins = {"LD_PRELOAD": f"{SIMULATOR}/libcudart.so.12:{SIMULATOR}/libcublas.so.11"}
     stand_ins["LD_LIBRARY_PATH"] = SIMULATOR
 
@@ -110,6 +110,22 @@ def bench_pytorch(machine):
         forget_logs(machine)
         return float(machine.call(*command, env=stand_ins).stdout)
 
+    return timed
+
+
+def bench_errors(machine):
+    job, timed = pytorch_job("caught_errors.py"), pytorch_timer(machine)
+    took = in_turns(
+        without=lambda: timed(*capped("--limit=1G", "--record=native,python,tensors"), *job),
+        ours=lambda: timed(*capped("--limit=1G"), *job),
+    )
+    lost = took["ours"] - took["without"]
+    figure = f"adds {lost:.2f} s to {took['without']:.2f}"
+    show("Holders, over 1,000 caught errors", figure, "at most 0.5 s", lost <= 0.5)
+
+
+def bench_pytorch(machine):
+    loop, timed = pytorch_job("tiny_tensors.py"), pytorch_timer(machine)
     took = in_turns(
         plain=lambda: timed(*loop),
         history=lambda: timed(*loop, "history"),

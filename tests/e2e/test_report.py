@@ -111,7 +111,9 @@ def test_a_log_a_job_or_a_folder_of_jobs_may_be_named(machine):
 
 
 @pytest.mark.parametrize("replace", [shutil.copy, shutil.copy2, shutil.move])
-def test_a_line_that_the_log_did_not_keep_is_shown_only_while_its_file_is_unchanged(machine, replace):
+def test_a_line_that_the_log_did_not_keep_is_shown_only_while_its_file_is_unchanged(
+    machine, replace
+):
     other, script = machine.script("pass  # other")[1], machine.script("pass  # weights")[1]
     time.sleep(0.05)
     log = forge.Log().command().gpu()
@@ -156,6 +158,18 @@ def test_top_refreshes_on_a_terminal(machine):
         seen += os.read(screen, 4096)
     top.send_signal(signal.SIGINT)
     assert seen.startswith(b"\x1b[H")
+
+
+def test_the_sample_with_ranks_source_and_holders_still_opens_whole(machine):
+    report = machine.report(ROOT / "tests/samples/format-1-holders")
+    assert [process["log_state"] for process in report["processes"]] == ["whole"]
+    wanted = {
+        "cause": "kept",
+        "holder": "history",
+        "rank": 2,
+        "source": "history.append(Tensor(50))",
+    }
+    assert wanted.items() <= report["verdict"].items()
 
 
 def test_the_sample_of_format_1_still_opens_whole(machine):

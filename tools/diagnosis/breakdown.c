@@ -37,8 +37,7 @@ const struct frame *breakdown_loop(const struct stack *stack, const struct proce
 {
     LIST_EACH(frame, stack->frames.list)
         if (frame->is_user && frame->is_python && !frame->is_in_forward &&
-            source_quote(process->sources, frame, process->folder, process->job->start)
-                ->is_in_loop)
+            source_quote(process->sources, frame, process->folder, process->job->start)->is_in_loop)
             return frame;
     return NULL;
 }
@@ -56,7 +55,8 @@ bool breakdown_is_regrown(const struct site *site)
 
 bool breakdown_is_plain_data(const struct stack *stack)
 {
-    static const char *const makers[] = {"aten::to_", "aten::empty", "aten::zeros", "aten::ones", "aten::full", "aten::rand"};
+    static const char *const makers[] = {"aten::to_",  "aten::empty", "aten::zeros",
+                                         "aten::ones", "aten::full",  "aten::rand"};
     for (size_t i = 0; stack->op && i < COUNT_OF(makers); i++)
         if (text_starts(stack->op, makers[i]))
             return true;
@@ -92,7 +92,8 @@ static void gather(struct sorting *sorting)
         group->ticks += !group->blocks || block->birth.tick != group->last.tick || may_be_later;
         if (group->ticks == 2 && !group->second_high)
             group->second_high = block->birth.high;
-        group->older = group->blocks ? group->older : (uint64_t)(block - sorting->inventory->blocks.items);
+        group->older =
+            group->blocks ? group->older : (uint64_t)(block - sorting->inventory->blocks.items);
         sorting->roles[site->role] += block->size;
         group->first = group->blocks++ ? group->first : block->birth;
         group->last = block->birth;
@@ -150,7 +151,8 @@ static bool is_from_failed_attempt(const struct sorting *sorting, const struct h
             return true;
         const struct stack *tried = stack_tree_resolve(tree, attempt->stack);
         if (refusal && block->birth.tick + 1 >= tick &&
-            breakdown_shared_depth(block->site->stack, tried) > breakdown_shared_depth(refusal->stack, tried))
+            breakdown_shared_depth(block->site->stack, tried) >
+                breakdown_shared_depth(refusal->stack, tried))
             return true;
     }
     return false;
@@ -245,8 +247,12 @@ static enum reason reason_for(struct sorting *sorting, const struct held_block *
     const struct group *group = group_of(sorting, site);
     if (site->role != LOG_TENSOR_OTHER && site->role != LOG_TENSOR_ACTIVATIONS) {
         bool is_of_old_model = sorting->stage.tick && block->birth.serial < sorting->stage.serial;
-        bool is_in_excess = site->role == LOG_TENSOR_GRADIENTS && sorting->roles[LOG_TENSOR_WEIGHTS] && sorting->roles[site->role] > 2 * sorting->roles[LOG_TENSOR_WEIGHTS] && group->ticks >= PILE_MIN;
-        if ((is_of_old_model && group->ticks > 1) || (is_in_excess && block->birth.tick < group->last.tick) ||
+        bool is_in_excess = site->role == LOG_TENSOR_GRADIENTS &&
+                            sorting->roles[LOG_TENSOR_WEIGHTS] &&
+                            sorting->roles[site->role] > 2 * sorting->roles[LOG_TENSOR_WEIGHTS] &&
+                            group->ticks >= PILE_MIN;
+        if ((is_of_old_model && group->ticks > 1) ||
+            (is_in_excess && block->birth.tick < group->last.tick) ||
             (site->role == LOG_TENSOR_WEIGHTS && is_piled_over_steps(sorting, block, group)))
             return REASON_KEPT;
         return is_of_old_model && sorting->replaces_model ? REASON_SPARE : REASON_MODEL;
@@ -321,7 +327,10 @@ static void choose_leads(struct sorting *sorting, const struct table *holdings, 
         bytes = group->site->stack->place ? bytes : bytes != 0;
         if (bytes > most) {
             part->site = group->site;
-            part->passes = group->ticks > 1 && group->first.time >= group->site->usage->process->coarse_until ? group->ticks : (uint32_t)group->blocks;
+            part->passes =
+                group->ticks > 1 && group->first.time >= group->site->usage->process->coarse_until
+                    ? group->ticks
+                    : (uint32_t)group->blocks;
             most = bytes;
         }
     }
@@ -341,7 +350,9 @@ static void describe_pile(struct sorting *sorting)
     const struct group *lead = group_of(sorting, pile->site);
     out->is_bounded = pile->site->habits.evictions > pile->passes / 2 && !out->is_joining;
     const struct call *call = pile->site->habits.call;
-    out->outlived_backward = lead->last.backwards > lead->first.backwards + lead->ticks / 2 || (call && call->is_trained && lead->first.time < out->usage->process->coarse_until);
+    out->outlived_backward =
+        lead->last.backwards > lead->first.backwards + lead->ticks / 2 ||
+        (call && call->is_trained && lead->first.time < out->usage->process->coarse_until);
     out->has_graph = pile->holder
                          ? pile->holder->flags & LOG_HOLDER_GRAPH
                          : pile->site->role == LOG_TENSOR_ACTIVATIONS && !out->is_joining &&
@@ -354,7 +365,8 @@ static void describe_pile(struct sorting *sorting)
         out->peak_without_pile = out->total - pile->bytes - working + few;
     } else if (pile->first_site->role == LOG_TENSOR_WEIGHTS) {
         /* Each was the job's model in its turn. */
-        out->peak_without_pile = max_u64(out->total - pile->bytes, group_of(sorting, pile->first_site)->second_high);
+        out->peak_without_pile =
+            max_u64(out->total - pile->bytes, group_of(sorting, pile->first_site)->second_high);
     } else {
         out->peak_without_pile = max_u64(out->peak_without_pile, out->total - pile->bytes) +
                                  (out->has_graph ? 0 : one_pass);

@@ -20,10 +20,10 @@ struct part {
     uint64_t bytes;
     uint64_t blocks;
     unsigned sites;
-    uint32_t passes; /* the most that any one site's blocks come from */
+    uint32_t passes;               /* the most that any one site's blocks come from */
     const struct site *first_site; /* of its oldest block */
-    const struct site *site;     /* that has the most of it */
-    const struct holder *holder; /* the same; null if none has a third */
+    const struct site *site;       /* that has the most of it */
+    const struct holder *holder;   /* the same; null if none has a third */
     uint64_t holder_bytes;
     uint64_t largest[3]; /* blocks */
     const struct site *largest_site;
@@ -39,9 +39,9 @@ struct breakdown {
     struct part parts[REASONS];
 
     bool is_in_parts; /* the job calls its layers one by one, and no backward pass has come yet */
-    bool is_joining;         /* the pile is, or was about to be, joined into one block */
-    bool is_bounded;         /* its old blocks go as new ones come, as in a queue */
-    bool has_graph;          /* it is mostly what autograd saved */
+    bool is_joining;  /* the pile is, or was about to be, joined into one block */
+    bool is_bounded;  /* its old blocks go as new ones come, as in a queue */
+    bool has_graph;   /* it is mostly what autograd saved */
     bool outlived_backward;  /* it was made by training steps */
     bool is_copy_of_weights; /* the spare part was loaded, and has the weights' sizes */
     double batch_growth;     /* this pass's tensors against the largest before; 0 in a first pass */

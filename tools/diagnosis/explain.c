@@ -30,16 +30,21 @@ static const struct frame *line_to_change(const struct stack *stack, const struc
 static const struct frame *parting(const struct stack *stack, const struct stack *other)
 {
     size_t depth = breakdown_shared_depth(stack, other);
-    const struct frame *frame = depth < stack->frames.list.count ? &stack->frames.list.items[stack->frames.list.count - 1 - depth] : NULL;
+    const struct frame *frame =
+        depth < stack->frames.list.count
+            ? &stack->frames.list.items[stack->frames.list.count - 1 - depth]
+            : NULL;
     return frame && frame->is_user && !frame->is_in_forward ? frame : NULL;
 }
 
 /* The loops within the making of a model are over its layers, so the outermost one is wanted. */
-static const struct frame *line_of_model(const struct part *part, bool is_in_loop, const struct process *process)
+static const struct frame *line_of_model(const struct part *part, bool is_in_loop,
+                                         const struct process *process)
 {
     struct stack rest = *part->first_site->stack;
     const struct frame *line = parting(&rest, part->site->stack);
-    for (const struct frame *loop; is_in_loop && (loop = breakdown_loop(&rest, process)); line = loop) {
+    for (const struct frame *loop; is_in_loop && (loop = breakdown_loop(&rest, process));
+         line = loop) {
         rest.frames.list.count -= (size_t)(loop + 1 - rest.frames.list.items);
         rest.frames.list.items += loop + 1 - rest.frames.list.items;
     }
@@ -50,11 +55,12 @@ static const char *origin_of(const struct stack *stack, const struct process *pr
 {
     const char *library = phrase_library(stack, process);
     if (library)
-        return stack->op ? alloc_text("%s (%s)", library, stack->op) : library;
+        return stack->op ? alloc_text("%s (%s)", library, phrase_operation(stack)) : library;
     return phrase_origin(stack, process);
 }
 
-/* Whether a line names the variable. Of "agent.memory", that the line names the agent says little. */
+/* Whether a line names the variable. Of "agent.memory", that the line names the agent says little.
+ */
 static bool mentions(const char *source, const char *name)
 {
     name = strchr(name, '.') && !text_ends(name, ".state[*]") ? strchr(name, '.') : name;
@@ -81,7 +87,8 @@ static const char *point_at(struct verdict *verdict, enum reason reason)
         verdict->place = line_of_model(part, reason == REASON_KEPT, process);
     if (!holder || holder->flags & LOG_HOLDER_GARBAGE)
         return NULL;
-    if (holder->line.file && (reason != REASON_KEPT || holder->flags & LOG_HOLDER_ADDED) && !mentions(phrase_source(verdict->place, process), holder->name))
+    if (holder->line.file && (reason != REASON_KEPT || holder->flags & LOG_HOLDER_ADDED) &&
+        !mentions(phrase_source(verdict->place, process), holder->name))
         verdict->place = &holder->line;
     size_t length = strlen(holder->name) - (text_ends(holder->name, "[*]") ? strlen("[*]") : 0);
     verdict->holder = alloc_span((struct span){holder->name, length});
@@ -150,7 +157,8 @@ static const char *advice_on_pile(const struct verdict *verdict)
     if (pile->holder && pile->holder->flags & LOG_HOLDER_SLICE && !held->has_graph)
         return ADVICE(verdict, slice, usual);
     if (!held->at.now.tick && breakdown_is_plain_data(pile->site->stack))
-        return "Drop each one when it is done with, or keep the data on the host and copy one batch at a time.";
+        return "Drop each one when it is done with, or keep the data on the host and copy one "
+               "batch at a time.";
     if (!held->has_graph)
         return usual;
     return held->outlived_backward ? ADVICE(verdict, graph_in_training, usual)
@@ -189,11 +197,9 @@ static void explain_pile(struct verdict *verdict)
         verdict->evidence = alloc_text("It is %s; the most were made at %s.",
                                        phrase_count(pile->blocks, "block", "blocks"), origin);
     else
-        verdict->evidence =
-            alloc_text("It is %s from %s, each of which adds about %s; the most were made at %s.",
-                       phrase_count(pile->blocks, "block", "blocks"),
-                       phrase_count(pile->passes, "pass", "passes"),
-                       SIZE_TEXT(pile->bytes / max_u64(pile->passes, 1)), origin);
+        verdict->evidence = alloc_text("Each of %s added about %s, mostly at %s.",
+                                       phrase_count(pile->passes, "pass", "passes"),
+                                       SIZE_TEXT(pile->bytes / max_u64(pile->passes, 1)), origin);
     if (held->is_joining && !breakdown_is_regrown(pile->site))
         verdict->evidence =
             alloc_text("%s Joining them at the end holds them twice.", verdict->evidence);
@@ -205,7 +211,8 @@ static void explain_spare(struct verdict *verdict)
     const char *holder = point_at(verdict, REASON_SPARE);
     if (spare->site->habits.phase == PHASE_COPY && spare->site->stack->place)
         verdict->place = spare->site->stack->place;
-    bool is_model = spare->site->role != LOG_TENSOR_OTHER && spare->site->role != LOG_TENSOR_ACTIVATIONS;
+    bool is_model =
+        spare->site->role != LOG_TENSOR_OTHER && spare->site->role != LOG_TENSOR_ACTIVATIONS;
     verdict->headline = alloc_text("%s %s%s%s.", SIZE_TEXT(verdict->bytes),
                                    is_model ? "is left of an earlier model and its training"
                                    : verdict->held.is_copy_of_weights
@@ -256,8 +263,11 @@ static void explain_activations(struct verdict *verdict)
                          !held->at.call->is_trained && held->at.now.backwards &&
                          working->blocks > 8;
     /* A loop that calls the layers one by one is not the loop of steps, which makes the batch. */
-    const struct stack *step = held->is_in_parts && working->first_site && working->first_site->stack->place ? working->first_site->stack
-                               : refused->place && held->phase == PHASE_FORWARD ? refused : stack;
+    const struct stack *step =
+        held->is_in_parts && working->first_site && working->first_site->stack->place
+            ? working->first_site->stack
+        : refused->place && held->phase == PHASE_FORWARD ? refused
+                                                         : stack;
     verdict->place = line_to_change(step, process);
     verdict->headline = alloc_text(
         "One step's working memory does not fit: it had reached %s, beside %s for the model.",
@@ -267,8 +277,12 @@ static void explain_activations(struct verdict *verdict)
             ? alloc_text("This batch's tensors were %.1f times the size of the largest before.",
                          held->batch_growth)
             : alloc_text("The most was made at %s.", origin_of(stack, process));
-    bool has_no_graph = held->phase == PHASE_FORWARD && held->at.call && !held->at.call->is_trained && working->holder && !(working->holder->flags & LOG_HOLDER_GRAPH) && working->blocks <= 8;
-    const char *usual = has_no_graph ? "Use a smaller batch for this call." : ADVICE(verdict, activations, "Use a smaller batch.");
+    bool has_no_graph = held->phase == PHASE_FORWARD && held->at.call &&
+                        !held->at.call->is_trained && working->blocks <= 8 &&
+                        (held->at.now.backwards ||
+                         (working->holder && !(working->holder->flags & LOG_HOLDER_GRAPH)));
+    const char *usual = has_no_graph ? "Use a smaller batch for this call."
+                                     : ADVICE(verdict, activations, "Use a smaller batch.");
     verdict->advice =
         either(either(framework_advice_on("activations", refused),
                       framework_advice_on("activations", stack)),

@@ -26,7 +26,8 @@ static void gather(struct table *growers, const struct held_block *block, uint64
         return;
     bool is_new;
     struct grower *grower = alloc_entry(growers, (uintptr_t)site, sizeof *grower, &is_new);
-    bool is_regrown = breakdown_is_regrown(site) && site->habits.phase != PHASE_FORWARD; /* as a model's cache is */
+    bool is_regrown = breakdown_is_regrown(site) &&
+                      site->habits.phase != PHASE_FORWARD; /* as a model's cache is */
     if (is_new)
         *grower = (struct grower){grower->entry, site,
                                   .first = is_regrown ? site->habits.first : block->birth};

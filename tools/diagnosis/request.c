@@ -10,7 +10,7 @@
 
 static uint64_t rounded(uint64_t bytes)
 {
-    return round_up(bytes, bytes < 4 * GIB ? FINE_STEP : STEP);
+    return round_up(bytes, bytes < 3 * GIB ? FINE_STEP : STEP);
 }
 
 static uint64_t held_back_by(const struct usage *usage)
@@ -77,8 +77,13 @@ static struct request after_failure(const struct verdict *verdict)
             true,
             alloc_text("the %s that it had, and the %s that its pool lacked%s",
                        SIZE_TEXT(usage_capacity(usage)), SIZE_TEXT(shortage->over), rest)};
+    uint64_t least = round_up(add_u64(add_u64(held, wanted), more), STEP);
+    if (least < floor)
+        return (struct request){
+            round_up(floor, STEP), true,
+            alloc_text("more than the %s that it ran out of", SIZE_TEXT(usage_capacity(usage)))};
     return (struct request){
-        round_up(max_u64(floor, add_u64(add_u64(held, wanted), more)), STEP), true,
+        least, true,
         alloc_text("the %s held when memory ran out, and the %s then asked for%s", SIZE_TEXT(held),
                    SIZE_TEXT(wanted), rest)};
 }

@@ -144,8 +144,10 @@ static struct scales weigh(const struct verdict *verdict)
     bool is_in_pool = usage_inner_layer(usage) == LAYER_TENSOR;
     struct scales scales = {held, .request = usage->last_refusal.record.requested,
                             .over = shortage->over, .idle = shortage->idle};
-    scales.room = sub_u64(shortage->capacity, shortage->is_pool ? 0
-                                              : is_in_pool ? max_u64(usage->outside, usage->overhead_peak) : usage->overhead_peak);
+    scales.room =
+        sub_u64(shortage->capacity, shortage->is_pool ? 0
+                                    : is_in_pool ? max_u64(usage->outside, usage->overhead_peak)
+                                                 : usage->overhead_peak);
     for (enum reason reason = 0; reason < REASONS; reason++)
         scales.parts[reason] = held->parts[reason].bytes;
     bool is_for_model = held->phase == PHASE_BUILD || held->phase == PHASE_OPTIMIZER;
@@ -284,7 +286,7 @@ struct verdict verdict_on_peak(const struct usage *usage)
     verdict.held = breakdown_at(usage, INVENTORY_PEAK);
     const struct breakdown *held = &verdict.held;
     const struct part *pile = &held->parts[REASON_KEPT];
-    
+
     const struct {
         enum cause cause;
         uint64_t bytes;

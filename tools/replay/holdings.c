@@ -235,10 +235,12 @@ static struct refusal describe_refusal(struct usage *usage, const struct log_ref
     };
     /* A pool that grows page by page fills the limit for a request that then fails. It may have
      * given those pages back by now, or not. */
-    if (refusal.has_cause && refusal.cause.kind == LOG_KIND_PHYSICAL && refusal.cause.charged != LOG_UNKNOWN) {
+    if (refusal.has_cause && refusal.cause.kind == LOG_KIND_PHYSICAL &&
+        refusal.cause.charged != LOG_UNKNOWN) {
         uint64_t in_vain = sub_u64(usage->mapped, add_u64(pool, usage->mapped_outside));
         refusal.job_charged = sub_u64(refusal.job_charged, in_vain);
-        refusal.cause.charged = sub_u64(add_u64(refusal.cause.charged, refusal.own_charged), add_u64(before->own_charged, in_vain));
+        refusal.cause.charged = sub_u64(add_u64(refusal.cause.charged, refusal.own_charged),
+                                        add_u64(before->own_charged, in_vain));
     }
     return refusal;
 }

@@ -71,7 +71,7 @@ struct refusal {
     uint64_t pool_idle;
     uint64_t job_charged;
     uint64_t own_charged;
-    uint32_t next_stack;     /* of the first allocation after it */
+    uint32_t next_stack; /* of the first allocation after it */
     uint64_t allocations_since;
     uint64_t bytes_since;
 };

@@ -53,10 +53,15 @@ const char *phrase_location(const struct frame *frame, const struct process *pro
                       frame->address);
 }
 
+/* aten::to_* lies behind .cuda() and .to(), which is what the user wrote. */
+const char *phrase_operation(const struct stack *stack)
+{
+    return stack->op && text_starts(stack->op, "aten::to_") ? "aten::to" : stack->op;
+}
+
 const char *phrase_origin(const struct stack *stack, const struct process *process)
 {
-    /* This is the operation behind .cuda() and .to(), which is what the user wrote. */
-    const char *op = stack->op && text_starts(stack->op, "aten::to_") ? "aten::to" : stack->op;
+    const char *op = phrase_operation(stack);
     if (op && stack->shape)
         op = alloc_text("%s %s", op, stack->shape);
     if (op && !stack->place)

@@ -16,6 +16,9 @@ const char *phrase_count(uint64_t count, const char *one, const char *many);
 /* "train.py:41", relative to where the process ran; for machine code with no source, its file. */
 const char *phrase_location(const struct frame *frame, const struct process *process);
 
+/* Null if it has none. */
+const char *phrase_operation(const struct stack *stack);
+
 /* "train.py:41 (aten::cat)", or whichever part of that is known. */
 const char *phrase_origin(const struct stack *stack, const struct process *process);
 const char *phrase_group(const struct site_group *group);

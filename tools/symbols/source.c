@@ -65,8 +65,7 @@ static void read_line(const char *path, const void *details, struct sandbox_answ
 static struct source_quote *quote_at(struct table *sources, const char *file, uint32_t line,
                                      bool *is_new)
 {
-    return alloc_entry(sources, hash_text(line, file), sizeof(struct source_quote),
-                       is_new);
+    return alloc_entry(sources, hash_text(line, file), sizeof(struct source_quote), is_new);
 }
 
 bool source_add(struct table *sources, const struct record *record)

@@ -29,7 +29,7 @@ struct binary;
 /* The names that have been found for one job, which all its processes share. It starts zeroed. */
 struct symbols {
     struct table binaries;
-    struct table stacks;  /* see stack_tree_resolve */
+    struct table stacks; /* see stack_tree_resolve */
 };
 
 /* Every process that loaded the same file gets the same result. Nothing is read yet. */

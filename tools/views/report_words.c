@@ -146,7 +146,9 @@ const char *words_holder(const struct holder *holder)
 
 const char *words_holders_title(const struct usage *failed)
 {
-    return failed->process->walk.time >= failed->last_refusal.time ? "Held by, when memory ran out" : "Held by, when memory ran out at an earlier time";
+    return failed->process->walk.time >= failed->last_refusal.time
+               ? "Held by, when memory ran out"
+               : "Held by, when memory ran out at an earlier time";
 }
 
 const char *words_no_holders(const struct walk *walk)

@@ -145,8 +145,8 @@ char *text_quote(char *out, const char *text)
 bool text_is_library_path(const char *path)
 {
     static const char *const inside[] = {
-        "/site-packages/", "/dist-packages/",         "/lib/python3",    "/lib64/python3",
-        "/include/c++/",   "/__autograph_generated_",  "/huggingface/modules/"};
+        "/site-packages/", "/dist-packages/",         "/lib/python3",         "/lib64/python3",
+        "/include/c++/",   "/__autograph_generated_", "/huggingface/modules/"};
     static const char *const starts[] = {"/usr/include/", "/usr/lib", "/usr/local/cuda"};
     for (size_t i = 0; i < COUNT_OF(inside); i++)
         if (strstr(path, inside[i]))

@@ -33,7 +33,7 @@ def test_case_1_adam_keeps_two_more_copies_of_each_variable(tensorflow):
     run_example(tensorflow, "adam_embedding.py", env={"CUDASIM_GPUS": 8192}, status=1)
     assert tensorflow.findings()["over-limit"]["evidence"]["requested"] == 1_000_000 * 256 * 4
     screen = tensorflow.first_screen()
-    assert "Adam keeps two more copies of each variable, here up to 977 MiB apiece" in screen
+    assert "model:" in screen and "Adam keeps two more copies of each weight" in screen
     assert "/Adam/Assign" in screen or "/Adam_1/Assign" in screen
 
 
@@ -55,8 +55,8 @@ def test_case_5_is_over_the_limit_and_not_fragmented_and_the_batches_are_held_tw
     evidence = tensorflow.findings()["over-limit"]["evidence"]
     assert (evidence["requested"], evidence["capacity"]) == (2_804_106_240, 6_263_144_448)
     screen = tensorflow.first_screen()
-    assert "That is 836 MiB too much, so it is not fragmentation" in screen
-    assert "the 152 blocks from" in screen and "they are held twice" in screen
+    assert round(evidence["over"] / MIB) == 836
+    assert "kept: 2.6 GiB" in screen and "Joining them at the end holds them twice" in screen
 
 
 def test_a_pool_that_neighbours_kept_small_is_not_blamed_on_the_job(tensorflow):

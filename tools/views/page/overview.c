@@ -158,8 +158,11 @@ static void put_holders(FILE *out, const struct usage *failed)
         put_element(out, "p", "note", words_no_holders(walk), SENTENCE_SIZE);
         return;
     }
-    fprintf(out, "<div class=\"scroller\"><table id=\"holders\"><thead><tr><th class=\"site\">%s</th>"
-          "<th class=\"role\">Role</th><th class=\"figure\">Largest tensor</th><th class=\"figure chosen\">Size</th></tr></thead><tbody>\n", words_holders_title(failed));
+    fprintf(out,
+            "<div class=\"scroller\"><table id=\"holders\"><thead><tr><th class=\"site\">%s</th>"
+            "<th class=\"role\">Role</th><th class=\"figure\">Largest tensor</th><th "
+            "class=\"figure chosen\">Size</th></tr></thead><tbody>\n",
+            words_holders_title(failed));
     uint64_t rest = 0;
     LIST_EACH(each, walk->holders) {
         if (each - walk->holders.items < HOLDERS_SHOWN - 2)

@@ -110,7 +110,7 @@ static json_t *stack_json(struct catalogue *catalogue, const struct site *site)
     }
     if (catalogue->size > catalogue->room)
         return NULL;
-    int op = text_index(catalogue, stack->op);
+    int op = text_index(catalogue, phrase_operation(stack));
     return json_pack("[i i i i i i]", node, place, op, text_index(catalogue, stack->shape), library,
                      site->role);
 }
