@@ -35,7 +35,7 @@ SEQUENCES: tuple[Any, ...] = (list, tuple, deque, set, frozenset)
 
 
 def of_class(kind: type, name: str) -> Any:
-    return type.__dict__[name].__get__(kind)
+    return vars(type)[name].__get__(kind)
 
 
 def is_a(thing: object, kind: Any) -> bool:
@@ -347,10 +347,9 @@ class Walk:
     def run(self, frames: list[types.FrameType], exceptions: list[tuple[object, str]]) -> None:
         main = self.attributes(sys.modules["__main__"])
         self.seen.update({id(one): one for one in [*frames, *[f.f_globals for f in frames]]})
-        if "get_ipython" in main and type(outputs := main.get("Out")) is dict:
-            self.seen[id(outputs)] = outputs
-        else:
-            outputs = {}
+        outputs: Any = main.get("Out") if "get_ipython" in main else None
+        outputs = outputs if type(outputs) is dict else {}
+        self.seen[id(outputs)] = outputs
         hidden = ("_", "get_ipython", "exit", "quit")
         self.add_variables(
             [p for p in main.items() if not str(p[0]).startswith(hidden)], Name(""), ""
@@ -450,7 +449,7 @@ def main(
 ) -> None:
     walk = Walk(files, in_use)
     frames = running_frames(thread, is_at_exit)
-    handled = getattr(sys, "_current_exceptions", dict)().values()
+    handled: Any = getattr(sys, "_current_exceptions", dict)().values()
     exceptions = [(one, "the handled exception") for one in handled if one is not None]
     exceptions = [(one[1] if type(one) is tuple else one, title) for one, title in exceptions]
     exceptions.append(

@@ -83,7 +83,7 @@ def test_rows_of_one_line_show_the_caller_that_differs(installed):
 def test_stacks_can_be_python_only_and_say_when_a_row_has_several(installed):
     installed.run(
         "",
-        "start()\nfor call in (alloc, lambda size: 0): call(MIB)\n[alloc(8 * MIB), make(cu.MemAlloc_v2, MIB)]",
+        "start()\n[alloc(8 * MIB), make(cu.MemAlloc_v2, MIB)]",
     )
     assert "ffi" in installed.text("--stacks") and "ffi" not in installed.text("--stacks=python")
     assert "The largest of its 2 stacks" in installed.text("--stacks=python")

@@ -170,7 +170,7 @@ static bool awaits_backward(const struct sorting *sorting, const struct held_blo
     const struct progress *at = &sorting->out->at;
     return block->site->habits.freed_in_backward &&
            block->birth.backwards + (at->phase == PHASE_BACKWARD) >= at->now.backwards &&
-           at->forwards <= 4 * sorting->steps->usual_forwards + 2;
+           at->forwards <= 4 * (uint64_t)sorting->steps->usual_forwards + 2;
 }
 
 static bool is_piled_over_steps(const struct sorting *sorting, const struct held_block *block,
@@ -186,7 +186,8 @@ static bool is_piled_over_steps(const struct sorting *sorting, const struct held
         return group->ticks > 1 && block->birth.tick < group->last.tick;
     /* With a graph that no backward pass will free, even one earlier pass is too many. */
     bool is_idle_graph = habits->call && !habits->call->is_trained &&
-                         sorting->out->at.now.backwards && group->blocks >= 2 * group->ticks;
+                         sorting->out->at.now.backwards &&
+                         group->blocks >= 2 * (uint64_t)group->ticks;
     return group->ticks >= (is_idle_graph ? 2 : PILE_MIN) &&
            block->birth.tick < sorting->out->at.now.tick && !awaits_backward(sorting, block) &&
            !sorting->out->is_in_parts;
@@ -276,13 +277,9 @@ static void add_block(struct part *part, const struct held_block *block)
 {
     part->first_site = part->blocks++ ? part->first_site : block->site;
     part->bytes += block->size;
-    if (block->size > part->largest[0])
+    if (block->size > part->largest) {
+        part->largest = block->size;
         part->largest_site = block->site;
-    uint64_t size = block->size;
-    for (size_t i = 0; i < COUNT_OF(part->largest); i++) {
-        uint64_t smaller = min_u64(size, part->largest[i]);
-        part->largest[i] = max_u64(size, part->largest[i]);
-        size = smaller;
     }
 }
 
@@ -343,6 +340,34 @@ static void choose_leads(struct sorting *sorting, const struct table *holdings, 
     }
 }
 
+/* Returns 0 where that depends much on how the job is mended. */
+static uint64_t peak_without_pile(struct sorting *sorting)
+{
+    const struct breakdown *out = sorting->out;
+    const struct part *pile = &out->parts[REASON_KEPT];
+    const struct habits *habits = &pile->site->habits;
+    bool is_miscounted = habits->call && habits->call->is_miscounted;
+    uint64_t passes =
+        is_miscounted && pile->holder && *pile->holder->type ? pile->holder->tensors : pile->passes;
+    uint64_t one_pass = out->is_joining ? 0 : pile->bytes / max_u64(passes, 1);
+    uint64_t before = max_u64(habits->first.high, habits->pinned_before);
+    uint64_t rest = out->total - pile->bytes;
+    uint64_t peak = max_u64(out->peak_without_pile, rest) + (out->has_graph ? 0 : one_pass);
+    if (pile->first_site->role == LOG_TENSOR_WEIGHTS) {
+        /* Each was the job's model in its turn. */
+        peak = max_u64(rest, group_of(sorting, pile->first_site)->second_high);
+    } else if (out->has_graph && !out->outlived_backward) {
+        /* With no graph, a pass needs only its few largest tensors. If graphs are only dropped, the
+         * last pass's may live through the next. */
+        rest -= out->parts[REASON_WORKING].bytes;
+        peak = rest + 2 * one_pass + pile->largest;
+        uint64_t least = max_u64(before, rest + min_u64(one_pass, 3 * pile->largest));
+        if (peak > least + max_u64(least / 16, 128 * MIB) || (is_miscounted && !pile->holder))
+            return 0;
+    }
+    return max_u64(before, peak + peak / 32);
+}
+
 static void describe_pile(struct sorting *sorting)
 {
     struct breakdown *out = sorting->out;
@@ -357,21 +382,7 @@ static void describe_pile(struct sorting *sorting)
                          ? pile->holder->flags & LOG_HOLDER_GRAPH
                          : pile->site->role == LOG_TENSOR_ACTIVATIONS && !out->is_joining &&
                                (pile->sites > 1 || lead->blocks >= 2 * (uint64_t)pile->passes);
-    uint64_t working = out->parts[REASON_WORKING].bytes;
-    uint64_t one_pass = out->is_joining ? 0 : pile->bytes / max_u64(pile->passes, 1);
-    if (out->has_graph && !out->outlived_backward) {
-        /* With no graph, a pass needs only its few largest tensors at once. */
-        uint64_t few = min_u64(one_pass, pile->largest[0] + pile->largest[1] + pile->largest[2]);
-        out->peak_without_pile = out->total - pile->bytes - working + few;
-    } else if (pile->first_site->role == LOG_TENSOR_WEIGHTS) {
-        /* Each was the job's model in its turn. */
-        out->peak_without_pile =
-            max_u64(out->total - pile->bytes, group_of(sorting, pile->first_site)->second_high);
-    } else {
-        out->peak_without_pile = max_u64(out->peak_without_pile, out->total - pile->bytes) +
-                                 (out->has_graph ? 0 : one_pass);
-    }
-    out->peak_without_pile = max_u64(out->peak_without_pile, pile->site->habits.first.high);
+    out->peak_without_pile = peak_without_pile(sorting);
 }
 
 static void describe_batch(struct sorting *sorting)
@@ -412,7 +423,7 @@ struct breakdown breakdown_at(const struct usage *usage, enum inventory_moment m
     describe_batch(&sorting);
     const struct part *spare = &out.parts[REASON_SPARE];
     out.is_copy_of_weights = spare->site && spare->site->habits.phase == PHASE_COPY &&
-                             spare->largest[0] == out.parts[REASON_MODEL].largest[0];
+                             spare->largest == out.parts[REASON_MODEL].largest;
     table_clear(&holdings);
     table_clear(&sorting.groups);
     return out;

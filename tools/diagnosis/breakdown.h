@@ -25,7 +25,7 @@ struct part {
     const struct site *site;       /* that has the most of it */
     const struct holder *holder;   /* the same; null if none has a third */
     uint64_t holder_bytes;
-    uint64_t largest[3]; /* blocks */
+    uint64_t largest; /* block */
     const struct site *largest_site;
 };
 
@@ -45,7 +45,7 @@ struct breakdown {
     bool outlived_backward;  /* it was made by training steps */
     bool is_copy_of_weights; /* the spare part was loaded, and has the weights' sizes */
     double batch_growth;     /* this pass's tensors against the largest before; 0 in a first pass */
-    uint64_t peak_without_pile;
+    uint64_t peak_without_pile; /* 0 if it is not known */
 };
 
 struct breakdown breakdown_at(const struct usage *usage, enum inventory_moment moment);

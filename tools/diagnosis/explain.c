@@ -344,7 +344,7 @@ static void explain_model(struct verdict *verdict)
 static void explain_one_request(struct verdict *verdict)
 {
     const struct part *working = &verdict->held.parts[REASON_WORKING];
-    bool was_made = working->largest[0] > verdict->held.refusal->record.requested;
+    bool was_made = working->largest > verdict->held.refusal->record.requested;
     const struct stack *stack =
         was_made ? working->largest_site->stack : verdict->held.refusal->stack;
     const struct holder *holder = was_made ? working->holder : NULL;

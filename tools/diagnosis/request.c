@@ -2,7 +2,7 @@
 #include "diagnosis/rules.h"
 
 #define STEP (256 * MIB)
-#define FINE_STEP (64 * MIB)
+#define FINE_STEP (32 * MIB)
 #define POOL_ENDS (32 * MIB) /* of the segments that hold small and middling tensors */
 /* A framework that takes its pool at once leaves part of the free memory out of it. If more than
  * this is left, other jobs' memory is the reason. */
@@ -13,12 +13,16 @@ static uint64_t rounded(uint64_t bytes)
     return round_up(bytes, bytes < 3 * GIB ? FINE_STEP : STEP);
 }
 
-static uint64_t held_back_by(const struct usage *usage)
+/* For a pool of `pool` bytes. */
+static uint64_t held_back_by(const struct usage *usage, uint64_t pool)
 {
     uint64_t seen = usage->observed ? usage->card->total : usage_capacity(usage);
-    return usage_preallocates(usage)
-               ? min_u64(sub_u64(seen, usage->layers[LAYER_DRIVER].bytes), HELD_BACK_MAX)
-               : 0;
+    uint64_t little = usage->framework->held_back_of_little;
+    if (!usage_preallocates(usage))
+        return 0;
+    if (little && pool + little + FINE_STEP < 2 * GIB)
+        return little;
+    return min_u64(sub_u64(seen, usage->layers[LAYER_DRIVER].bytes), HELD_BACK_MAX);
 }
 
 static uint64_t outside_of(const struct usage *usage)
@@ -33,7 +37,8 @@ static uint64_t need_for(const struct usage *usage, uint64_t inner)
     if (usage_inner_layer(usage) == LAYER_DRIVER)
         return add_u64(inner, inner / 10);
     uint64_t spare = usage->framework->takes_pool_at_once ? inner / 4 : inner / 32 + POOL_ENDS;
-    return add_u64(add_u64(inner, spare), outside_of(usage) + held_back_by(usage));
+    return add_u64(add_u64(inner, spare),
+                   outside_of(usage) + held_back_by(usage, add_u64(inner, spare)));
 }
 
 /* The least that its tensors would have come to. An optimiser's state stays through later steps, so
@@ -105,7 +110,9 @@ static struct request from_tensors(const struct card *card)
         tensors = add_u64(tensors, layer == LAYER_TENSOR ? usage->layers[layer].bytes : 0);
         outside = add_u64(outside,
                           layer == LAYER_TENSOR ? outside_of(usage) : usage->layers[layer].bytes);
-        held_back = add_u64(held_back, layer == LAYER_TENSOR ? held_back_by(usage) : 0);
+        held_back = add_u64(held_back, layer == LAYER_TENSOR
+                                           ? held_back_by(usage, usage->layers[layer].bytes / 4 * 5)
+                                           : 0);
     }
     return (struct request){
         tensors ? rounded(need) : 0, false,

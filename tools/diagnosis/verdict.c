@@ -180,7 +180,7 @@ static bool is_kept(const struct scales *scales)
 static uint64_t dwarfing(const struct scales *scales)
 {
     const struct breakdown *held = scales->held;
-    uint64_t made = held->parts[REASON_WORKING].largest[0];
+    uint64_t made = held->parts[REASON_WORKING].largest;
     uint64_t largest = max_u64(made, scales->request);
     uint64_t rest = scales->total - largest;
     if (!held->at.now.tick && min_u64(made, scales->request) >= largest / 4)

@@ -95,11 +95,13 @@ struct birth steps_alloc(struct steps *steps, struct site *site, uint64_t size)
     now->serial++;
     now->time = process->last;
     now->high = max_u64(now->high, site->usage->layers[site->layer].bytes);
-    if (site->layer == LAYER_TENSOR)
-        now->high = max_u64(now->high, site->usage->segments.pinned_peak);
+
     enter_phase(steps, site);
-    if (!site->habits.first.serial)
+    if (!site->habits.first.serial) {
         site->habits.first = *now;
+        site->habits.pinned_before =
+            site->layer == LAYER_TENSOR ? site->usage->segments.pinned_peak : 0;
+    }
     note_size(&site->habits, now->tick, size);
     return *now;
 }

@@ -23,7 +23,7 @@ struct call {
 struct birth {
     uint64_t serial; /* allocations are counted from 1 */
     uint64_t time;
-    uint64_t high; /* the most that the layer had held, or pinned of its pool, before */
+    uint64_t high; /* the most that the layer had held before */
     uint32_t tick;
     uint32_t backwards;
 };
@@ -52,8 +52,9 @@ struct habits {
                          ticks */
     struct call *call;
     struct birth first;
-    uint32_t tick;        /* of its latest block */
-    uint64_t largest_now; /* in that tick, and in earlier ones */
+    uint64_t pinned_before; /* the most of the pool, by then */
+    uint32_t tick;          /* of its latest block */
+    uint64_t largest_now;   /* in that tick, and in earlier ones */
     uint64_t largest_before;
     uint64_t last_size;
     uint64_t rises;     /* blocks in a row that were each larger than the last */

@@ -11,10 +11,11 @@ struct framework {
     const char *name;
     const char *paths[4]; /* a frame is the framework's if its file's path contains one of these */
 
-    bool has_pool;           /* it serves its arrays from larger blocks of the driver's */
-    bool has_tensor_layer;   /* the library can record what it hands out of that pool */
-    bool takes_pool_at_once; /* by default it takes nearly all free memory as it starts */
-    unsigned pool_percent;   /* of the card, if it takes that share in one block; or 0 */
+    bool has_pool;                /* it serves its arrays from larger blocks of the driver's */
+    bool has_tensor_layer;        /* the library can record what it hands out of that pool */
+    bool takes_pool_at_once;      /* by default it takes nearly all free memory as it starts */
+    uint64_t held_back_of_little; /* what it then leaves free, if under 2 GiB was free */
+    unsigned pool_percent;        /* of the card, if it takes that share in one block; or 0 */
 
     /* These may be null. */
     const char *(*operation)(const struct frames *frames); /* its name, or null */

@@ -66,7 +66,7 @@ PILES = [
          ('device="cuda")))', 'device="cuda")).detach().cpu())'), "samples", launcher=TORCHRUN),
     Case("examples/keras_predict", "--limit 7809M", "kept", "model.predict", "a part of the data",
          ("model.predict(tokens, batch_size=256, verbose=0)",
-          "[model.predict(part, verbose=0)[:1] for part in np.array_split(tokens, 8)][0]"),
+          "[model.predict(part, 256, 0) for part in np.array_split(tokens, 16)[:2]][0]"),  # all are alike
          framework="tensorflow"),
 ]
 

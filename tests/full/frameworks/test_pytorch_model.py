@@ -13,7 +13,8 @@ PROFILED = """
     import json, torch
     from torch import nn
     from torch.profiler._memory_profiler import MemoryProfileTimeline, _CATEGORY_TO_INDEX
-    def block(): return nn.Sequential(nn.LayerNorm(1024), nn.Linear(1024, 4096), nn.GELU(), nn.Linear(4096, 1024))
+    def block():
+        return nn.Sequential(nn.LayerNorm(1024), nn.Linear(1024, 4096), nn.GELU(), nn.Linear(4096, 1024))
     model = nn.Sequential(*[block() for _ in range(8)]).cuda()
     optimiser = torch.optim.{}
     options = dict(record_shapes=True, profile_memory=True, with_stack=True)
@@ -93,7 +94,8 @@ def test_a_failure_in_backward_runs_no_hook_of_the_jobs_and_names_a_layers_cache
             @classmethod
             def __torch_function__(cls, *arguments): note(); return super().__torch_function__(*arguments)
         watched = torch.empty(25 * MIB, device="cuda").as_subclass(Watched)
-        model = nn.ModuleDict({"layers": nn.ModuleList([nn.Linear(4, 4), nn.Embedding(300_000, 1024)])}).cuda()
+        model = nn.Module()
+        model.layers = nn.ModuleList([nn.Linear(4, 4), nn.Embedding(300_000, 1024)]).cuda()
         model.layers[0].cache = torch.empty(50 * MIB, device="cuda")[:1]
         with torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach(), unpack):
             other = model.layers[0](torch.ones(4, device="cuda")).exp()
@@ -143,11 +145,14 @@ def test_a_constructors_shim_frame_is_passed_over(new_pytorch):
 NOTEBOOK = """
     from jupyter_client.manager import start_new_kernel
     manager, client = start_new_kernel()
-    def run(cell): return client.execute_interactive(cell, output_hook=lambda _: None, timeout=120)["content"]["status"]
+    def run(cell):
+        return client.execute_interactive(cell, output_hook=lambda _: None, timeout=120)["content"]["status"]
     run("import torch\\nnet = torch.nn.Linear(4096, 4096).cuda()")
     run("torch.empty(50 << 20, device='cuda')[:0]")
-    same(run("seen = []\\nfor _ in range(99):\\n    seen.append(net(torch.ones(4096, 4096, device='cuda')))"), "error")
-    same(run("del seen; import time; time.sleep(1); small = [torch.ones(9, device='cuda') for _ in range(300)]"), "ok")
+    loop = "for _ in range(99):\\n    seen.append(net(torch.ones(4096, 4096, device='cuda')))"
+    same(run("seen = []\\n" + loop), "error")
+    run("del seen; import time; time.sleep(1)")
+    same(run("small = [torch.ones(9, device='cuda') for _ in range(300)]"), "ok")
     pause()
     manager.shutdown_kernel(now=True)
 """

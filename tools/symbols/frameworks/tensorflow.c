@@ -39,6 +39,7 @@ const struct framework framework_tensorflow = {
     .has_pool = true,
     .has_tensor_layer = true,
     .takes_pool_at_once = true,
+    .held_back_of_little = 225 * MIB,
     .phase_rules = phase_rules,
     .phase_of_operation = phase_of_operation,
     .is_optimizer_state = is_optimizer_state,

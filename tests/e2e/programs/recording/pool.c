@@ -28,7 +28,8 @@ void report_failure(int64_t bytes, size_t allocated, size_t reserved, struct whe
 /* A failure has no address. */
 void pool_tell(uint64_t address, int64_t change)
 {
-    size_t now = in_use += address ? (size_t)change : 0;
+    in_use += address ? (size_t)change : 0;
+    size_t now = in_use;
     if (address)
         report_usage(address, change, now, now, (struct where){1, 0});
     else
