@@ -139,7 +139,7 @@ def test_a_guess_is_called_one(machine):
 def test_a_line_is_not_given_the_source_that_replaced_it(machine):
     compare(machine, "zeros(10)  # old", "ones(20)  # new")
     assert "train.py:2 (no match in A) ones(20) # new" in text(machine)
-    assert text(machine).count("# new") == 1
+    assert text(machine).count("# new") == 1 and "zeros(10) # old" in text(machine)
     backward = " ".join(machine.vramcap("diff", "b", "a").stdout.split())
     assert "(no match in B) ones(20) # new" in backward and backward.count("# new") == 1
     (machine.folder / "train.py").write_text("pass\nzeros(30)  # newer\n")

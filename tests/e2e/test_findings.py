@@ -214,3 +214,26 @@ def test_growth_is_found_when_it_comes_once_in_each_epoch(machine, epochs, grows
     """
     machine.run("--limit 2G", code)
     assert ("growth" in machine.findings()) == grows
+
+
+@pytest.mark.parametrize(
+    ("limit", "code", "words"),
+    [
+        ("100M", "start()", "no room for a context"),
+        ("1G", "start(); alloc(350 * MIB)\nalloc(350 * MIB)\nassert alloc(99 * MIB)", "The most"),
+    ],
+)
+def test_where_nothing_shows_a_cause_the_verdict_is_unknown(machine, limit, code, words):
+    machine.run(f"--limit {limit}", code, status=1)
+    verdict = machine.report()["verdict"]
+    assert (
+        verdict["cause"] == "unknown"
+        and words in verdict["text"]
+        and "--observe" in verdict["advice"]
+    )
+
+
+def test_a_card_that_others_filled_is_the_verdict(machine):
+    machine.launch("--no-log", "start(); alloc(10 * GIB); pause()")
+    machine.run("", "start(); assert alloc(8 * GIB)", status=1)
+    assert machine.report()["verdict"]["cause"] == "card-full"

@@ -143,7 +143,8 @@ static bool is_from_failed_attempt(const struct sorting *sorting, const struct h
         const struct birth *then = &attempt->at.now;
         bool is_last =
             (i + 1) % COUNT_OF(steps->attempts) == steps->attempt_count % COUNT_OF(steps->attempts);
-        if ((refusal && is_last) || block->birth.serial > then->serial ||
+        if ((refusal && is_last && refusal->record.scope == LOG_SCOPE_POOL) ||
+            block->birth.serial > then->serial ||
             (!refusal && then->serial >= sorting->out->at.now.serial) || !block->site->stack->place)
             continue;
         uint32_t tick = then->tick - (attempt->at.phase == PHASE_BACKWARD);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "core/base/size.h"
+#include "diagnosis/line.h"
 #include "diagnosis/verdict.h"
 #include "replay/phrase.h"
 
@@ -14,65 +15,12 @@ static const char *either(const char *text, const char *otherwise)
     return text ? text : otherwise;
 }
 
-/* The loop is where a pile or a batch is decided. Failing that it is the line that calls the model.
- */
-static const struct frame *line_to_change(const struct stack *stack, const struct process *process)
-{
-    const struct frame *loop = breakdown_loop(stack, process);
-    LIST_EACH(frame, stack->frames.list)
-        if (!loop && frame->is_user && !frame->is_in_forward &&
-            !(frame->function && strcmp(frame->function, "__init__") == 0))
-            return frame;
-    return loop ? loop : stack->place;
-}
-
-/* The user's line in `stack` at which it parts from `other`, or null. */
-static const struct frame *parting(const struct stack *stack, const struct stack *other)
-{
-    size_t depth = breakdown_shared_depth(stack, other);
-    const struct frame *frame =
-        depth < stack->frames.list.count
-            ? &stack->frames.list.items[stack->frames.list.count - 1 - depth]
-            : NULL;
-    return frame && frame->is_user && !frame->is_in_forward ? frame : NULL;
-}
-
-/* The loops within the making of a model are over its layers, so the outermost one is wanted. */
-static const struct frame *line_of_model(const struct part *part, bool is_in_loop,
-                                         const struct process *process)
-{
-    struct stack rest = *part->first_site->stack;
-    const struct frame *line = parting(&rest, part->site->stack);
-    for (const struct frame *loop; is_in_loop && (loop = breakdown_loop(&rest, process));
-         line = loop) {
-        rest.frames.list.count -= (size_t)(loop + 1 - rest.frames.list.items);
-        rest.frames.list.items += loop + 1 - rest.frames.list.items;
-    }
-    return line ? line : line_to_change(part->first_site->stack, process);
-}
-
 static const char *origin_of(const struct stack *stack, const struct process *process)
 {
     const char *library = phrase_library(stack, process);
     if (library)
         return stack->op ? alloc_text("%s (%s)", library, phrase_operation(stack)) : library;
     return phrase_origin(stack, process);
-}
-
-/* Whether a line names the variable. Of "agent.memory", that the line names the agent says little.
- */
-static bool mentions(const char *source, const char *name)
-{
-    name = strchr(name, '.') && !text_ends(name, ".state[*]") ? strchr(name, '.') : name;
-    for (struct span rest = span_of(name); source && rest.start;) {
-        struct span word = span_next(&rest, ".[]*' ");
-        for (const char *at = source; word.length && !span_is(word, "self") &&
-                                      (at = memmem(at, strlen(at), word.start, word.length));
-             at++)
-            if (strchr(".[ ", at[word.length]) && (at == source || strchr(". (", at[-1])))
-                return true;
-    }
-    return false;
 }
 
 /* Takes the place and the holder from a part, and says who holds it. */
@@ -88,7 +36,7 @@ static const char *point_at(struct verdict *verdict, enum reason reason)
     if (!holder || holder->flags & LOG_HOLDER_GARBAGE)
         return NULL;
     if (holder->line.file && (reason != REASON_KEPT || holder->flags & LOG_HOLDER_ADDED) &&
-        !mentions(phrase_source(verdict->place, process), holder->name))
+        !line_mentions(phrase_source(verdict->place, process), holder->name))
         verdict->place = &holder->line;
     size_t length = strlen(holder->name) - (text_ends(holder->name, "[*]") ? strlen("[*]") : 0);
     verdict->holder = alloc_span((struct span){holder->name, length});
@@ -237,7 +185,7 @@ static void explain_attempt(struct verdict *verdict)
     const char *holder = point_at(verdict, REASON_ATTEMPT);
     const struct process *process = verdict->usage->process;
     const struct stack *retried = verdict->failed ? verdict->failed->last_refusal.stack : NULL;
-    const struct frame *retry = retried ? parting(retried, part->site->stack) : NULL;
+    const struct frame *retry = retried ? line_parting(retried, part->site->stack) : NULL;
     if (retried && retried->place)
         verdict->place = retry ? retry : line_to_change(retried, process);
     verdict->headline =
@@ -308,10 +256,10 @@ static void explain_model(struct verdict *verdict)
     const uint64_t *roles = held->roles;
     uint64_t state = roles[LOG_TENSOR_OPTIMIZER] + to_come->optimizer;
     bool is_building = held->phase == PHASE_BUILD;
-    verdict->place = line_to_change(held->refusal->stack, process);
-    TABLE_EACH(struct site, site, &process->sites)
-        if (!verdict->place && site->usage == verdict->usage && site->role == LOG_TENSOR_WEIGHTS)
-            verdict->place = line_to_change(site->stack, process);
+    const struct site *weights = held->parts[REASON_MODEL].first_site;
+    bool is_in_step =
+        held->phase != PHASE_OPTIMIZER && !is_building && weights && weights->stack->place;
+    verdict->place = line_to_change(is_in_step ? weights->stack : held->refusal->stack, process);
     LIST_EACH(holder, process->walk.holders)
         if (state && text_ends((*holder)->name, ".state[*]") && (*holder)->line.file)
             verdict->place = &(*holder)->line;
@@ -349,10 +297,13 @@ static void explain_one_request(struct verdict *verdict)
         was_made ? working->largest_site->stack : verdict->held.refusal->stack;
     const struct holder *holder = was_made ? working->holder : NULL;
     verdict->place = stack->place;
-    verdict->headline =
-        alloc_text("One tensor of %s, from %s, dwarfs all else%s.", SIZE_TEXT(verdict->bytes),
-                   origin_of(stack, verdict->usage->process),
-                   holder ? alloc_text(": it is %s", holder->largest) : "");
+    verdict->headline = alloc_text(
+        "One %s of %s, from %s, dwarfs all else%s.",
+        usage_inner_layer(verdict->usage) == LAYER_TENSOR || verdict->usage->tensor_failures
+            ? "tensor"
+            : "block",
+        SIZE_TEXT(verdict->bytes), origin_of(stack, verdict->usage->process),
+        holder ? alloc_text(": it is %s", holder->largest) : "");
     verdict->evidence =
         alloc_text("The rest came to %s.",
                    SIZE_TEXT(sub_u64(verdict->held.total, was_made ? verdict->bytes : 0)));
@@ -422,6 +373,8 @@ static void explain_unknown(struct verdict *verdict)
                          usage->framework->name)
             : "The job needed more than it had, and the log does not show that any of it was "
               "needless.";
+    if (usage->last_refusal.record.kind == LOG_KIND_OVERHEAD)
+        verdict->headline = "There was no room for a context or a module of CUDA's own.";
     if (groups.list.count && !usage_is_opaque(usage))
         verdict->evidence =
             alloc_text("The most, %s, was held by %s.", SIZE_TEXT(groups.list.items->bytes),

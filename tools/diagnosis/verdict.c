@@ -197,23 +197,24 @@ static bool is_fragmented(const struct scales *scales, const struct usage *usage
     const struct breakdown *held = scales->held;
     if (scales->over || !scales->idle)
         return false;
-    uint64_t need = scales->total;
+    double need = (double)scales->total;
     uint64_t steady = scales->parts[REASON_MODEL] + scales->parts[REASON_SPARE];
-    if (held->batch_growth > 1.0)
-        need = max_u64(
-            need, steady + (uint64_t)(held->batch_growth *
-                                      (double)sub_u64(usage->layers[LAYER_TENSOR].bytes, steady)));
+    double scaled = (double)steady +
+                    held->batch_growth * (double)sub_u64(usage->layers[LAYER_TENSOR].bytes, steady);
+    if (held->batch_growth > 1.0 && scaled > need)
+        need = scaled;
     else if (held->batch_growth == 0 && held->phase != PHASE_OTHER)
         need +=
-            scales->room / 4; /* a first pass was still climbing, by an amount that is not known */
-    return need <= scales->room - scales->room / 40;
+            (double)scales->room / 4; /* a first pass was still climbing, by an unknown amount */
+    return need <= (double)scales->room * 0.975;
 }
 
 static enum cause decide(const struct scales *scales, const struct usage *usage, uint64_t *bytes)
 {
     const struct breakdown *held = scales->held;
     const uint64_t *parts = scales->parts;
-    if ((*bytes = parts[REASON_ATTEMPT]) >= max_u64(scales->over, scales->total / 10))
+    *bytes = parts[REASON_ATTEMPT];
+    if (*bytes && *bytes >= max_u64(scales->over, scales->total / 10))
         return CAUSE_FAILED_ATTEMPT;
     *bytes = held->parts[REASON_KEPT].bytes;
     if (*bytes && is_kept(scales))
@@ -222,14 +223,15 @@ static enum cause decide(const struct scales *scales, const struct usage *usage,
         *bytes = scales->idle;
         return CAUSE_FRAGMENTATION;
     }
-    if ((*bytes = dwarfing(scales)))
+    *bytes = held->refusal->record.kind == LOG_KIND_OVERHEAD ? 0 : dwarfing(scales);
+    if (*bytes)
         return CAUSE_ONE_REQUEST;
     *bytes = sub_u64(scales->model, scales->room);
     if (*bytes)
         return CAUSE_MODEL;
     bool is_first_forward = held->phase == PHASE_FORWARD && !scales->is_repeat;
     *bytes = parts[REASON_SPARE];
-    if (*bytes >= max_u64(scales->over, scales->total / 8) &&
+    if (*bytes && *bytes >= max_u64(scales->over, scales->total / 8) &&
         *bytes >= parts[REASON_WORKING] / (is_first_forward ? 1 : 2))
         return CAUSE_SPARE;
     *bytes = scales->over;

@@ -50,6 +50,16 @@ enum layer_id usage_inner_layer(const struct usage *usage)
     return usage_has_tensors(usage) && usage->pool_peak >= outside ? LAYER_TENSOR : LAYER_DRIVER;
 }
 
+bool card_is_all_tensors(const struct card *card)
+{
+    LIST_EACH(usage, card->usages)
+        if (!(*usage)->has_framework_pool || !usage_has_tensors(*usage) ||
+            sub_u64((*usage)->outside_peak, (*usage)->overhead_peak) >=
+                card->layers[LAYER_DRIVER].bytes / 10)
+            return false;
+    return true;
+}
+
 static uint64_t generation_of(const struct site *site, enum moment moment)
 {
     const struct usage *usage = site->usage;

@@ -287,6 +287,9 @@ bool usage_is_opaque(const struct usage *usage);
 /* The layer in which blocks are what the job asked for. */
 enum layer_id usage_inner_layer(const struct usage *usage);
 
+/* Whether frameworks' tensors explain nearly all that was taken from the driver. */
+bool card_is_all_tensors(const struct card *card);
+
 void site_hold(struct site *site, struct level level);
 uint64_t site_bytes_at(const struct site *site, enum moment moment);
 

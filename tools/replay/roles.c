@@ -96,6 +96,17 @@ struct roles roles_at(const struct usage *usage, enum moment moment)
     return roles;
 }
 
+struct roles roles_on_card(const struct card *card, enum moment moment)
+{
+    struct roles sums = {0};
+    LIST_EACH(usage, card->usages) {
+        struct roles own = roles_at(*usage, moment);
+        for (int role = 0; role < LOG_TENSOR_ROLES; role++)
+            sums.bytes[role] = add_u64(sums.bytes[role], own.bytes[role]);
+    }
+    return sums;
+}
+
 const char *roles_name(enum log_tensor_role role)
 {
     static const char *const names[] = {"other", "weights", "gradients", "optimizer",

@@ -12,6 +12,7 @@ struct roles {
 void roles_assign(struct process *process);
 
 struct roles roles_at(const struct usage *usage, enum moment moment);
+struct roles roles_on_card(const struct card *card, enum moment moment);
 
 /* As in the JSON. */
 const char *roles_name(enum log_tensor_role role);

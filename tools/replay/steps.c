@@ -129,6 +129,6 @@ void steps_fail(struct steps *steps, uint32_t stack)
 
 void steps_skip(struct steps *steps, uint64_t allocations, uint64_t high)
 {
-    steps->progress.now.serial += allocations;
+    steps->progress.now.serial += steps->progress.now.serial < INT64_MAX / 2 ? allocations : 0;
     steps->progress.now.high = max_u64(steps->progress.now.high, high);
 }

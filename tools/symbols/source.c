@@ -76,8 +76,8 @@ bool source_add(struct table *sources, const struct record *record)
     bool is_new = false;
     struct source_quote *quote = text ? quote_at(sources, file, body->line, &is_new) : NULL;
     if (is_new)
-        *quote =
-            (struct source_quote){quote->entry, must(strdup(text)), body->is_in_loop, body->cell};
+        *quote = (struct source_quote){quote->entry, must(strdup(text)), body->is_in_loop, true,
+                                       body->cell};
     return text != NULL;
 }
 

@@ -10,6 +10,7 @@ struct source_quote {
     struct entry entry;
     const char *text; /* trimmed; null if it is not known */
     bool is_in_loop;
+    bool is_kept;  /* by the log, and so surely the line that ran */
     uint64_t cell; /* its number, in a notebook */
 };
 

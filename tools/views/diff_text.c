@@ -1,5 +1,6 @@
 #include "core/base/size.h"
 #include "replay/phrase.h"
+#include "symbols/source.h"
 #include "views/diff.h"
 #include "views/report_words.h"
 #include "views/terminal.h"
@@ -148,9 +149,14 @@ static const char *details_of(const struct diff_row *row)
 static const char *source_of(const struct diff *diff, const struct diff_row *row)
 {
     int side = side_shown(row);
-    if (row->is_in_edited_file && diff->jobs[side]->start < diff->jobs[!side]->start)
+    const struct process *process = row->sides[side].process;
+    if (!row->sides[side].place)
         return NULL;
-    return phrase_source(row->sides[side].place, row->sides[side].process);
+    const struct source_quote *quote = source_quote(process->sources, row->sides[side].place,
+                                                    process->folder, process->job->start);
+    bool may_be_newer =
+        row->is_in_edited_file && diff->jobs[side]->start < diff->jobs[!side]->start;
+    return quote->is_kept || !may_be_newer ? quote->text : NULL;
 }
 
 static void put_sizes(enum style style, uint64_t a, uint64_t b)

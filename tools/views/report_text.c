@@ -185,12 +185,7 @@ static void put_card(const struct diagnosis *diagnosis, const struct card *card,
         put_holders(failed, options);
     size_t lines = diagnosis->verdict.cause ? LINES_BESIDE_VERDICT : LINES_SHOWN;
     put_groups(job, card, LAYER_TENSOR, options, lines);
-    bool is_all_pools = true;
-    LIST_EACH(usage, card->usages)
-        is_all_pools &= (*usage)->has_framework_pool && usage_has_tensors(*usage) &&
-                        sub_u64((*usage)->outside_peak, (*usage)->overhead_peak) <
-                            card->layers[LAYER_DRIVER].bytes / 10;
-    if (is_whole || !is_all_pools)
+    if (is_whole || !card_is_all_tensors(card))
         put_groups(job, card, LAYER_DRIVER, options, LINES_SHOWN);
     if (options->shows_all || card->layers[LAYER_HOST].bytes >= PINNED_SHOWN)
         put_groups(job, card, LAYER_HOST, options, lines);

@@ -160,12 +160,7 @@ const char *words_roles(const struct card *card, enum moment moment)
 {
     static const char *const names[] = {"other", "weights", "gradients", "optimiser state",
                                         "activations"};
-    struct roles sums = {0};
-    LIST_EACH(usage, card->usages) {
-        struct roles own = roles_at(*usage, moment);
-        for (int role = 0; role < LOG_TENSOR_ROLES; role++)
-            sums.bytes[role] = add_u64(sums.bytes[role], own.bytes[role]);
-    }
+    struct roles sums = roles_on_card(card, moment);
     const char *text = NULL;
     for (int i = 1; i <= LOG_TENSOR_ROLES; i++) {
         int role = i % LOG_TENSOR_ROLES;

@@ -1,0 +1,21 @@
+/* Which of the user's lines to change. The line that made a tensor is seldom the one. */
+#ifndef VRAMCAP_LINE_H
+#define VRAMCAP_LINE_H
+
+#include "diagnosis/breakdown.h"
+
+/* The loop, where a pile or a batch is decided. Failing that it is the line that calls the model.
+ */
+const struct frame *line_to_change(const struct stack *stack, const struct process *process);
+
+/* The user's line in `stack` at which it parts from `other`, or null. */
+const struct frame *line_parting(const struct stack *stack, const struct stack *other);
+
+/* For a part whose oldest block is a weight: where its model is made. */
+const struct frame *line_of_model(const struct part *part, bool is_in_loop,
+                                  const struct process *process);
+
+/* Whether a line names a variable. Of "agent.memory", naming the agent is not enough. */
+bool line_mentions(const char *source, const char *name);
+
+#endif
