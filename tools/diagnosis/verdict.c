@@ -111,6 +111,8 @@ static struct to_come find_to_come(const struct breakdown *held)
                                                                       roles[LOG_TENSOR_GRADIENTS])
                                                             : 0,
                              .is_assumed = is_first_backward};
+    TABLE_EACH(struct site, site, &held->usage->process->sites)
+        to_come.is_adam |= site->role == LOG_TENSOR_OPTIMIZER && is_adam(site->stack);
     if (held->phase == PHASE_OPTIMIZER && is_adam(held->refusal->stack)) {
         to_come.is_adam = true;
         uint64_t trained =
