@@ -3,6 +3,7 @@
 python3 tests/support/outside.py NAME...    installs each, and prints its folder
 """
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -37,7 +38,7 @@ SPECS = {
     "apptainer": ["apptainer=1.4.5"],
     "environment-modules": ["environment-modules=5.1.1"],
     "lmod": ["lmod=8.7.25"],
-    "geckodriver": ["geckodriver"],
+    "geckodriver": ["geckodriver=0.37.1"],
     "ruff": ["ruff=0.15.9"],
     "python-3.8": ["python=3.8"],
     "python-3.14t": ["python-freethreading=3.14"],
@@ -48,6 +49,13 @@ CUDA_VERSIONS = {"pytorch": "12.6", "pytorch-2.10": "12.9", "tensorflow": "11.8"
 
 
 def installed(name: str) -> Path:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / ".lock", "w") as lock:  # tests run side by side
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return install(name)
+
+
+def install(name: str) -> Path:
     folder = CACHE / name
     stamp = folder / ".spec"
     if stamp.exists() and stamp.read_text() == str(SPECS[name]):
