@@ -63,12 +63,16 @@ def install(name: str) -> Path:
     if not shutil.which("micromamba"):
         sys.exit(f"micromamba is needed, to install {' '.join(SPECS[name])} from conda-forge")
     shutil.rmtree(folder, ignore_errors=True)
-    subprocess.run(
-        ["micromamba", "create", "-y", "-q", "-p", folder, "-c", "conda-forge", *SPECS[name]],
-        env={**os.environ, "CONDA_OVERRIDE_CUDA": CUDA_VERSIONS.get(name, "")},
-        stdout=sys.stderr,
-        check=True,
-    )
+    env = {
+        **os.environ,
+        "CONDA_OVERRIDE_CUDA": CUDA_VERSIONS.get(name, ""),
+        "CONDA_PKGS_DIRS": str(CACHE / ".packages"),
+    }
+    create = ["micromamba", "create", "-y", "-q", "-p", folder, "-c", "conda-forge", *SPECS[name]]
+    subprocess.run(create, env=env, stdout=sys.stderr, check=True)
+    # The archives, once unpacked, would be 7 GB more.
+    clean = ["micromamba", "clean", "-y", "-q", "--tarballs"]
+    subprocess.run(clean, env=env, stdout=subprocess.DEVNULL, check=True)
     stamp.write_text(str(SPECS[name]))
     return folder
 
