@@ -103,16 +103,19 @@ static struct request from_tensors(const struct card *card)
     LIST_EACH(each, card->usages) {
         const struct usage *usage = *each;
         enum layer_id layer = usage_inner_layer(usage);
-        need = add_u64(need, layer == LAYER_TENSOR && !usage->framework->takes_pool_at_once
-                                 ? min_u64(need_for(usage, usage->segments.pinned_peak),
-                                           usage->layers[LAYER_DRIVER].bytes + POOL_ENDS)
-                                 : need_for(usage, usage->layers[layer].bytes));
-        tensors = add_u64(tensors, layer == LAYER_TENSOR ? usage->layers[layer].bytes : 0);
-        outside = add_u64(outside,
-                          layer == LAYER_TENSOR ? outside_of(usage) : usage->layers[layer].bytes);
-        held_back = add_u64(held_back, layer == LAYER_TENSOR
-                                           ? held_back_by(usage, usage->layers[layer].bytes / 4 * 5)
-                                           : 0);
+        uint64_t peak = usage->layers[layer].bytes;
+        if (layer != LAYER_TENSOR) {
+            need = add_u64(need, need_for(usage, peak));
+            outside = add_u64(outside, peak);
+            continue;
+        }
+        need = add_u64(need, usage->framework->takes_pool_at_once
+                                 ? need_for(usage, peak)
+                                 : min_u64(need_for(usage, usage->segments.pinned_peak),
+                                           usage->layers[LAYER_DRIVER].bytes + POOL_ENDS));
+        tensors = add_u64(tensors, peak);
+        outside = add_u64(outside, outside_of(usage));
+        held_back = add_u64(held_back, held_back_by(usage, peak / 4 * 5));
     }
     return (struct request){
         tensors ? rounded(need) : 0, false,
