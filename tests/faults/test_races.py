@@ -31,13 +31,14 @@ def test_a_race_does_no_harm(machine, tally, race, disk):
         job = machine.call(PROGRAMS / "racer", race, seed, PROGRAMS, env=env)
         assert warnings(job.stderr) == []
         tally["races"] += 1
+    # This job also makes sure of a log: a racer may end before CUDA has started, and leave none.
+    machine.call(*machine.script("start(); assert alloc(1016 * MIB)"), env=env)
     processes = machine.report()["processes"]
     assert len(processes) == len(machine.logs())
     # The end of a process can stop another thread's write between two pages.
     may_be_cut = disk == "network" and race.startswith(("ex", "forks_while"))
     assert {process["log_state"] for process in processes} <= {"whole", "cut" * may_be_cut}
     remove_logs(machine.folder)
-    machine.call(*machine.script("start(); assert alloc(1016 * MIB)"), env=env)
 
 
 @pytest.mark.parametrize("through", ["descend(depth - 1)", "next(map(descend, [depth - 1]))"])
