@@ -5,13 +5,14 @@ SIMULATE = BUILD=$(BUILD) tests/simulator/simulate
 NEED = tests/need
 
 SIM = $(BUILD)/simulator
-SIM_COMMON = $(call objects,tests/simulator/card.c preload/core/base/uuid.c preload/core/base/text.c)
+SIM_COMMON = $(call objects,tests/simulator/card.c tests/simulator/temper.c \
+	preload/core/base/uuid.c preload/core/base/text.c)
 SIM_DRIVER = $(SIM_COMMON) $(call objects,preload/core/base/table.c) \
 	$(filter-out %/lookup.c.o,$(call objects,tests/simulator/driver/*.c))
 SIM_LOOKUP = $(call objects,tests/simulator/driver/lookup.c)
 SIMULATOR = $(addprefix $(SIM)/,libcuda.so.1 libnvidia-ml.so.1 \
 	libcudart.so.13 libcudart.so.12 libcudart.so.11.0 libcublas.so.11 libcusolver.so.11 \
-	old/libcuda.so.1 future/libcuda.so.1)
+	old/libcuda.so.1 future/libcuda.so.1 forwarding/libcuda.so.1 forwarding/libcuda.so.1.1)
 
 # Like NVIDIA's, these libraries bind their own calls to themselves.
 SHARED = mkdir -p $(@D) && $(COMPILE) $(SIM_FLAGS) $(LDFLAGS) -MF /dev/null -shared -o $@ \
@@ -19,8 +20,11 @@ SHARED = mkdir -p $(@D) && $(COMPILE) $(SIM_FLAGS) $(LDFLAGS) -MF /dev/null -sha
 SIM_FLAGS = -fvisibility=hidden -Wno-unused-parameter
 $(BUILD)/obj/tests/simulator/%.o: COMPILE += $(SIM_FLAGS)
 
-$(SIM)/libcuda.so.1: $(SIM_DRIVER) $(SIM_LOOKUP)
+$(SIM)/libcuda.so.1 $(SIM)/forwarding/libcuda.so.1.1: $(SIM_DRIVER) $(SIM_LOOKUP)
 	$(SHARED) $^
+# It reads more arguments than it was given, which a sanitizer would not let pass.
+$(SIM)/forwarding/libcuda.so.1: tests/simulator/forwarder.c $(SIM_LOOKUP)
+	$(SHARED) -fno-sanitize=all $<
 $(SIM)/old/libcuda.so.1: $(SIM_DRIVER) $(SIM_LOOKUP)
 	$(SHARED) $^ -Wl,--version-script=tests/simulator/old.map
 $(SIM)/future/libcuda.so.1: $(SIM_DRIVER) tests/simulator/driver/lookup.c | $(SIM_LOOKUP)
@@ -33,8 +37,9 @@ $(SIM)/libcublas.so.11 $(SIM)/libcusolver.so.11: $(call objects,tests/simulator/
 $(SIM)/libcudart.so.13: VERSION = 13000
 $(SIM)/libcudart.so.12: VERSION = 12060
 $(SIM)/libcudart.so.11.0: VERSION = 11080
-$(SIM)/libcudart.so.%: tests/simulator/runtime/runtime.c $(wildcard tests/simulator/runtime/*.[hd]*)
-	$(SHARED) -DRUNTIME_VERSION=$(VERSION) $< -Wl,--default-symver
+$(SIM)/libcudart.so.%: tests/simulator/runtime/runtime.c $(wildcard tests/simulator/runtime/*.[hd]*) \
+		$(call objects,preload/core/base/table.c)
+	$(SHARED) -DRUNTIME_VERSION=$(VERSION) $(filter %.c %.o,$^) -Wl,--default-symver
 
 $(BUILD)/tests/conformance: $(call objects,tests/conformance/*.c)
 	@mkdir -p $(@D)

@@ -1,5 +1,6 @@
 #include "account/budget.h"
 
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -9,7 +10,7 @@ struct lock account_mutex = LOCK_INIT(LOCK_ACCOUNT);
 
 void budget_init(struct gpu *gpu, const struct limit_gpu *card, const struct limit_sources *sources)
 {
-    *gpu = (struct gpu){.card = *card};
+    *gpu = (struct gpu){.card = *card, .activity = &gpu->unshared};
     for (int i = 0; i < sources->count; i++) {
         const struct limit_source *source = &sources->items[i];
         for (enum log_scope scope = 0; scope < (enum log_scope)SOURCE_SCOPES; scope++) {
@@ -53,15 +54,17 @@ uint64_t budget_total(const struct gpu *gpu, uint64_t card)
     return card;
 }
 
-uint64_t budget_room(const struct gpu *gpu)
+uint64_t budget_room(const struct gpu *gpu, int64_t change)
 {
     uint64_t room = SIZE_NONE;
     for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++) {
         if (bound->observe)
             continue;
-        uint64_t held = gpu->held;
+        uint64_t held =
+            change < 0 ? sub_u64(gpu->held, (uint64_t)-change) : gpu->held + (uint64_t)change;
         if (bound->scope != LOG_SCOPE_PROCESS)
-            held = add_u64(held, quota_living_others(&gpu->card.uuid, bound->group).held);
+            held = add_u64(held + gpu->doubtful,
+                           quota_living_others(&gpu->card.uuid, bound->group).held);
         room = min_u64(room, sub_u64(bound->bytes, held));
     }
     return room;
@@ -84,6 +87,7 @@ const char *budget_join(struct gpu *gpu, const struct settings *settings)
 
     const char *why;
     gpu->slot = quota_join(&model, &why);
+    gpu->activity = gpu->slot ? &gpu->slot->activity : gpu->activity;
     return gpu->slot ? NULL : why;
 }
 
@@ -94,11 +98,11 @@ void budget_change(struct gpu *gpu, int64_t held, int64_t pending)
     struct quota_slot *slot = gpu->slot;
     if (held > 0)
         gpu->peak = max_u64(gpu->peak, now);
-    gpu->version++;
-    if (slot && held + pending)
-        atomic_store_explicit(&slot->claimed, claimed, memory_order_release);
-    if (slot && held)
-        atomic_store_explicit(&slot->held, now, memory_order_release);
+    quota_add(&gpu->activity->moved, (uint64_t)(llabs(held) + llabs(pending)));
+    if (slot) {
+        atomic_store_explicit(&slot->claimed, claimed + gpu->doubtful, memory_order_release);
+        atomic_store_explicit(&slot->held, now + gpu->doubtful, memory_order_release);
+    }
 }
 
 /* `claimed` and `held` are this process's, each with the request added. */
@@ -108,8 +112,10 @@ static enum fit judge(const struct gpu *gpu, const struct bound *bound, struct q
     struct quota_sum others = {0};
     if (bound->scope != LOG_SCOPE_PROCESS && gpu->slot) {
         others = quota_others(&gpu->card.uuid, bound->group);
-        if (add_u64(own.claimed, others.claimed) > bound->bytes)
+        if (add_u64(own.claimed + gpu->doubtful, others.claimed) > bound->bytes)
             others = quota_living_others(&gpu->card.uuid, bound->group);
+        others.held = add_u64(others.held, gpu->doubtful);
+        others.claimed = add_u64(others.claimed, gpu->doubtful);
     }
     if (add_u64(own.claimed, others.claimed) <= bound->bytes)
         return FIT_YES;
@@ -156,9 +162,10 @@ enum fit budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,
     return fit;
 }
 
-bool budget_is_over(const struct gpu *gpu, enum bounds bounds, struct shortfall *shortfall)
+bool budget_is_over(const struct gpu *gpu, uint64_t more, enum bounds bounds,
+                    struct shortfall *shortfall)
 {
-    struct quota_sum own = {.held = gpu->held, .claimed = gpu->held};
+    struct quota_sum own = {.held = gpu->held + more, .claimed = gpu->held + more};
     bool over = false;
     for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++) {
         struct shortfall found;

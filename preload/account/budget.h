@@ -31,7 +31,10 @@ struct gpu {
     uint64_t held;
     uint64_t pending;
     uint64_t peak;
-    uint64_t version; /* changes with `held` and `pending` */
+    /* Held by this process or a sibling, so that it counts against shared limits alone. */
+    uint64_t doubtful;
+    struct quota_activity *activity; /* the slot's, or else `unshared` */
+    struct quota_activity unshared;
 };
 
 enum fit {
@@ -77,8 +80,8 @@ uint32_t budget_limits(const struct gpu *gpu, uint64_t limits[SOURCE_SCOPES]);
 /* The card's size as the job should see it. Needs no lock. */
 uint64_t budget_total(const struct gpu *gpu, uint64_t card);
 
-/* What the enforced limits leave, or SIZE_NONE. */
-uint64_t budget_room(const struct gpu *gpu);
+/* What the enforced limits would leave if `change` more were held, or SIZE_NONE. */
+uint64_t budget_room(const struct gpu *gpu, int64_t change);
 
 /* Enters the quota file. Returns null, or why it failed. */
 const char *budget_join(struct gpu *gpu, const struct settings *settings);
@@ -90,7 +93,8 @@ enum fit budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,
 /* Moves the figures with no check. */
 void budget_change(struct gpu *gpu, int64_t held, int64_t pending);
 
-/* Whether held bytes alone pass a limit. */
-bool budget_is_over(const struct gpu *gpu, enum bounds bounds, struct shortfall *shortfall);
+/* Whether held bytes and `more` pass a limit. */
+bool budget_is_over(const struct gpu *gpu, uint64_t more, enum bounds bounds,
+                    struct shortfall *shortfall);
 
 #endif

@@ -8,7 +8,6 @@
 #include "vramcap/log_format.h"
 
 #define LEDGER_PAGE (2 * MIB)
-#define LEDGER_SMALL_MAX MIB
 #define LEDGER_SMALL_STEP ((uint64_t)512)
 
 /* Larger than any card, and small enough that sums of many never overflow. */
@@ -41,6 +40,7 @@ uint64_t ledger_serial(void);
 /* What a request of this size covers on the card. */
 uint64_t ledger_footprint(uint64_t requested);
 
+/* Such a block is charged through the page that its address lies on. */
 bool ledger_shares_pages(const struct block *block);
 
 /* A block like `model` that is in no table yet, from malloc; or null. */
@@ -52,8 +52,5 @@ bool ledger_add(struct table *table, struct block *block, uint64_t id, uint64_t 
 
 /* Returns what the block gives back. */
 uint64_t ledger_remove(struct block *block);
-
-/* Whether a small block that is yet to be made could lie on a page that is already charged. */
-bool ledger_has_gap(const struct block *block);
 
 #endif

@@ -202,6 +202,27 @@ struct quota_sum quota_others(const struct uuid *uuid, uint64_t group)
     return sum;
 }
 
+struct quota_survey quota_survey_others(const struct uuid *uuid)
+{
+    struct quota_survey sum = {0};
+    for (unsigned i = 0, used = file.map ? quota_file_used(&file) : 0; i < used; i++) {
+        const struct quota_slot *slot = &file.map->slots[i];
+        if (!is_other_on(slot, uuid))
+            continue;
+        sum.taking += slot->activity.taking;
+        sum.watching += slot->activity.watching;
+        uint64_t held = slot->held;
+        sum.holders += held != 0;
+        sum.pending += sub_u64(slot->claimed, held);
+        sum.resident += sub_u64(held, slot->activity.managed);
+        sum.moved += slot->activity.moved; /* last, since it is the first to be written */
+        uint64_t context = slot->activity.context;
+        uint64_t smaller = min_u64(sum.context, context);
+        sum.context = smaller > QUOTA_CONTEXT_UNKNOWN ? smaller : max_u64(sum.context, context);
+    }
+    return sum;
+}
+
 static void clear_dead(const struct uuid *uuid, uint64_t group)
 {
     int descriptor = quota_file_descriptor(&file);

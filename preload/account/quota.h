@@ -12,6 +12,24 @@ struct quota_sum {
     uint64_t claimed;
 };
 
+/* Adds to a figure that only this process writes. */
+static inline void quota_add(atomic_uint_least64_t *figure, uint64_t change)
+{
+    uint64_t was = atomic_load_explicit(figure, memory_order_relaxed);
+    atomic_store_explicit(figure, was + change, memory_order_release);
+}
+
+/* The activity of some processes on one GPU, summed. */
+struct quota_survey {
+    uint64_t resident;
+    uint64_t pending;
+    uint64_t moved;
+    uint64_t taking;
+    uint64_t watching;
+    uint64_t context; /* the smallest size; failing that, the highest mark */
+    unsigned holders;
+};
+
 /* Identifies this program image, in the quota file and in its log. Never 0. */
 uint64_t quota_token(void);
 
@@ -29,6 +47,8 @@ struct quota_sum quota_others(const struct uuid *uuid, uint64_t group);
 
 /* The same, of live processes only. It also works before this one has a slot. */
 struct quota_sum quota_living_others(const struct uuid *uuid, uint64_t group);
+
+struct quota_survey quota_survey_others(const struct uuid *uuid);
 
 enum {
     QUOTA_PEERS_MAX = 1024

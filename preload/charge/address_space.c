@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "charge/nvml_usage.h"
 #include "core/base/io_guard.h"
 #include "core/base/message.h"
 #include "core/base/proc.h"
@@ -12,8 +13,9 @@
 #include "core/log/log.h"
 
 #define NOTED_MIN (256 * MIB)
+#define ROOM_TO_SPARE GIB /* more than a context takes */
 #define FAILURE                                                                                    \
-    "CUDA failed to start, with error %u, under an address-space limit of %s (h_vmem, or ulimit "  \
+    "CUDA failed to %s, with error %u, under an address-space limit of %s (h_vmem, or ulimit "     \
     "-v). The driver reserves tens of gigabytes of address space that it never uses, and such a "  \
     "limit counts them. Request s_vmem or h_rss instead, or a far larger h_vmem."
 
@@ -65,13 +67,20 @@ void address_space_warn(void)
              SIZE_TEXT(limit));
 }
 
-void address_space_explain(CUresult result)
+void address_space_explain(const char *deed, CUresult result, const struct device *device,
+                           uint64_t needed)
 {
     static struct message_rate rate;
-    if (result == CUDA_SUCCESS || result == CUDA_HAS_NO_DEVICE || !message_is_due(&rate))
+    if (device ? result != CUDA_ERROR_OUT_OF_MEMORY : !result || result == CUDA_HAS_NO_DEVICE)
         return;
-    message(FAILURE, result, SIZE_TEXT(current_limit().rlim_cur));
-    log_note(LOG_NOTE_ADDRESS_FAILURE, FAILURE, result, SIZE_TEXT(current_limit().rlim_cur));
+    uint64_t limit = current_limit().rlim_cur;
+    if (limit == RLIM_INFINITY ||
+        (device && add_u64(nvml_usage_of_card(device), add_u64(needed, ROOM_TO_SPARE)) >
+                       device->gpu.card.total) ||
+        !message_is_due(&rate))
+        return;
+    message(FAILURE, deed, result, SIZE_TEXT(limit));
+    log_note(LOG_NOTE_ADDRESS_FAILURE, FAILURE, deed, result, SIZE_TEXT(limit));
 }
 
 CUresult hook_cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignment,

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "driver/driver.h"
+#include "charge/device.h"
 
 uint64_t address_space_size(void);
 
@@ -15,8 +15,12 @@ void address_space_note(const char *call, uint64_t before);
 /* Before cuInit: lifts a soft limit that a host limit stands in for. True if a limit remains. */
 bool address_space_is_limited(void);
 
-/* Under a limit, before cuInit, which may hang, and after it. */
+/* Under a limit, before cuInit, which may hang. */
 void address_space_warn(void);
-void address_space_explain(CUresult result);
+
+/* Puts a failure to do `deed` down to the limit, if there is one. With a device, only if the call
+ * ran out of memory although that card has room for what it `needed`. */
+void address_space_explain(const char *deed, CUresult result, const struct device *device,
+                           uint64_t needed);
 
 #endif

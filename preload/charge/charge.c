@@ -30,7 +30,7 @@ static void change(struct device *device, int64_t held, int64_t pending, bool is
 {
     budget_change(&device->gpu, held, pending);
     if (is_managed)
-        device->managed += (uint64_t)held;
+        quota_add(&device->gpu.activity->managed, (uint64_t)held);
 }
 
 /* After the charge has grown, and before that is logged. */
@@ -148,21 +148,21 @@ uint64_t charge_set_gauge(struct device *device, struct gauge *gauge, uint64_t t
     return is_charged ? sub_u64(size, before) : 0;
 }
 
-bool charge_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+void charge_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
                             uint32_t stack)
 {
     if (growth)
         quota_note_unreserved_growth();
-    return charge_recheck_overshoot(device, kind, growth, stack);
+    charge_recheck_overshoot(device, kind, growth, stack);
 }
 
-bool charge_recheck_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+void charge_recheck_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
                               uint32_t stack)
 {
     static struct message_rate rate;
     struct shortfall over;
-    if (!growth || !budget_is_over(&device->gpu, BOUNDS_ENFORCED, &over))
-        return false;
+    if (!growth || !budget_is_over(&device->gpu, 0, BOUNDS_ENFORCED, &over))
+        return;
     struct log_refusal body = {
         .time = clock_now(),
         .requested = growth,
@@ -180,5 +180,4 @@ bool charge_recheck_overshoot(struct device *device, enum log_kind kind, uint64_
                 "beforehand. Further growth will be refused",
                 device->ordinal, SIZE_TEXT(over.charged - over.limit), SIZE_TEXT(over.limit),
                 SIZE_TEXT(growth));
-    return true;
 }

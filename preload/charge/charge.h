@@ -47,12 +47,12 @@ uint64_t charge_ticket(struct gauge *gauge);
 uint64_t charge_set_gauge(struct device *device, struct gauge *gauge, uint64_t ticket,
                           uint64_t size, uint32_t stack);
 
-/* After growth that was not reserved: logs an overshoot, and returns true, if there is one. */
-bool charge_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+/* After growth that was not reserved: logs an overshoot, if there is one. */
+void charge_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
                             uint32_t stack);
 
 /* The same, after growth that was reserved before some such. */
-bool charge_recheck_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
+void charge_recheck_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
                               uint32_t stack);
 
 #endif

@@ -12,20 +12,6 @@
 /* How long a call in flight, perhaps in a stopped process, can keep another waiting. */
 #define PATIENCE SECOND
 
-enum {
-    /* Over the limit, idle memory is relied on until that has gone wrong this often. */
-    OVERSHOOTS_MAX = 2
-};
-
-/* A small block needs no page if a charged one has a gap. Claims that count on a gap go one at
- * a time, or two could count on the same one. */
-static uint64_t least_for_small(const struct claim *claim)
-{
-    if (claim->device->is_filling_gap || claim->device->small_frees)
-        return CLAIM_WAIT;
-    return ledger_has_gap(&claim->block) ? 0 : LEDGER_PAGE;
-}
-
 struct claim claim_for(struct device_context target, enum log_kind kind, uint64_t bytes)
 {
     if (!bytes || !target.device)
@@ -39,9 +25,14 @@ struct claim claim_for(struct device_context target, enum log_kind kind, uint64_
         .is_charged =
             kind != LOG_KIND_PINNED && (kind != LOG_KIND_MANAGED || settings_get()->charge_managed),
     };
-    if (ledger_shares_pages(&block))
-        return (struct claim){target.device, block, LEDGER_PAGE, .least = least_for_small};
-    return (struct claim){target.device, block, .most = block.is_charged ? block.size : 0};
+    uint64_t most = ledger_shares_pages(&block) ? LEDGER_PAGE : block.size;
+    return (struct claim){target.device, block, .most = block.is_charged ? most : 0};
+}
+
+struct claim claim_for_overhead(struct device *device, uint64_t bytes)
+{
+    struct block block = {.requested = bytes, .kind = LOG_KIND_OVERHEAD};
+    return (struct claim){bytes ? device : NULL, block, .most = bytes};
 }
 
 struct attempt {
@@ -57,43 +48,30 @@ static enum fit reserve(struct claim *claim, enum bounds bounds, struct shortfal
     struct device *device = claim->device;
     claim->reserved = claim->most;
     enum fit fit = budget_reserve(&device->gpu, claim->most, bounds, shortfall);
-    if (fit == FIT_YES || !claim->least)
+    if (fit == FIT_YES || !claim->pool)
         return fit;
-    struct shortfall over;
-    if (device->overshoots && !budget_is_over(&device->gpu, BOUNDS_ENFORCED, &over))
-        device->overshoots = 0;
-    uint64_t least = device->overshoots < OVERSHOOTS_MAX ? claim->least(claim) : claim->most;
-    if (least == CLAIM_WAIT)
-        return FIT_BUSY;
-    if (least >= claim->most)
-        return fit;
-    claim->reserved = least;
-    return budget_reserve(&device->gpu, least, bounds, shortfall);
+    claim->reserved = pool_likely_growth(claim->pool, claim->block.size);
+    return budget_reserve(&device->gpu, claim->reserved, bounds, shortfall);
 }
 
-static struct attempt try_once(struct claim *claim, bool is_patient)
+static struct attempt try_once(struct claim *claim)
 {
-    struct device *device = claim->device;
-    struct attempt attempt = {.fit = FIT_BUSY};
+    struct attempt attempt = {0};
     account_lock();
-    if (!device->readers || !is_patient) {
-        attempt.fit = reserve(claim, BOUNDS_ALL, &attempt.shortfall);
-        attempt.needed = claim->reserved;
-        if (attempt.fit != FIT_YES && attempt.shortfall.observe) {
-            struct shortfall enforced;
-            attempt.would_refuse = attempt.fit == FIT_FULL;
-            attempt.fit = reserve(claim, BOUNDS_ENFORCED, &enforced);
-            if (attempt.fit != FIT_YES)
-                attempt.shortfall = enforced;
-        }
+    attempt.fit = reserve(claim, BOUNDS_ALL, &attempt.shortfall);
+    attempt.needed = claim->reserved;
+    if (attempt.fit != FIT_YES && attempt.shortfall.observe) {
+        struct shortfall enforced;
+        attempt.would_refuse = attempt.fit == FIT_FULL;
+        attempt.fit = reserve(claim, BOUNDS_ENFORCED, &enforced);
+        if (attempt.fit != FIT_YES)
+            attempt.shortfall = enforced;
     }
     if (attempt.fit == FIT_YES) {
-        claim->counts_on_gap = claim->least == least_for_small && !claim->reserved;
-        device->is_filling_gap |= claim->counts_on_gap;
         claim->unreserved_growths = quota_unreserved_growths();
-        device->in_flight++;
-        if (claim->asked)
-            *claim->asked += claim->block.size;
+        quota_add(&claim->device->gpu.activity->taking, claim->most);
+        if (claim->pool)
+            claim->pool->asked += claim->block.size;
     }
     account_unlock();
     return attempt;
@@ -101,31 +79,23 @@ static struct attempt try_once(struct claim *claim, bool is_patient)
 
 /* Before a refusal: our figures may be out of date, and idle reserves can be given back, as the
  * driver itself would do on a full card. */
-static void make_room(const struct claim *claim, const struct attempt *attempt, int round)
-{
-    const struct shortfall *shortfall = &attempt->shortfall;
-    if (round == 1)
-        pool_trim_idle(claim->device,
-                       sub_u64(add_u64(shortfall->charged, attempt->needed), shortfall->limit));
-    else if (claim->is_overhead)
-        deferred_catch_up(claim->device);
-    else
-        overhead_measure(claim->device);
-}
-
 static bool admit(struct claim *claim)
 {
-    struct attempt attempt = try_once(claim, true);
+    struct attempt attempt = try_once(claim);
     uint64_t deadline = attempt.fit == FIT_YES ? 0 : clock_now() + PATIENCE;
-    bool is_patient = true;
-    for (int round = 0; attempt.fit != FIT_YES; attempt = try_once(claim, is_patient)) {
-        if (attempt.fit == FIT_BUSY && is_patient)
+    for (int round = 0; attempt.fit != FIT_YES; attempt = try_once(claim)) {
+        const struct shortfall *lack = &attempt.shortfall;
+        if (round && attempt.fit == FIT_BUSY && clock_now() < deadline)
             io_guard_pause(MILLISECOND / 2);
-        else if (round < 2)
-            make_room(claim, &attempt, round++);
+        else if (++round == 1 && claim->block.kind == LOG_KIND_OVERHEAD)
+            deferred_catch_up();
+        else if (round == 1)
+            overhead_measure(claim->device);
+        else if (round == 2)
+            pool_trim_idle(claim->device,
+                           sub_u64(add_u64(lack->charged, attempt.needed), lack->limit));
         else
             break;
-        is_patient = clock_now() < deadline;
     }
     if (attempt.fit != FIT_YES || attempt.would_refuse) {
         struct refusal refusal = {claim->device, claim->block.kind, claim->block.requested,
@@ -141,10 +111,10 @@ bool claim_begin(struct claim *claim)
         return true;
     if (claim->device->is_barred)
         return false;
-    if (claim->block.kind != LOG_KIND_PINNED && !claim->is_overhead)
+    if (claim->block.kind != LOG_KIND_PINNED && claim->block.kind != LOG_KIND_OVERHEAD) {
         charge_trail.device = claim->device;
-    if (!claim->is_overhead)
         overhead_measure_if_due(claim->device);
+    }
     return admit(claim);
 }
 
@@ -156,32 +126,15 @@ uint32_t claim_stack(struct claim *claim)
     return claim->block.stack;
 }
 
-/* A page's bytes may have to stay pending after the call that reserved or freed them has ended:
- * a block whose gap was taken opens a page, and a page lasts until its slowest free is done. */
-static void unreserve(struct device *device, uint64_t bytes, bool keeps_back)
-{
-    device->in_flight--;
-    device->kept_back += keeps_back ? bytes : 0;
-    bytes = keeps_back ? 0 : bytes;
-    if (!device->is_filling_gap && !device->small_frees) {
-        bytes += device->kept_back;
-        device->kept_back = 0;
-    }
-    budget_change(&device->gpu, 0, -(int64_t)bytes);
-}
-
 static void settle(const struct claim *claim, uint64_t charge)
 {
     struct device *device = claim->device;
-    uint64_t covered = claim->counts_on_gap ? device->kept_back : claim->reserved;
-    device->is_filling_gap &= !claim->counts_on_gap;
-    if (claim->asked)
-        *claim->asked -= claim->block.size;
-    unreserve(device, claim->reserved,
-              device->is_filling_gap && claim->least == least_for_small && !charge);
-    if (charge > covered)
-        device->overshoots +=
-            charge_check_overshoot(device, claim->block.kind, charge, claim->block.stack);
+    if (claim->pool)
+        claim->pool->asked -= claim->block.size;
+    budget_change(&device->gpu, 0, -(int64_t)claim->reserved);
+    quota_add(&device->gpu.activity->taking, -claim->most);
+    if (charge > claim->reserved)
+        charge_check_overshoot(device, claim->block.kind, charge, claim->block.stack);
     else if (claim->unreserved_growths != quota_unreserved_growths())
         charge_recheck_overshoot(device, claim->block.kind, charge, claim->block.stack);
 }
@@ -221,10 +174,11 @@ struct release release_begin_locked(struct block *block)
 {
     if (!block)
         return (struct release){0};
-    struct device *device = device_at(block->gpu);
-    device->in_flight++;
-    device->small_frees += ledger_shares_pages(block);
-    return (struct release){block, charge_remove(block)};
+    uint64_t pending = charge_remove(block);
+    /* A page lasts until the slowest free of its blocks is done. */
+    if (!pending && ledger_shares_pages(block))
+        budget_change(&device_at(block->gpu)->gpu, 0, (int64_t)(pending = LEDGER_PAGE));
+    return (struct release){block, pending};
 }
 
 struct release release_begin(enum ledger_space space, uint64_t id)
@@ -249,14 +203,12 @@ CUresult release_end(struct release release, CUresult result)
     if (!block)
         return result;
     struct device *device = device_at(block->gpu);
-    bool is_small = ledger_shares_pages(block);
     account_lock();
     if (result == CUDA_SUCCESS)
         free(block);
     else
         restore(block);
-    device->small_frees -= is_small;
-    unreserve(device, release.credit, is_small);
+    budget_change(&device->gpu, 0, -(int64_t)release.pending);
     account_unlock();
     log_flush();
     return result;

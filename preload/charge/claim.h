@@ -5,27 +5,22 @@
 
 #include "charge/charge.h"
 
-/* From `least`: ask again shortly. */
-#define CLAIM_WAIT UINT64_MAX
-
 struct claim {
     struct device *device;
     struct block block; /* what is to be made */
     uint64_t most;      /* the most that the charge should grow by */
-    /* Optional, and called under the account lock if `most` does not fit: the growth that is
-     * likely, given memory that is charged but idle. */
-    uint64_t (*least)(const struct claim *claim);
-    uint64_t *asked; /* optional; counts the block's size while the claim is in flight */
-    bool is_overhead;
+    struct pool *pool;  /* optional; where `most` does not fit, its idle memory may serve */
 
     uint64_t reserved;
     unsigned unreserved_growths; /* when it was let in */
-    bool counts_on_gap;
     bool has_stack;
 };
 
 /* A claim for a block that belongs to the context at `target`. */
 struct claim claim_for(struct device_context target, enum log_kind kind, uint64_t bytes);
+
+/* A claim for overhead, which is no block. End it with claim_drop. */
+struct claim claim_for_overhead(struct device *device, uint64_t bytes);
 
 /* False means refused: the hook returns CUDA_ERROR_OUT_OF_MEMORY and calls nothing else. */
 bool claim_begin(struct claim *claim);
@@ -42,7 +37,7 @@ CUresult claim_drop(struct claim *claim, CUresult result);
  * until the driver has them. */
 struct release {
     struct block *block; /* null if we know no such block */
-    uint64_t credit;
+    uint64_t pending;
 };
 
 struct release release_begin(enum ledger_space space, uint64_t id);

@@ -35,12 +35,12 @@ void contexts_set(enum contexts_kind kind, const void *handle, struct device *de
     account_unlock();
 }
 
-bool contexts_exist_on(const struct device *device)
+unsigned contexts_count_on(const struct device *device)
 {
-    bool found = context_primary_is_active(device->ordinal);
+    unsigned found = context_primary_is_active(device->ordinal);
     account_lock();
     TABLE_EACH(struct context, context, &tables[CONTEXTS_CREATED])
-        found |= context->device == device;
+        found += context->device == device;
     account_unlock();
     return found;
 }

@@ -16,7 +16,7 @@ struct device *contexts_find(enum contexts_kind kind, const void *handle);
 /* A null device takes the handle off the list. */
 void contexts_set(enum contexts_kind kind, const void *handle, struct device *device);
 
-bool contexts_exist_on(const struct device *device);
+unsigned contexts_count_on(const struct device *device);
 
 /* The context itself if cuCtxCreate made it. Else 0, for the device's primary context, which also
  * owns what green contexts allocate. */

@@ -72,8 +72,13 @@ static void poll_events(void)
         struct deferred *deferred = taken;
         taken = deferred->next;
         bool is_reached = driver.cuEventQuery(deferred->event) == CUDA_SUCCESS;
-        if (is_reached)
+        if (is_reached) {
+            /* It returns at once. Some drivers give the memory back here, and not at a query. */
+            driver.cuEventSynchronize(deferred->event);
             driver.cuEventDestroy_v2(deferred->event);
+            if (!deferred->address)
+                pool_trim_idle(deferred->device, 0);
+        }
         account_lock();
         if (is_reached)
             finish(deferred);
@@ -85,11 +90,11 @@ static void poll_events(void)
     log_flush();
 }
 
-void deferred_catch_up(const struct device *device)
+void deferred_catch_up(void)
 {
     if (count)
         poll_events();
-    pool_refresh_all(device);
+    pool_refresh_all();
 }
 
 void deferred_drop_context(const struct device *device, uintptr_t owner)

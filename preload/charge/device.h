@@ -1,4 +1,4 @@
-/* A GPU as this process sees it: its budget, and what hooks must know about calls in flight. */
+/* A GPU as this process sees it, and how a call leads to one. */
 #ifndef VRAMCAP_DEVICE_H
 #define VRAMCAP_DEVICE_H
 
@@ -12,15 +12,7 @@ struct device {
     atomic_bool is_known; /* gpu.card and the bounds are set, and constant from now on */
     atomic_bool is_used;  /* it is in the log and the quota file */
     bool is_barred;       /* its shared quota cannot be had, so everything is refused */
-    bool is_filling_gap;  /* a small block is in flight with no page reserved */
-
-    uint64_t managed;     /* held bytes that NVML's figure leaves out */
     uint64_t peers_hash;  /* stands for the peers that were last logged */
-    uint64_t kept_back;   /* pending until that block and the small frees are done */
-    unsigned in_flight;   /* claims and releases */
-    unsigned readers;     /* threads that want those to drain, to read NVML's figure */
-    unsigned small_frees; /* in flight; their gaps are not there yet */
-    unsigned overshoots;  /* by allocations, since the charge was last within the limit */
 };
 
 /* A context, as far as accounting goes. */

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "account/ledger.h"
 #include "core/base/io_guard.h"
 #include "core/base/proc.h"
 #include "core/base/util.h"
@@ -31,20 +32,20 @@ static bool lacks_room_to_start(void)
 
 static atomic_bool is_missing;
 
-static nvmlDevice_t do_without(struct nvml_usage *usage)
+static nvmlDevice_t do_without(struct listing *listing)
 {
-    usage->is_starved = lacks_room_to_start();
-    is_missing = !usage->is_starved;
+    listing->is_starved = lacks_room_to_start();
+    is_missing = !listing->is_starved;
     return NULL;
 }
 
-static nvmlDevice_t find_handle(struct nvml_usage *usage, const struct device *device)
+static nvmlDevice_t find_handle(struct listing *listing, const struct device *device)
 {
     if (is_missing)
         return NULL;
     if (!driver_attach(LIBRARY_NVML, ATTACH_OR_LOAD) || !driver.nvmlInit_v2 ||
         !driver.nvmlDeviceGetComputeRunningProcesses)
-        return do_without(usage);
+        return do_without(listing);
     nvmlDevice_t handle;
     const struct uuid *uuid = &device->gpu.card.uuid;
     static atomic_bool is_started;
@@ -54,7 +55,7 @@ static nvmlDevice_t find_handle(struct nvml_usage *usage, const struct device *d
     /* Starts are counted, but a job that shuts NVML down once too often undoes ours. */
     if (result == NVML_ERROR_UNINITIALIZED) {
         if (driver.nvmlInit_v2() != NVML_SUCCESS)
-            return do_without(usage);
+            return do_without(listing);
         is_started = true;
         result = driver.nvmlDeviceGetHandleByUUID(uuid_format("GPU", uuid).text, &handle);
     }
@@ -63,117 +64,121 @@ static nvmlDevice_t find_handle(struct nvml_usage *usage, const struct device *d
     return result == NVML_SUCCESS ? handle : NULL;
 }
 
-static void list_processes(struct nvml_usage *usage, nvmlDevice_t handle)
+uint64_t nvml_usage_of_card(const struct device *device)
 {
-    nvmlReturn_t result = NVML_ERROR_INSUFFICIENT_SIZE;
-    usage->count = PROCESSES_AT_FIRST / 2;
-    for (int i = 0; i < LIST_ATTEMPTS && result == NVML_ERROR_INSUFFICIENT_SIZE; i++) {
-        free(usage->processes);
-        usage->count *= 2;
-        usage->processes = calloc(usage->count + 1, sizeof *usage->processes);
-        if ((usage->is_starved = !usage->processes))
-            break;
-        result =
-            driver.nvmlDeviceGetComputeRunningProcesses(handle, &usage->count, usage->processes);
-    }
-    if (result != NVML_SUCCESS)
-        nvml_usage_free(usage);
-}
-
-void nvml_usage_take(struct nvml_usage *usage, const struct device *device)
-{
-    *usage = (struct nvml_usage){.used = NVML_USAGE_UNKNOWN};
+    static _Atomic nvmlDevice_t handles[LOG_GPU_MAX];
+    nvmlDevice_t handle = handles[device->ordinal];
+    nvmlMemory_t memory;
     struct io_guard guard;
     io_guard_begin(&guard);
-    nvmlDevice_t handle = find_handle(usage, device);
-    nvmlMemory_t memory;
-    if (handle) {
-        list_processes(usage, handle);
-        if (driver.nvmlDeviceGetMemoryInfo(handle, &memory) == NVML_SUCCESS)
-            usage->used = memory.used;
-    }
+    bool is_known = handle && driver.nvmlDeviceGetMemoryInfo(handle, &memory) == NVML_SUCCESS;
+    if (!is_known &&
+        (handles[device->ordinal] = handle = find_handle(&(struct listing){0}, device)))
+        is_known = driver.nvmlDeviceGetMemoryInfo(handle, &memory) == NVML_SUCCESS;
     io_guard_end(&guard);
+    return is_known ? memory.used : NVML_USAGE_UNKNOWN;
 }
 
-void nvml_usage_free(struct nvml_usage *usage)
+static const nvmlProcessInfo_v1_t *find(const struct listing *listing, unsigned pid)
 {
-    free(usage->processes);
-    usage->processes = NULL;
-    usage->count = 0;
-}
-
-static const nvmlProcessInfo_v1_t *find(const struct nvml_usage *usage, unsigned pid)
-{
-    for (unsigned i = 0; i < usage->count; i++)
-        if (usage->processes[i].pid == pid)
-            return &usage->processes[i];
+    for (unsigned i = 0; i < listing->count; i++)
+        if (listing->entries[i].pid == pid)
+            return &listing->entries[i];
     return NULL;
 }
 
-static uint64_t figure_of(const nvmlProcessInfo_v1_t *process)
+typedef nvmlReturn_t list_function(nvmlDevice_t, unsigned *, nvmlProcessInfo_v1_t *);
+
+static void list_with(list_function *list, struct listing *listing, nvmlDevice_t handle)
 {
-    return process && process->usedGpuMemory ? process->usedGpuMemory : NVML_USAGE_UNKNOWN;
+    nvmlReturn_t result = NVML_ERROR_INSUFFICIENT_SIZE;
+    listing->count = PROCESSES_AT_FIRST / 2;
+    for (int i = 0; list && i < LIST_ATTEMPTS && result == NVML_ERROR_INSUFFICIENT_SIZE; i++) {
+        free(listing->entries);
+        listing->count *= 2;
+        listing->entries = calloc(listing->count + 1, sizeof *listing->entries);
+        if ((listing->is_starved = !listing->entries))
+            break;
+        result = list(handle, &listing->count, listing->entries);
+    }
+    if (result != NVML_SUCCESS)
+        nvml_usage_free(listing);
 }
 
-void nvml_usage_identify(struct identity *identity, const struct nvml_usage *before,
-                         const struct nvml_usage *after)
+/* The usual listing has MPS's server in place of its clients. */
+struct listing nvml_usage_list(const struct device *device, bool may_be_mps_client)
+{
+    static atomic_bool is_mps_client;
+    struct listing listing = {0};
+    struct io_guard guard;
+    io_guard_begin(&guard);
+    nvmlDevice_t handle = find_handle(&listing, device);
+    if (handle && !is_mps_client)
+        list_with(driver.nvmlDeviceGetComputeRunningProcesses, &listing, handle);
+    if (handle && (is_mps_client || (may_be_mps_client && !find(&listing, (unsigned)getpid())))) {
+        struct listing clients = {0};
+        list_with(driver.nvmlDeviceGetMPSComputeRunningProcesses, &clients, handle);
+        if (find(&clients, (unsigned)getpid()))
+            is_mps_client = true;
+        nvml_usage_free(is_mps_client ? &listing : &clients);
+        listing = is_mps_client ? clients : listing;
+    }
+    io_guard_end(&guard);
+    return listing;
+}
+
+void nvml_usage_free(struct listing *listing)
+{
+    free(listing->entries);
+    listing->entries = NULL;
+    listing->count = 0;
+}
+
+/* 0 for an entry that is absent, or has no figure. */
+static uint64_t figure_of(const nvmlProcessInfo_v1_t *entry)
+{
+    return entry && entry->usedGpuMemory <= LEDGER_BLOCK_MAX ? entry->usedGpuMemory : 0;
+}
+
+void nvml_usage_identify(struct identity *identity, const struct listing *before,
+                         const struct listing *after)
 {
     unsigned own = (unsigned)getpid();
-    *identity = (struct identity){{own}, 1};
-    /* With no list from before, our own number proves nothing, unless it is the only one. */
-    if (proc_has_host_pids() || (after->count == 1 && find(after, own)) ||
-        (before->processes && !find(before, own) && find(after, own)))
-        return;
-    identity->count = 0;
-    for (unsigned i = 0; before->processes && i < after->count; i++) {
-        if (find(before, after->processes[i].pid))
-            continue;
-        if (identity->count == NVML_USAGE_CANDIDATES) {
-            identity->count = 0;
-            return;
+    struct listing *found = &identity->candidates;
+    nvml_usage_free(found);
+    /* Our number may be another's in NVML's namespace, and 1 may be a whole sandbox's. */
+    identity->is_own =
+        own != 1 && find(after, own) &&
+        (proc_has_host_pids() || after->count == 1 || (before->entries && !find(before, own)));
+    found->entries = calloc(after->count + 1, sizeof *found->entries);
+    /* Those that appeared with our context; failing that, those that grew with it. */
+    for (int round = 0; found->entries && round < 2 && !found->count; round++) {
+        for (unsigned i = 0; i < after->count; i++) {
+            const nvmlProcessInfo_v1_t *entry = &after->entries[i];
+            const nvmlProcessInfo_v1_t *old = find(before, entry->pid);
+            if (identity->is_own ? entry->pid == own
+                                 : !old || (round && figure_of(entry) > figure_of(old)))
+                found->entries[found->count++] = *entry;
         }
-        identity->pids[identity->count++] = after->processes[i].pid;
     }
 }
 
-void nvml_usage_narrow(struct identity *identity, const struct nvml_usage *usage, uint64_t resident)
+void nvml_usage_narrow(struct identity *identity, const struct listing *listing, uint64_t least)
 {
-    for (unsigned i = identity->count; usage->processes && i-- && identity->count > 1;) {
-        const nvmlProcessInfo_v1_t *process = find(usage, identity->pids[i]);
-        if (!process || figure_of(process) < resident)
-            identity->pids[i] = identity->pids[--identity->count];
-    }
+    struct listing *kept = &identity->candidates;
+    for (unsigned i = kept->count; listing->entries && i-- && kept->count > 1;)
+        if (figure_of(find(listing, kept->entries[i].pid)) < max_u64(least, 1))
+            kept->entries[i] = kept->entries[--kept->count];
 }
 
-uint64_t nvml_usage_figure(const struct identity *identity, const struct nvml_usage *usage)
+bool nvml_usage_range(const struct identity *identity, const struct listing *listing,
+                      struct range *range)
 {
-    uint64_t smallest = NVML_USAGE_UNKNOWN;
-    for (unsigned i = 0; i < identity->count; i++) {
-        uint64_t figure = figure_of(find(usage, identity->pids[i]));
-        if (figure == NVML_USAGE_UNKNOWN)
-            return NVML_USAGE_UNKNOWN;
-        smallest = min_u64(smallest, figure);
+    *range = (struct range){0};
+    for (unsigned i = 0; i < identity->candidates.count; i++) {
+        int64_t figure = (int64_t)figure_of(find(listing, identity->candidates.entries[i].pid));
+        range->low = !i || figure < range->low ? figure : range->low;
+        range->high = figure > range->high ? figure : range->high;
     }
-    return smallest;
-}
-
-static bool all_others_match(const struct nvml_usage *these, const struct nvml_usage *those,
-                             unsigned own)
-{
-    for (unsigned i = 0; i < these->count; i++) {
-        const nvmlProcessInfo_v1_t *process = &these->processes[i];
-        if (process->pid != own && (figure_of(process) == NVML_USAGE_UNKNOWN ||
-                                    figure_of(process) != figure_of(find(those, process->pid))))
-            return false;
-    }
-    return true;
-}
-
-bool nvml_usage_others_stood_still(const struct identity *identity, const struct nvml_usage *before,
-                                   const struct nvml_usage *after)
-{
-    /* A list that lacks this process may lack others too. */
-    unsigned own = identity->pids[0];
-    return identity->count == 1 && before->processes && find(after, own) &&
-           all_others_match(before, after, own) && all_others_match(after, before, own);
+    return range->low > 0;
 }

@@ -1,4 +1,5 @@
-/* What NVML says of a GPU: who holds how much, and which of them this process might be. */
+/* What NVML says of a GPU: who holds how much, and which of them this process might be. Both ways
+ * of asking call the dynamic loader the first time, so hold no lock. */
 #ifndef VRAMCAP_NVML_USAGE_H
 #define VRAMCAP_NVML_USAGE_H
 
@@ -6,40 +7,38 @@
 
 #define NVML_USAGE_UNKNOWN UINT64_MAX
 
-enum {
-    NVML_USAGE_CANDIDATES = 32
-};
-
-struct nvml_usage {
-    nvmlProcessInfo_v1_t *processes; /* null if NVML would not list them */
+struct listing {
+    nvmlProcessInfo_v1_t *entries; /* null if NVML would not list them */
     unsigned count;
-    uint64_t used;   /* on the whole card, or NVML_USAGE_UNKNOWN */
     bool is_starved; /* NVML could not be asked, for lack of host memory or descriptors */
 };
 
-/* The PIDs, as NVML gives them, of which one is ours. */
 struct identity {
-    unsigned pids[NVML_USAGE_CANDIDATES];
-    unsigned count;
+    struct listing candidates; /* one of these entries is ours, or includes ours */
+    bool is_own;               /* there is one, and it bears our PID */
 };
 
-/* It calls the dynamic loader the first time, so hold no lock. */
-void nvml_usage_take(struct nvml_usage *usage, const struct device *device);
-void nvml_usage_free(struct nvml_usage *usage);
+/* What is used on the whole card, or NVML_USAGE_UNKNOWN. It takes microseconds. */
+uint64_t nvml_usage_of_card(const struct device *device);
 
-/* From surveys before and after our first context was made. */
-void nvml_usage_identify(struct identity *identity, const struct nvml_usage *before,
-                         const struct nvml_usage *after);
+/* It takes milliseconds, and holds up the driver for everyone. */
+struct listing nvml_usage_list(const struct device *device, bool may_be_mps_client);
+void nvml_usage_free(struct listing *listing);
 
-/* Drops candidates that cannot be a process that holds at least `resident` bytes. */
-void nvml_usage_narrow(struct identity *identity, const struct nvml_usage *usage,
-                       uint64_t resident);
+/* `before` is from before our first context was made, or empty. */
+void nvml_usage_identify(struct identity *identity, const struct listing *before,
+                         const struct listing *after);
 
-/* The smallest of the candidates' figures, which is never more than ours; or NVML_USAGE_UNKNOWN. */
-uint64_t nvml_usage_figure(const struct identity *identity, const struct nvml_usage *usage);
+struct range {
+    int64_t low;
+    int64_t high;
+};
 
-/* Whether it is certain that no other process's memory changed between two surveys. */
-bool nvml_usage_others_stood_still(const struct identity *identity, const struct nvml_usage *before,
-                                   const struct nvml_usage *after);
+/* Drops candidates that hold less than `least`, as long as one is left. */
+void nvml_usage_narrow(struct identity *identity, const struct listing *listing, uint64_t least);
+
+/* The candidates' figures. False if one of them has none. */
+bool nvml_usage_range(const struct identity *identity, const struct listing *listing,
+                      struct range *range);
 
 #endif

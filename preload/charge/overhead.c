@@ -1,36 +1,37 @@
 #include "charge/overhead.h"
 
-#include "charge/claim.h"
+#include <stdlib.h>
+
+#include "charge/contexts.h"
 #include "charge/deferred.h"
+#include "charge/pool.h"
 #include "charge/process.h"
+#include "charge/refusal.h"
 #include "core/base/io_guard.h"
 #include "core/log/log.h"
 #include "stacks/stack.h"
 
-/* What no hook sees is noticed at the first allocation after this long. */
+/* What no hook sees is noticed at the first allocation or synchronisation after this long. */
 #define FIGURE_LIFETIME (5 * SECOND)
-#define UNKNOWN                                                                                    \
-    "NVML gave no figures, so the memory of contexts and modules is unknown and is not counted."
-#define DRAIN_TIME (200 * MILLISECOND)
+
+/* Listings come one to an interval, after a burst. A large change may draw on a longer burst. */
+#define INTERVAL (250 * MILLISECOND)
+#define BURST (8 * INTERVAL)
+#define LONG_BURST (64 * INTERVAL)
+#define LARGE_CHANGE ((int64_t)(16 * MIB))
 
 /* Guarded by the account lock, except where atomic. */
 static struct overhead {
+    struct share share;
     struct gauge charged;
-    struct gauge unenforced; /* an estimate that a neighbour may have spoiled */
-    struct identity identity;
-    bool has_figure;
-    atomic_bool is_doubtful; /* calls were in flight at the last reading */
-    unsigned undoable;       /* calls in flight whose growth may yet be undone */
+    struct gauge unsure;
+    uint64_t pending;      /* the likely growth since the last listing */
+    int64_t unexplained;   /* on the card, at that listing */
+    uint64_t listed_until; /* each listing moves this on by an interval */
+    uint32_t stack;        /* of the last call that moved it */
+    unsigned undoable;     /* calls in flight whose growth may yet be undone */
     atomic_uint_least64_t expiry;
 } overheads[LOG_GPU_MAX];
-
-struct reading {
-    struct nvml_usage usage;
-    uint64_t ticket;
-    uint64_t resident; /* what the ledger holds that NVML counts */
-    bool is_steady;    /* the ledger did not change while NVML was read */
-    bool is_quiet;     /* nor was a call in flight */
-};
 
 static struct overhead *overhead_of(const struct device *device)
 {
@@ -53,255 +54,343 @@ void overhead_expire_all(void)
         overhead_expire(device);
 }
 
-static uint64_t resident_bytes(const struct device *device)
+int64_t overhead_unconfirmed(const struct device *device)
 {
-    return device->gpu.held - device->managed - overhead_of(device)->charged.size;
+    return overhead_of(device)->share.change.likely;
 }
 
-/* Pools shrink unseen, so they are read both before NVML and after. */
-static void read_once(struct reading *reading, struct device *device)
+static bool is_sized(const struct watch *watch)
 {
-    deferred_catch_up(device);
-    account_lock();
-    uint64_t version = device->gpu.version;
-    reading->ticket = charge_ticket(&overhead_of(device)->charged);
-    reading->resident = resident_bytes(device);
-    reading->is_quiet = !device->in_flight;
-    account_unlock();
-    nvml_usage_take(&reading->usage, device);
-    deferred_catch_up(device);
-    account_lock();
-    reading->is_steady = version == device->gpu.version;
-    reading->is_quiet &= reading->is_steady && !device->in_flight;
-    account_unlock();
+    return watch->kind == WATCH_CONTEXT && watch->claim.most;
 }
 
-static void count_reader(struct device *device, int change)
+/* The call of `watch`, if there is one, has ended, and is left out of those in flight. */
+static void survey(struct reading *reading, const struct device *device, const struct watch *watch)
 {
-    account_lock();
-    device->readers += (unsigned)change;
-    account_unlock();
-}
-
-/* If other threads are busy, new claims are held back for a moment, to get an exact figure. */
-static void read_quietly(struct reading *reading, struct device *device)
-{
-    read_once(reading, device);
-    if (reading->is_quiet || !reading->usage.processes)
-        return;
-    count_reader(device, 1);
-    for (uint64_t deadline = clock_now() + DRAIN_TIME;
-         !reading->is_quiet && clock_now() < deadline;) {
-        io_guard_pause(MILLISECOND);
-        nvml_usage_free(&reading->usage);
-        read_once(reading, device);
+    const struct gpu *gpu = &device->gpu;
+    reading->others = quota_survey_others(&gpu->card.uuid);
+    reading->has_managed = gpu->activity->managed != 0;
+    reading->own = (struct quota_survey){
+        .resident = gpu->held - gpu->activity->managed - overhead_of(device)->charged.size,
+        .pending = gpu->pending - overhead_of(device)->pending,
+        .moved = gpu->activity->moved,
+        .taking = gpu->activity->taking,
+        .watching = gpu->activity->watching,
+    };
+    if (watch) {
+        reading->own.pending -= watch->claim.reserved;
+        reading->own.taking -= watch->claim.most;
+        reading->own.watching -= !is_sized(watch);
     }
-    count_reader(device, -1);
 }
 
-struct proposal {
-    uint64_t charged;
-    uint64_t unenforced;
-    bool is_estimate;
-};
-
-/* A call in flight may or may not be in the figure, which is then only an upper bound. */
-static bool propose_from_figure(struct overhead *overhead, const struct reading *reading,
-                                struct proposal *proposal)
+/* Returns with the account lock held. Pools shrink unseen, so they are read before and after. */
+static void read_and_lock(struct reading *reading, struct device *device, const struct watch *watch,
+                          bool lists)
 {
-    if (reading->is_quiet)
-        nvml_usage_narrow(&overhead->identity, &reading->usage, reading->resident);
-    uint64_t figure = nvml_usage_figure(&overhead->identity, &reading->usage);
-    overhead->has_figure = figure != NVML_USAGE_UNKNOWN;
-    if (!overhead->has_figure || !reading->is_steady)
-        return overhead->has_figure;
-    uint64_t size = sub_u64(figure, reading->resident);
-    if (!reading->is_quiet)
-        size = min_u64(size, overhead->charged.size);
-    *proposal = (struct proposal){size, 0, overhead->identity.count > 1};
-    return true;
-}
-
-/* The change on the whole card. A neighbour's memory must never cause a refusal, so it is charged
- * only if it is certainly ours, and a doubtful drop lifts the charge altogether. */
-static void propose_from_change(const struct watch *watch, const struct reading *reading,
-                                struct proposal *proposal)
-{
-    const struct overhead *overhead = overhead_of(watch->device);
-    bool is_known =
-        watch->before.used != NVML_USAGE_UNKNOWN && reading->usage.used != NVML_USAGE_UNKNOWN;
-    bool is_ours =
-        is_known && watch->was_quiet && reading->is_quiet && !watch->device->managed &&
-        nvml_usage_others_stood_still(&overhead->identity, &watch->before, &reading->usage);
-    if (!is_ours && watch->kind == WATCH_SHRINKING)
-        *proposal = (struct proposal){0, proposal->charged + proposal->unenforced, true};
-    if (is_known) {
-        uint64_t *figure = is_ours ? &proposal->charged : &proposal->unenforced;
-        *figure = sub_u64(*figure + reading->usage.used + watch->resident,
-                          watch->before.used + reading->resident);
-        proposal->is_estimate = true;
+    struct reading start;
+    *reading = (struct reading){0};
+    deferred_catch_up();
+    account_lock();
+    if (lists)
+        quota_living_others(&device->gpu.card.uuid, QUOTA_WHOLE_USER);
+    bool is_identified = overhead_of(device)->share.identity.candidates.count;
+    survey(&start, device, watch);
+    account_unlock();
+    if (lists) {
+        reading->contexts = contexts_count_on(device);
+        reading->listing = nvml_usage_list(device, reading->contexts && !is_identified);
     }
-    log_note(LOG_NOTE_OVERHEAD_UNKNOWN, "%s",
-             is_known ? "NVML gave no figure for this process, so its contexts and modules are "
-                        "estimated from the whole card, and count only where no other process "
-                        "can have moved."
-                      : UNKNOWN);
+    reading->used = nvml_usage_of_card(device);
+    deferred_catch_up();
+    account_lock();
+    survey(reading, device, watch);
+    reading->own_drift = reading->own.moved - start.own.moved;
+    reading->others_drift = (uint64_t)llabs((int64_t)(reading->others.moved - start.others.moved));
 }
 
-/* `watch` is null when no call is being watched. */
-static struct proposal propose(struct device *device, const struct watch *watch,
-                               const struct reading *reading)
+static void set_pending(struct device *device, int64_t growth)
 {
-    struct overhead *overhead = overhead_of(device);
-    struct proposal proposal = {overhead->charged.size, overhead->unenforced.size,
-                                overhead->charged.flags & LOG_FLAG_ESTIMATE};
-    overhead->is_doubtful = !reading->is_quiet;
-    if (!reading->is_quiet)
-        overhead->expiry = min_u64(overhead->expiry, coarse_now() + SECOND);
-    if (!overhead->identity.count)
-        nvml_usage_identify(&overhead->identity, watch ? &watch->before : &(struct nvml_usage){0},
-                            &reading->usage);
-    if (propose_from_figure(overhead, reading, &proposal))
-        return proposal;
-    if (watch && watch->has_before)
-        propose_from_change(watch, reading, &proposal);
-    else if (reading->resident)
-        log_note(LOG_NOTE_OVERHEAD_UNKNOWN, UNKNOWN);
-    return proposal;
+    uint64_t was = overhead_of(device)->pending;
+    overhead_of(device)->pending = growth > 0 ? (uint64_t)growth : 0;
+    budget_change(&device->gpu, 0, (int64_t)(overhead_of(device)->pending - was));
 }
 
-static uint64_t apply(struct device *device, struct proposal proposal, uint64_t ticket,
-                      uint32_t stack)
+/* Makes the account and the log agree with the share. Returns the growth. */
+static uint64_t apply(struct device *device)
 {
     struct overhead *overhead = overhead_of(device);
-    overhead->charged.kind = overhead->unenforced.kind = LOG_KIND_OVERHEAD;
-    overhead->charged.flags = proposal.is_estimate ? LOG_FLAG_ESTIMATE : 0;
-    overhead->unenforced.id = 1;
-    overhead->unenforced.flags = LOG_FLAG_ESTIMATE | LOG_FLAG_UNCHARGED;
-    charge_set_gauge(device, &overhead->unenforced, ticket, proposal.unenforced, stack);
-    return charge_set_gauge(device, &overhead->charged, ticket, proposal.charged, stack);
+    const struct share *share = &overhead->share;
+    overhead->charged.kind = overhead->unsure.kind = LOG_KIND_OVERHEAD;
+    overhead->charged.flags = share->is_estimate ? LOG_FLAG_ESTIMATE : 0;
+    overhead->unsure.id = 1;
+    overhead->unsure.flags = LOG_FLAG_ESTIMATE | LOG_FLAG_UNCHARGED;
+    device->gpu.doubtful = share->is_doubtful ? (uint64_t)share->unsure : 0;
+    charge_set_gauge(device, &overhead->unsure, 0, (uint64_t)share->unsure, overhead->stack);
+    uint64_t growth =
+        charge_set_gauge(device, &overhead->charged, 0, (uint64_t)share->charged, overhead->stack);
+    set_pending(device, share->change.likely);
+    return growth;
 }
 
-/* False if the watched call is to be undone. */
-static bool measure(struct device *device, const struct watch *watch)
+/* Leaves growth out of the charge, for a later listing to find again. */
+static void put_off(struct device *device, int64_t growth, bool is_pending)
+{
+    struct share *share = &overhead_of(device)->share;
+    share->charged -= growth;
+    share->change.likely = share->change.certain = is_pending ? growth : 0;
+    share->change.possible.high += growth;
+    share->is_settled = false;
+}
+
+static uint64_t context_size(const struct quota_activity *own, const struct quota_survey *others)
+{
+    uint64_t size = own->context > QUOTA_CONTEXT_UNKNOWN ? own->context : others->context;
+    return size > QUOTA_CONTEXT_UNKNOWN ? size : 0;
+}
+
+/* Returns the growth that the undoable call of `watch` has yet to claim. */
+static uint64_t list(struct device *device, const struct watch *watch)
 {
     struct overhead *overhead = overhead_of(device);
-    struct reading reading;
+    struct share *share = &overhead->share;
+    struct gpu *gpu = &device->gpu;
+    bool is_undoable = watch && watch->kind >= WATCH_UNDOABLE;
+    bool is_first = watch && watch->kind == WATCH_CONTEXT && !watch->before.contexts;
+    struct reading now;
     overhead->expiry = coarse_now() + FIGURE_LIFETIME; /* first, so that no later expiry is lost */
-    read_quietly(&reading, device);
-    uint32_t stack = watch ? stack_capture() : 0;
-    bool is_undoable = watch && watch->kind == WATCH_UNDOABLE;
+    read_and_lock(&now, device, watch, true);
     /* The cap fails closed. With no growth to undo, the figure is just read again soon. */
-    if (reading.usage.is_starved && process_is_limited()) {
+    if (now.listing.is_starved && process_is_limited()) {
+        account_unlock();
         charge_note_starvation();
         overhead_expire(device);
-        return !is_undoable;
+        return is_undoable ? NVML_USAGE_UNKNOWN : 0;
     }
+    overhead->listed_until = min_u64(max_u64(overhead->listed_until, coarse_now()) + INTERVAL,
+                                     coarse_now() + LONG_BURST + INTERVAL);
+    overhead->unexplained = share_unexplained(&now);
+    uint64_t context = context_size(gpu->activity, &now.others);
+    share_revise(share, is_first ? &watch->before : NULL, &now, context);
+    int64_t growth = share->charged - (int64_t)overhead->charged.size;
+    if (is_first && !context && share->is_settled && growth > 0)
+        context = (uint64_t)growth;
+    if (context || is_first)
+        gpu->activity->context = context ? context : QUOTA_CONTEXT_UNKNOWN;
 
-    account_lock();
-    struct proposal proposal = propose(device, watch, &reading);
-    uint64_t growth = sub_u64(proposal.charged, overhead->charged.size);
-    /* Growth that another thread is about to judge is left to that thread. */
-    if (!growth || (!is_undoable && !overhead->undoable))
-        charge_check_overshoot(device, LOG_KIND_OVERHEAD,
-                               apply(device, proposal, reading.ticket, stack), stack);
-    else if (!is_undoable)
-        overhead_expire(device);
+    struct shortfall over;
+    bool is_reserved = watch && growth <= (int64_t)watch->claim.most;
+    /* Growth that does not fit is for the thread that can undo it to judge. */
+    bool waits = growth > 0 && overhead->undoable && !is_reserved &&
+                 budget_is_over(gpu, (uint64_t)growth + now.own.pending, BOUNDS_ALL, &over);
+    if (waits)
+        put_off(device, growth, !is_undoable);
+    uint64_t charged = apply(device);
+    charge_check_overshoot(device, LOG_KIND_OVERHEAD, is_reserved ? 0 : charged, overhead->stack);
+    if (!share->is_settled)
+        overhead->expiry = min_u64(overhead->expiry, coarse_now() + SECOND);
     account_unlock();
-    nvml_usage_free(&reading.usage);
-
-    if (growth && is_undoable) {
-        struct claim claim = {.device = device, .most = growth, .is_overhead = true};
-        claim.block = (struct block){.requested = growth, .kind = LOG_KIND_OVERHEAD};
-        if (!claim_begin(&claim)) {
-            overhead_expire(device);
-            return false;
-        }
-        account_lock();
-        apply(device, proposal, reading.ticket, stack);
-        account_unlock();
-        claim_drop(&claim, CUDA_SUCCESS);
-    }
+    nvml_usage_free(&now.listing);
     log_flush();
-    return true;
+    return waits && is_undoable ? (uint64_t)growth : 0;
 }
 
 void overhead_measure(struct device *device)
 {
-    if (device->is_used && !device->is_barred)
-        measure(device, NULL);
+    struct overhead *overhead = overhead_of(device);
+    if (!device->is_used || device->is_barred)
+        return;
+    account_lock();
+    bool is_exact = !overhead->share.is_estimate && overhead->share.identity.is_own;
+    account_unlock();
+    if (is_exact)
+        pool_credit_destroyed();
+    struct reading now;
+    overhead->expiry = coarse_now() + FIGURE_LIFETIME;
+    read_and_lock(&now, device, NULL, false);
+    bool has_moved =
+        !overhead->share.is_settled || overhead->share.change.likely ||
+        (now.used != NVML_USAGE_UNKNOWN && share_unexplained(&now) != overhead->unexplained);
+    account_unlock();
+    if (has_moved)
+        list(device, NULL);
+}
+
+/* When the rate next allows a listing. Needs the account lock. */
+static uint64_t next_listing(const struct overhead *overhead)
+{
+    bool is_large = llabs(overhead->share.change.likely) > LARGE_CHANGE;
+    return sub_u64(overhead->listed_until, is_large ? LONG_BURST : BURST);
 }
 
 void overhead_measure_if_due(struct device *device)
 {
-    if (coarse_now() >= overhead_of(device)->expiry)
-        overhead_measure(device);
-}
-
-static bool is_idle(const struct device *device)
-{
+    struct overhead *overhead = overhead_of(device);
+    if (coarse_now() < overhead->expiry)
+        return;
     account_lock();
-    bool has_none = !device->in_flight;
+    uint64_t next = overhead->expiry = next_listing(overhead);
     account_unlock();
-    return has_none;
+    if (coarse_now() >= next)
+        overhead_measure(device);
 }
 
 void overhead_catch_up(struct device *device)
 {
     if (!device->is_used)
         return;
-    if (overhead_of(device)->is_doubtful && is_idle(device))
-        overhead_expire(device);
     overhead_measure_if_due(device);
-    deferred_catch_up(device);
+    deferred_catch_up();
 }
 
-void overhead_clear(struct device *device)
+/* Whether a call that may take more can be made. It waits for nothing. */
+static bool is_within_limit(struct device *device)
 {
-    struct overhead *overhead = overhead_of(device);
-    account_lock();
-    overhead->identity.count = 0;
-    overhead->has_figure = false;
-    apply(device, (struct proposal){0}, charge_ticket(&overhead->charged), 0);
-    account_unlock();
-    log_flush();
-}
-
-void watch_begin(struct watch *watch, struct device *device, enum watch_kind kind)
-{
-    *watch = (struct watch){.kind = kind};
-    if (!device || device->is_barred)
-        return;
-    watch->device = device;
-    account_lock();
-    overhead_of(device)->undoable += kind == WATCH_UNDOABLE;
-    watch->has_before = !overhead_of(device)->has_figure;
-    account_unlock();
-    if (watch->has_before) {
-        struct reading reading;
-        read_quietly(&reading, device);
-        watch->before = reading.usage;
-        watch->was_quiet = reading.is_quiet;
-        watch->resident = reading.resident;
-    }
-}
-
-void watch_cancel(struct watch *watch)
-{
-    nvml_usage_free(&watch->before);
-    if (watch->device && watch->kind == WATCH_UNDOABLE) {
+    struct shortfall over;
+    for (int round = 0; round < 3; round++) {
+        if (round == 1)
+            overhead_measure(device);
+        if (round == 2)
+            pool_trim_idle(device, sub_u64(over.charged, over.limit));
         account_lock();
-        bool was_last = !--overhead_of(watch->device)->undoable;
+        bool is_over =
+            budget_is_over(&device->gpu, overhead_of(device)->pending, BOUNDS_ENFORCED, &over);
         account_unlock();
-        if (was_last) /* for growth that was left to this call */
-            overhead_measure_if_due(watch->device);
+        if (!is_over)
+            return true;
+    }
+    refusal_by_limit(&(struct refusal){device, LOG_KIND_OVERHEAD, 0, 0}, &over);
+    return false;
+}
+
+/* Returns a context's size, or 0. Of processes that start together, one measures it for all. */
+static uint64_t learn_context_size(struct device *device)
+{
+    struct quota_activity *own = device->gpu.activity;
+    for (uint64_t deadline = clock_now() + TURN_TIME;; io_guard_pause(20 * MILLISECOND)) {
+        account_lock();
+        /* Announce first and look second: of two racing processes, at least one sees the other. */
+        own->context = own->context ? own->context : QUOTA_CONTEXT_MEASURING;
+        struct quota_survey others = quota_survey_others(&device->gpu.card.uuid);
+        uint64_t size = context_size(own, &others);
+        bool waits = own->context == QUOTA_CONTEXT_MEASURING &&
+                     others.context == QUOTA_CONTEXT_MEASURING && clock_now() < deadline;
+        if (size || waits)
+            own->context = size;
+        account_unlock();
+        if (!waits)
+            return size;
     }
 }
 
-bool watch_end(struct watch *watch)
+static void count_watch(const struct watch *watch, int change)
 {
-    if (watch->device && !measure(watch->device, watch))
+    struct quota_activity *own = watch->device->gpu.activity;
+    overhead_of(watch->device)->undoable += watch->kind >= WATCH_UNDOABLE ? (unsigned)change : 0;
+    quota_add(&own->watching, is_sized(watch) ? 0 : (uint64_t)change);
+    if (change < 0 && watch->kind == WATCH_CONTEXT && own->context == QUOTA_CONTEXT_MEASURING)
+        own->context = 0;
+}
+
+bool watch_begin(struct watch *watch, struct device *device, enum watch_kind kind, uint64_t known)
+{
+    watch->device = NULL;
+    if (!device || device->is_barred)
+        return !device || kind != WATCH_CONTEXT;
+    if (kind != WATCH_CHANGE && !is_within_limit(device))
         return false;
-    watch_cancel(watch);
+    known = kind == WATCH_CONTEXT ? learn_context_size(device) : known;
+    if (known)
+        overhead_measure_if_due(device);
+    watch->claim = claim_for_overhead(device, known);
+    if (!claim_begin(&watch->claim))
+        return false;
+    watch->device = device;
+    watch->kind = kind;
+    read_and_lock(&watch->before, device, NULL, kind == WATCH_CONTEXT);
+    count_watch(watch, 1);
+    account_unlock();
     return true;
+}
+
+static void end(struct watch *watch)
+{
+    claim_drop(&watch->claim, CUDA_SUCCESS);
+    nvml_usage_free(&watch->before.listing);
+    account_lock();
+    count_watch(watch, -1);
+    account_unlock();
+}
+
+/* Notes the change across the call. Returns whether to list the processes now. */
+static bool note_change(const struct watch *watch)
+{
+    struct device *device = watch->device;
+    struct overhead *overhead = overhead_of(device);
+    struct share *share = &overhead->share;
+    struct reading after;
+    struct shortfall over;
+    read_and_lock(&after, device, watch, false);
+    bool is_context = watch->kind == WATCH_CONTEXT;
+    int64_t known = is_context ? (int64_t)watch->claim.most : 0;
+    int64_t was = share->change.likely;
+    share->change.likely += known;
+    share->change.certain += known;
+    share->change.possible.high += known;
+    bool has_moved =
+        known || share_note(share, &watch->before, &after, watch->kind == WATCH_CHANGE);
+    if (share->change.likely < was) /* for readings that overlap this call */
+        quota_add(&device->gpu.activity->moved, (uint64_t)(was - share->change.likely));
+    if (has_moved && !known)
+        set_pending(device, share->change.likely);
+    if (has_moved)
+        overhead->expiry = min_u64(overhead->expiry, next_listing(overhead));
+    /* A sibling cannot check our figure before it refuses on it, so that is kept close. */
+    bool lists =
+        is_context ||
+        (after.used == NVML_USAGE_UNKNOWN && watch->kind == WATCH_UNDOABLE && !share->is_settled) ||
+        (has_moved && (coarse_now() >= next_listing(overhead) ||
+                       (device->gpu.is_shared && llabs(share->change.likely) > LARGE_CHANGE) ||
+                       (overhead->pending && budget_is_over(&device->gpu, device->gpu.pending,
+                                                            BOUNDS_ENFORCED, &over))));
+    account_unlock();
+    if (has_moved || is_context) {
+        uint32_t stack = stack_capture();
+        account_lock();
+        overhead->stack = stack;
+        account_unlock();
+    }
+    return lists;
+}
+
+bool watch_end(struct watch *watch, CUresult result)
+{
+    struct device *device = watch->device;
+    if (!device)
+        return true;
+    uint64_t growth = result == CUDA_SUCCESS && note_change(watch) ? list(device, watch) : 0;
+    if (growth == NVML_USAGE_UNKNOWN)
+        return false;
+    if (growth) {
+        claim_drop(&watch->claim, CUDA_SUCCESS);
+        watch->claim = claim_for_overhead(device, growth);
+        if (!claim_begin(&watch->claim)) {
+            watch->claim.device = NULL;
+            return false;
+        }
+        account_lock();
+        put_off(device, -(int64_t)growth, false);
+        apply(device);
+        account_unlock();
+        log_flush();
+    }
+    end(watch);
+    return true;
+}
+
+CUresult watch_undone(struct watch *watch)
+{
+    end(watch);
+    list(watch->device, NULL);
+    return CUDA_ERROR_OUT_OF_MEMORY;
 }

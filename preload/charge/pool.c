@@ -1,38 +1,14 @@
 #include "charge/pool.h"
 
-#include <pthread.h>
-
 #include "charge/overhead.h"
+#include "charge/refusal.h"
 #include "core/base/io_guard.h"
 #include "core/log/log.h"
 
+#define POOL_USUAL_STEP (32 * MIB)
+
 static struct pool *_Atomic pools;
 static uint64_t last_id;
-
-struct stream_id pool_stream_id(CUstream stream, CUcontext context)
-{
-    uintptr_t key = stream ? (uintptr_t)stream : (uintptr_t)CU_STREAM_LEGACY;
-    return (struct stream_id){stream == CU_STREAM_PER_THREAD ? (uintptr_t)pthread_self() : key,
-                              context};
-}
-
-static bool same_stream(struct stream_id a, struct stream_id b)
-{
-    return a.stream == b.stream && a.context == b.context;
-}
-
-bool pool_any(void)
-{
-    return pools != NULL;
-}
-
-struct pool *pool_find(CUmemoryPool handle)
-{
-    for (struct pool *pool = pools; pool; pool = pool->next)
-        if (pool->handle == handle && !pool->is_destroyed)
-            return pool;
-    return NULL;
-}
 
 struct pool *pool_add(CUmemoryPool handle, struct device *device, bool is_on_host, bool is_managed)
 {
@@ -69,47 +45,19 @@ struct pool *pool_add(CUmemoryPool handle, struct device *device, bool is_on_hos
     return pool;
 }
 
-/* When the table is full the smallest entry goes, which at worst costs a logged overshoot. */
-void pool_note_freeing(struct pool *pool, struct stream_id stream_id, uint64_t bytes)
+void pool_credit_destroyed(void)
 {
-    struct freeing *chosen = pool->freeing;
-    for (struct freeing *at = pool->freeing; at < pool->freeing + POOL_STREAMS; at++) {
-        if (same_stream(at->stream_id, stream_id)) {
-            at->bytes += bytes;
-            return;
-        }
-        chosen = at->bytes < chosen->bytes ? at : chosen;
-    }
-    *chosen = (struct freeing){stream_id, bytes};
-}
-
-static uint64_t freeing_outside(const struct pool *pool, struct stream_id stream_id)
-{
-    uint64_t bytes = 0;
-    for (const struct freeing *at = pool->freeing; at < pool->freeing + POOL_STREAMS; at++)
-        bytes += same_stream(at->stream_id, stream_id) ? 0 : at->bytes;
-    return bytes;
-}
-
-void pool_note_synchronised(struct stream_id stream_id)
-{
-    account_lock();
-    for (struct pool *pool = pools; pool; pool = pool->next)
-        for (struct freeing *at = pool->freeing; at < pool->freeing + POOL_STREAMS; at++)
-            if (at->stream_id.context == stream_id.context &&
-                (!stream_id.stream || at->stream_id.stream == stream_id.stream))
-                at->bytes = 0;
-    account_unlock();
-}
-
-/* A destroyed pool cannot be asked. It is gone once its last block's free has been reached. */
-static void settle_destroyed(struct pool *pool)
-{
-    if (!pool->reserve.size || pool->users || pool->live ||
-        freeing_outside(pool, (struct stream_id){0}))
+    if (!pools)
         return;
-    charge_set_gauge(pool->device, &pool->reserve, charge_ticket(&pool->reserve), 0, 0);
-    overhead_expire(pool->device);
+    account_lock();
+    for (struct pool *pool = pools; pool; pool = pool->next) {
+        if (!pool->is_destroyed || !pool->reserve.size || pool->users || pool->live)
+            continue;
+        charge_set_gauge(pool->device, &pool->reserve, charge_ticket(&pool->reserve), 0, 0);
+        overhead_expire(pool->device);
+    }
+    account_unlock();
+    log_flush();
 }
 
 enum visit {
@@ -132,15 +80,13 @@ static CUresult ask_driver(CUmemoryPool handle, CUdevice ordinal, enum visit vis
     return result;
 }
 
-/* With `device`, only if the pool is on it and holds something. */
+/* Passes over an empty pool that nobody is asking, and with `device`, one that is not on it. */
 static void visit_pool(struct pool *pool, const struct device *device, enum visit visit,
                        uint32_t stack)
 {
     account_lock();
-    if (pool->is_destroyed)
-        settle_destroyed(pool);
-    bool wanted = !pool->is_destroyed && !pool->is_on_host &&
-                  (!device || (pool->device == device && pool->reserve.size));
+    bool wanted = !pool->is_destroyed && !pool->is_on_host && (!device || pool->device == device) &&
+                  (pool->reserve.size || pool->asked);
     uint64_t ticket = wanted ? charge_ticket(&pool->reserve) : 0;
     pool->users += wanted;
     account_unlock();
@@ -151,23 +97,17 @@ static void visit_pool(struct pool *pool, const struct device *device, enum visi
     account_lock();
     if (result == CUDA_SUCCESS) {
         uint64_t growth = charge_set_gauge(pool->device, &pool->reserve, ticket, size, stack);
-        pool->device->overshoots +=
-            charge_check_overshoot(pool->device, pool->reserve.kind, growth, stack);
+        charge_check_overshoot(pool->device, pool->reserve.kind, growth, stack);
     }
     pool->users--;
     account_unlock();
     log_flush();
 }
 
-void pool_refresh(struct pool *pool)
-{
-    visit_pool(pool, NULL, VISIT_READ, 0);
-}
-
-void pool_refresh_all(const struct device *device)
+void pool_refresh_all(void)
 {
     for (struct pool *pool = pools; pool; pool = pool->next)
-        visit_pool(pool, device, VISIT_READ, 0);
+        visit_pool(pool, NULL, VISIT_READ, 0);
 }
 
 void pool_trim_idle(const struct device *device, uint64_t missing)
@@ -182,8 +122,15 @@ void pool_trim_idle(const struct device *device, uint64_t missing)
         visit_pool(pool, device, VISIT_TRIM, 0);
 }
 
-void pool_destroy_begin(struct pool *pool)
+CUresult pool_destroy(CUmemoryPool handle)
 {
+    account_lock();
+    struct pool *pool = handle ? pools : NULL;
+    while (pool && (pool->handle != handle || pool->is_destroyed))
+        pool = pool->next;
+    account_unlock();
+    if (!pool)
+        return driver.cuMemPoolDestroy(handle);
     visit_pool(pool, pool->device, VISIT_TRIM, 0);
     account_lock();
     pool->is_destroyed = true;
@@ -194,40 +141,37 @@ void pool_destroy_begin(struct pool *pool)
     }
     pool->users++; /* keeps the struct from being reused until the driver has answered */
     account_unlock();
-}
-
-void pool_destroy_end(struct pool *pool, CUresult result)
-{
+    CUresult result = driver.cuMemPoolDestroy(handle);
     account_lock();
     pool->users--;
     pool->is_destroyed = result == CUDA_SUCCESS;
-    if (pool->is_destroyed)
-        settle_destroyed(pool);
     account_unlock();
-    log_flush();
+    return result;
 }
 
-static uint64_t least_growth(const struct claim *base)
+/* The last step of a pool may pass the limit, and what is idle in that step stays usable. */
+static bool is_past_a_step(const struct pool *pool, struct shortfall *over)
 {
-    const struct pool_claim *claim = (const struct pool_claim *)base;
-    const struct pool *pool = claim->pool;
-    uint64_t busy = pool->live + pool->asked;
-    if (!claim->reuses_any_stream)
-        busy += freeing_outside(pool, claim->stream_id);
-    uint64_t idle = sub_u64(pool->reserve.size, busy);
-    return round_up(sub_u64(base->block.size, idle), pool->step);
+    return budget_is_over(&pool->device->gpu, 0, BOUNDS_ENFORCED, over) &&
+           over->charged - over->limit > max_u64(pool->step, POOL_USUAL_STEP);
 }
 
-bool pool_claim_begin(struct pool_claim *claim, uint64_t bytes)
+uint64_t pool_likely_growth(const struct pool *pool, uint64_t size)
 {
-    struct pool *pool = claim->pool;
+    struct shortfall over;
+    uint64_t idle =
+        is_past_a_step(pool, &over) ? 0 : sub_u64(pool->reserve.size, pool->live + pool->asked);
+    return round_up(sub_u64(size, idle), pool->step);
+}
+
+bool pool_claim_begin(struct pool_claim *claim, struct pool *pool, uint64_t bytes)
+{
     claim->claim = claim_for((struct device_context){pool->device, NULL}, LOG_KIND_POOLED, bytes);
     struct block *block = &claim->claim.block;
     block->size = round_up(min_u64(bytes, LEDGER_BLOCK_MAX), LEDGER_SMALL_STEP);
     block->owner = (uintptr_t)pool;
     block->is_charged = false;
-    claim->claim.least = least_growth;
-    claim->claim.asked = &pool->asked;
+    claim->claim.pool = pool;
     account_lock();
     claim->claim.most =
         pool->reserve.flags & LOG_FLAG_UNCHARGED ? 0 : round_up(block->size, pool->step);
@@ -244,7 +188,7 @@ bool pool_claim_begin(struct pool_claim *claim, uint64_t bytes)
 
 void pool_claim_settle(struct pool_claim *claim, CUresult result)
 {
-    struct pool *pool = claim->pool;
+    struct pool *pool = claim->claim.pool;
     if (!claim->claim.device)
         return;
     visit_pool(pool, NULL, VISIT_READ, claim_stack(&claim->claim));
@@ -252,9 +196,6 @@ void pool_claim_settle(struct pool_claim *claim, CUresult result)
         return;
     uint64_t size = claim->claim.block.size;
     account_lock();
-    for (struct freeing *at = pool->freeing; at < pool->freeing + POOL_STREAMS; at++)
-        if (same_stream(at->stream_id, claim->stream_id))
-            at->bytes = sub_u64(at->bytes, size);
     /* Growth beyond the request shows the step, which lets the next refusal come beforehand. */
     uint64_t growth = sub_u64(pool->reserve.size, claim->reserve_before);
     if (claim->call == pool->calls) {
@@ -264,4 +205,25 @@ void pool_claim_settle(struct pool_claim *claim, CUresult result)
         pool->step = round_up(size, step) == growth ? step : pool->step;
     }
     account_unlock();
+}
+
+bool pool_claim_overran(const struct pool_claim *claim)
+{
+    const struct claim *base = &claim->claim;
+    struct shortfall over;
+    uint64_t growth = 0;
+    for (int round = 0; round < 2; round++) {
+        if (round)
+            pool_trim_idle(base->device, 0);
+        account_lock();
+        growth = round ? growth : sub_u64(base->pool->reserve.size, claim->reserve_before);
+        bool overran = growth > base->reserved && is_past_a_step(base->pool, &over);
+        account_unlock();
+        if (!overran)
+            return false;
+    }
+    over.charged = sub_u64(over.charged, growth);
+    refusal_by_limit(
+        &(struct refusal){base->device, LOG_KIND_POOLED, base->block.requested, growth}, &over);
+    return true;
 }

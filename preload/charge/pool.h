@@ -5,16 +5,6 @@
 
 #include "charge/claim.h"
 
-enum {
-    POOL_STREAMS = 16
-};
-
-/* Tells streams apart, including the default ones of different contexts and threads. */
-struct stream_id {
-    uintptr_t stream;
-    CUcontext context;
-};
-
 /* Guarded by the account lock. A struct is reused but never freed, so pointers stay valid. */
 struct pool {
     struct pool *_Atomic next;
@@ -28,36 +18,25 @@ struct pool {
     uint64_t step;  /* it grows by multiples of this, as far as we have seen */
     uint64_t calls; /* claims ever begun */
     unsigned users; /* threads that are asking the driver about it */
-    /* Freed on a stream that may not have got there, so that only that stream can reuse it. */
-    struct freeing {
-        struct stream_id stream_id;
-        uint64_t bytes;
-    } freeing[POOL_STREAMS];
 };
 
-struct stream_id pool_stream_id(CUstream stream, CUcontext context);
-
-/* Whether the process has ever had one. */
-bool pool_any(void);
-
-/* These need the account lock. */
-struct pool *pool_find(CUmemoryPool handle);
-void pool_note_freeing(struct pool *pool, struct stream_id stream_id, uint64_t bytes);
+/* What a request should add to the reserve, if all that is idle can serve it. Needs the
+ * account lock. */
+uint64_t pool_likely_growth(const struct pool *pool, uint64_t size);
 
 /* These take it. `pool_add` returns the pool if it is known already, and null without memory. */
 struct pool *pool_add(CUmemoryPool handle, struct device *device, bool is_on_host, bool is_managed);
-void pool_refresh(struct pool *pool);
-void pool_refresh_all(const struct device *device);
+void pool_refresh_all(void);
 
-/* After a synchronisation. An id with no stream stands for all of its context's. */
-void pool_note_synchronised(struct stream_id stream_id);
+/* A destroyed pool cannot be asked. This credits those whose blocks have all been freed, so call it
+ * when the frees should have been reached, or when NVML will show what is left. */
+void pool_credit_destroyed(void);
 
 /* Gives idle reserves back to the card, if they could make up for `missing` bytes. */
 void pool_trim_idle(const struct device *device, uint64_t missing);
 
-/* Round the driver's call: our own use of the handle stops first. */
-void pool_destroy_begin(struct pool *pool);
-void pool_destroy_end(struct pool *pool, CUresult result);
+/* Makes the driver's call, once our own use of the handle has stopped. */
+CUresult pool_destroy(CUmemoryPool handle);
 
 /* The pool that a block lies in, or null. */
 static inline struct pool *pool_of(const struct block *block)
@@ -66,17 +45,18 @@ static inline struct pool *pool_of(const struct block *block)
 }
 
 struct pool_claim {
-    struct claim claim; /* first, for the callback */
-    struct pool *pool;
-    struct stream_id stream_id;
-    bool reuses_any_stream;
+    struct claim claim;
     uint64_t reserve_before;
     uint64_t call; /* its number, or 0 if it was not alone in the pool */
 };
 
-bool pool_claim_begin(struct pool_claim *claim, uint64_t bytes);
+bool pool_claim_begin(struct pool_claim *claim, struct pool *pool, uint64_t bytes);
 
 /* Charges what the reserve grew by. Then end the claim as any other. */
 void pool_claim_settle(struct pool_claim *claim, CUresult result);
+
+/* After that: whether the pool grew so far past the limit that the block must be given back. The
+ * refusal is then logged. */
+bool pool_claim_overran(const struct pool_claim *claim);
 
 #endif

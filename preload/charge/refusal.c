@@ -62,12 +62,12 @@ void refusal_by_limit(const struct refusal *refusal, const struct shortfall *sho
         return;
     char line[128];
     bool has_line = native_has_headroom() && python_user_line(line, sizeof line);
-    message("refused %s%s on GPU %d: %s of the %s %slimit is in use%s%s%s",
-            SIZE_TEXT(refusal->requested),
-            refusal->kind == LOG_KIND_OVERHEAD ? " for a context or module" : "",
-            refusal->device->ordinal, SIZE_TEXT(shortfall->charged), SIZE_TEXT(shortfall->limit),
-            scopes[shortfall->scope], has_line ? " (" : "", has_line ? line : "",
-            has_line ? ")" : "");
+    message(
+        "refused %s%s on GPU %d: %s of the %s %slimit is in use%s%s%s",
+        refusal->requested ? SIZE_TEXT(refusal->requested) : "a call that may take more",
+        refusal->requested && refusal->kind == LOG_KIND_OVERHEAD ? " for a context or module" : "",
+        refusal->device->ordinal, SIZE_TEXT(shortfall->charged), SIZE_TEXT(shortfall->limit),
+        scopes[shortfall->scope], has_line ? " (" : "", has_line ? line : "", has_line ? ")" : "");
     say_where_the_log_is();
 }
 

@@ -64,23 +64,23 @@ struct array_claim {
 static bool array_begin(struct array_claim *array, CUDA_ARRAY3D_DESCRIPTOR shape, unsigned levels)
 {
     array->claim = claim_for(device_current(), LOG_KIND_ARRAY, size_of(shape, levels));
-    watch_begin(&array->watch, array->claim.device, WATCH_GROWTH);
+    watch_begin(&array->watch, array->claim.device, WATCH_CHANGE, 0);
     if (claim_begin(&array->claim))
         return true;
-    watch_cancel(&array->watch);
+    watch_end(&array->watch, CUDA_ERROR_OUT_OF_MEMORY);
     return false;
 }
 
 static CUresult array_end(struct array_claim *array, CUresult result, const void *handle_at)
 {
-    if (result != CUDA_SUCCESS) {
-        watch_cancel(&array->watch);
-        return claim_drop(&array->claim, result);
-    }
     uintptr_t handle;
-    memcpy(&handle, handle_at, sizeof handle);
-    claim_keep(&array->claim, handle);
-    watch_end(&array->watch);
+    if (result == CUDA_SUCCESS) {
+        memcpy(&handle, handle_at, sizeof handle);
+        claim_keep(&array->claim, handle);
+    } else {
+        claim_drop(&array->claim, result);
+    }
+    watch_end(&array->watch, result);
     return result;
 }
 
@@ -141,7 +141,7 @@ static struct release destroy_begin(struct watch *watch, const void *handle)
     const struct block *block = table_find(ledger_blocks(LEDGER_ARRAYS), (uintptr_t)handle);
     struct device *device = block ? device_at(block->gpu) : NULL;
     account_unlock();
-    watch_begin(watch, device, WATCH_SHRINKING);
+    watch_begin(watch, device, WATCH_CHANGE, 0);
     return release_begin(LEDGER_ARRAYS, (uintptr_t)handle);
 }
 
@@ -150,7 +150,7 @@ CUresult hook_cuArrayDestroy(CUarray handle)
     struct watch watch;
     struct release release = destroy_begin(&watch, handle);
     CUresult result = release_end(release, driver.cuArrayDestroy(handle));
-    watch_end(&watch);
+    watch_end(&watch, result);
     return result;
 }
 
@@ -159,6 +159,6 @@ CUresult hook_cuMipmappedArrayDestroy(CUmipmappedArray handle)
     struct watch watch;
     struct release release = destroy_begin(&watch, handle);
     CUresult result = release_end(release, driver.cuMipmappedArrayDestroy(handle));
-    watch_end(&watch);
+    watch_end(&watch, result);
     return result;
 }

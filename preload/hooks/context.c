@@ -5,6 +5,7 @@
 #include "charge/deferred.h"
 #include "charge/overhead.h"
 #include "charge/pool.h"
+#include "core/base/io_guard.h"
 #include "core/log/log.h"
 #include "hooks/first_use.h"
 #include "stacks/stack.h"
@@ -31,55 +32,56 @@ static void sweep(const struct device *device, uintptr_t owner, uint64_t serial)
                 block->serial <= serial)
                 charge_forget(block);
     account_unlock();
-    first_use_forget_all();
+    first_use_measure_again();
     log_flush();
 }
 
-static bool create_begin(struct watch *watch, CUdevice ordinal)
+static bool create_begin(struct watch *watch, CUdevice ordinal, enum watch_kind kind)
 {
     struct device *device = device_use(ordinal);
-    if (device && device->is_barred)
-        return false;
     stack_attach();
-    watch_begin(watch, device, WATCH_UNDOABLE);
+    bool is_admitted = watch_begin(watch, device, kind, 0);
     size_before_creation = address_space_size();
-    return true;
+    return is_admitted;
 }
 
 /* False if the context is to be undone. */
 static bool create_end(struct watch *watch, CUresult result)
 {
-    if (result != CUDA_SUCCESS) {
-        watch_cancel(watch);
-        return true;
-    }
-    address_space_note("creating a context", size_before_creation);
-    return watch_end(watch);
+    if (result == CUDA_SUCCESS)
+        address_space_note("creating a context", size_before_creation);
+    else if (watch->device)
+        address_space_explain("make a context", result, watch->device, 0);
+    return watch_end(watch, result);
 }
 
-static CUresult undone(struct watch *watch)
+static CUresult make_primary(CUcontext *context, CUdevice ordinal)
 {
-    watch_cancel(watch);
-    if (!contexts_exist_on(watch->device))
-        overhead_clear(watch->device);
-    return CUDA_ERROR_OUT_OF_MEMORY;
-}
-
-CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice ordinal)
-{
-    if (!context || context_primary_is_active(ordinal))
-        return driver.cuDevicePrimaryCtxRetain(context, ordinal);
     struct watch watch;
     CUcontext made;
-    if (!create_begin(&watch, ordinal))
+    if (!create_begin(&watch, ordinal, WATCH_CONTEXT))
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = driver.cuDevicePrimaryCtxRetain(&made, ordinal);
     if (!create_end(&watch, result)) {
         context_release_primary(ordinal);
-        return undone(&watch);
+        return watch_undone(&watch);
     }
     if (result == CUDA_SUCCESS)
         *context = made;
+    return result;
+}
+
+/* Threads that start together take turns, or each would reserve room for the one context. */
+CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice ordinal)
+{
+    static atomic_bool turns[LOG_GPU_MAX];
+    atomic_bool *turn = &turns[(unsigned)ordinal % LOG_GPU_MAX];
+    for (uint64_t end = clock_now() + TURN_TIME; atomic_exchange(turn, true) && clock_now() < end;)
+        io_guard_pause(MILLISECOND / 4);
+    CUresult result = !context || context_primary_is_active(ordinal)
+                          ? driver.cuDevicePrimaryCtxRetain(context, ordinal)
+                          : make_primary(context, ordinal);
+    *turn = false;
     return result;
 }
 
@@ -92,55 +94,49 @@ static CUresult finish_create(struct watch *watch, CUresult result, CUcontext *c
     contexts_set(CONTEXTS_CREATED, *context, NULL);
     driver.cuCtxDestroy_v2(*context);
     *context = NULL;
-    return undone(watch);
+    return watch_undone(watch);
 }
+
+#define CREATE(call)                                                                               \
+    struct watch watch;                                                                            \
+    if (!create_begin(&watch, ordinal, WATCH_CONTEXT))                                             \
+        return CUDA_ERROR_OUT_OF_MEMORY;                                                           \
+    return finish_create(&watch, driver.call, context)
 
 CUresult hook_cuCtxCreate(CUcontext *context, unsigned flags, CUdevice ordinal)
 {
-    struct watch watch;
-    if (!create_begin(&watch, ordinal))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return finish_create(&watch, driver.cuCtxCreate(context, flags, ordinal), context);
+    CREATE(cuCtxCreate(context, flags, ordinal));
 }
 
 CUresult hook_cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice ordinal)
 {
-    struct watch watch;
-    if (!create_begin(&watch, ordinal))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return finish_create(&watch, driver.cuCtxCreate_v2(context, flags, ordinal), context);
+    CREATE(cuCtxCreate_v2(context, flags, ordinal));
 }
 
 CUresult hook_cuCtxCreate_v3(CUcontext *context, CUexecAffinityParam *affinities, int count,
                              unsigned flags, CUdevice ordinal)
 {
-    struct watch watch;
-    if (!create_begin(&watch, ordinal))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return finish_create(&watch, driver.cuCtxCreate_v3(context, affinities, count, flags, ordinal),
-                         context);
+    CREATE(cuCtxCreate_v3(context, affinities, count, flags, ordinal));
 }
 
 CUresult hook_cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *options, unsigned flags,
                              CUdevice ordinal)
 {
-    struct watch watch;
-    if (!create_begin(&watch, ordinal))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return finish_create(&watch, driver.cuCtxCreate_v4(context, options, flags, ordinal), context);
+    CREATE(cuCtxCreate_v4(context, options, flags, ordinal));
 }
 
 CUresult hook_cuGreenCtxCreate(CUgreenCtx *context, CUdevResourceDesc resources, CUdevice ordinal,
                                unsigned flags)
 {
     struct watch watch;
-    if (!create_begin(&watch, ordinal))
+    if (!create_begin(&watch, ordinal,
+                      context_primary_is_active(ordinal) ? WATCH_UNDOABLE : WATCH_CONTEXT))
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = driver.cuGreenCtxCreate(context, resources, ordinal, flags);
     if (!create_end(&watch, result)) {
         driver.cuGreenCtxDestroy(*context);
         *context = NULL;
-        return undone(&watch);
+        return watch_undone(&watch);
     }
     if (result == CUDA_SUCCESS)
         contexts_set(CONTEXTS_GREEN, *context, watch.device);
@@ -154,24 +150,18 @@ struct ending {
 
 static void ending_begin(struct ending *ending, struct device *device)
 {
-    watch_begin(&ending->watch, device && device->is_used ? device : NULL, WATCH_SHRINKING);
+    watch_begin(&ending->watch, device && device->is_used ? device : NULL, WATCH_CHANGE, 0);
     ending->serial = current_serial();
 }
 
 static void ending_end(struct ending *ending, bool is_gone, uintptr_t owner)
 {
     struct device *device = ending->watch.device;
-    if (!device || !is_gone) {
-        watch_cancel(&ending->watch);
-        return;
-    }
-    sweep(device, owner, ending->serial);
-    if (contexts_exist_on(device)) {
-        watch_end(&ending->watch);
-    } else {
-        watch_cancel(&ending->watch);
-        overhead_clear(device);
-    }
+    if (device && is_gone)
+        sweep(device, owner, ending->serial);
+    watch_end(&ending->watch, CUDA_SUCCESS);
+    if (device && is_gone)
+        overhead_measure(device);
 }
 
 /* The driver counts the retains, so it is asked whether this release was the last. */
@@ -229,9 +219,7 @@ static CUresult end_created(CUresult (*real)(CUcontext), CUcontext context, bool
     contexts_set(CONTEXTS_CREATED, context, NULL);
     CUresult result = real(context);
     bool is_gone = result == CUDA_SUCCESS && (!is_detach || device_current().context != context);
-    if (is_gone)
-        pool_note_synchronised((struct stream_id){0, context});
-    else
+    if (!is_gone)
         contexts_set(CONTEXTS_CREATED, context, device);
     ending_end(&ending, is_gone, (uintptr_t)context);
     return result;
@@ -257,15 +245,15 @@ CUresult hook_cuCtxSetLimit(CUlimit limit, size_t value)
     size_t old;
     bool can_undo = driver.cuCtxGetLimit(&old, limit) == CUDA_SUCCESS;
     struct watch watch;
-    watch_begin(&watch, device_current().device,
-                !can_undo     ? WATCH_GROWTH
-                : value < old ? WATCH_SHRINKING
-                              : WATCH_UNDOABLE);
+    enum watch_kind kind = !can_undo ? WATCH_GROWTH : value <= old ? WATCH_CHANGE : WATCH_UNDOABLE;
+    /* The heap and the stacks may be made only at a later launch, which cannot be undone. */
+    uint64_t heap = can_undo && limit == CU_LIMIT_MALLOC_HEAP_SIZE ? sub_u64(value, old) : 0;
+    if (!watch_begin(&watch, device_current().device, kind, min_u64(heap, LEDGER_BLOCK_MAX)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = driver.cuCtxSetLimit(limit, value);
-    first_use_forget_all(); /* the heap and the stacks may be made at the next launch */
-    if (watch_end(&watch))
+    first_use_measure_again();
+    if (watch_end(&watch, result))
         return result;
     driver.cuCtxSetLimit(limit, old);
-    watch_cancel(&watch);
-    return CUDA_ERROR_OUT_OF_MEMORY;
+    return watch_undone(&watch);
 }

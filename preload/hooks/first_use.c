@@ -1,99 +1,129 @@
 #include "hooks/first_use.h"
 
 #include "charge/overhead.h"
-#include "charge/refusal.h"
 #include "core/base/util.h"
 
-/* A first use cannot be undone, and most take nothing, so they go on until the charge is this far
- * over the limit. */
-#define OVERSHOOT_MAX (128 * MIB)
-
 enum {
-    SEEN_SLOTS = 32768,
-    SEEN_PROBES = 8,
+    RECENT_SLOTS = 4096
 };
 
-static atomic_uint_least64_t seen[SEEN_SLOTS];
-static atomic_uint_least64_t era;
+/* A handle, or a use that has been made of one. Guarded by the account lock. */
+struct known {
+    struct entry entry; /* the key is the handle, or a hash with its top bit set */
+    uint64_t root;      /* of a handle: the module or library that it came from, or itself */
+    struct known *next; /* a root heads the list of all that goes with it */
+    unsigned era;       /* of a use: when it was last measured */
+};
+
+static struct table table;
+static unsigned era;
+static atomic_uint_least64_t recent[RECENT_SLOTS]; /* keys of uses that need no measuring */
 
 struct use {
-    uint64_t key; /* 0 if this is not the first */
+    uint64_t key; /* 0 if it needs no measuring */
     struct watch watch;
 };
 
-void first_use_forget_all(void)
+void first_use_forget(const void *handle)
 {
+    account_lock();
+    struct known *known = table_find(&table, (uintptr_t)handle);
+    for (struct known *next = known && known->root == (uintptr_t)handle ? known : NULL;
+         (known = next);) {
+        next = known->next;
+        recent[known->entry.key % RECENT_SLOTS] = 0;
+        table_remove(&table, &known->entry);
+        free(known);
+    }
+    account_unlock();
+}
+
+void first_use_measure_again(void)
+{
+    account_lock();
     era++;
+    for (size_t i = 0; i < RECENT_SLOTS; i++)
+        if (recent[i])
+            recent[i] = 0;
+    account_unlock();
 }
 
-static bool was_seen(uint64_t key)
+/* Enters `key` as something that ends when `handle` does. Null without memory. */
+static struct known *enter(uint64_t key, const void *handle)
 {
-    for (uint64_t i = 0; i < SEEN_PROBES; i++) {
-        uint64_t slot = atomic_load_explicit(&seen[(key + i) % SEEN_SLOTS], memory_order_relaxed);
-        if (slot == key || !slot)
-            return slot == key;
+    struct known *known = table_find(&table, key);
+    const struct known *parent = table_find(&table, (uintptr_t)handle);
+    struct known *root =
+        known ? NULL
+              : table_obtain(&table, parent ? parent->root : (uintptr_t)handle, sizeof *root);
+    if (root && !root->root)
+        root->root = root->entry.key;
+    if (root && key != root->root && (known = table_create(&table, key, sizeof *known))) {
+        known->root = root->root;
+        known->next = root->next;
+        root->next = known;
     }
-    return false;
+    return known;
 }
 
-/* Where all places are taken, mostly by keys of past eras, one is given up at random. */
-static void mark_seen(uint64_t key)
+static bool begin_unless_known(struct use *use, uint64_t key)
 {
-    uint64_t i = 0;
-    while (i < SEEN_PROBES && seen[(key + i) % SEEN_SLOTS])
-        i++;
-    seen[(key + (i < SEEN_PROBES ? i : clock_now() % SEEN_PROBES)) % SEEN_SLOTS] = key;
-}
-
-static bool is_far_over(struct device *device)
-{
-    struct shortfall over;
-    for (int round = 0; round < 2; round++) {
-        if (round)
-            overhead_measure(device);
-        account_lock();
-        bool is_over = budget_is_over(&device->gpu, BOUNDS_ENFORCED, &over);
-        account_unlock();
-        if (!is_over || over.charged - over.limit <= OVERSHOOT_MAX)
-            return false;
-    }
-    refusal_by_limit(&(struct refusal){device, LOG_KIND_OVERHEAD, 0, 0}, &over);
-    return true;
+    account_lock();
+    const struct known *known = table_find(&table, key);
+    enum watch_kind kind = known ? WATCH_CHANGE : WATCH_GROWTH;
+    use->key = known && known->era == era ? 0 : key;
+    if (!use->key)
+        recent[key % RECENT_SLOTS] = key;
+    account_unlock();
+    return !use->key || watch_begin(&use->watch, device_current().device, kind, 0);
 }
 
 /* `name` tells symbols of one handle apart, and a launch from a load. */
-static bool use_begin(struct use *use, const void *handle, const char *name)
+static inline bool use_begin(struct use *use, const void *handle, const char *name)
 {
     CUcontext context = NULL;
     driver.cuCtxGetCurrent(&context);
-    uint64_t key = hash_word(hash_word(era, (uintptr_t)context), (uintptr_t)handle);
+    uint64_t key = hash_word(hash_word(0, (uintptr_t)context), (uintptr_t)handle);
     key = (name ? hash_text(key, name) : key) | (uint64_t)1 << 63;
-    use->key = was_seen(key) ? 0 : key;
-    if (!use->key)
-        return true;
-    struct device *device = device_current().device;
-    if (device && is_far_over(device))
-        return false;
-    watch_begin(&use->watch, device, WATCH_GROWTH);
-    return true;
+    use->key = 0;
+    return atomic_load_explicit(&recent[key % RECENT_SLOTS], memory_order_relaxed) == key ||
+           begin_unless_known(use, key);
 }
 
-static CUresult use_end(struct use *use, CUresult result)
+/* `made` is null, or where the call put a handle that ends with `handle`. */
+static CUresult use_end(struct use *use, const void *handle, const void *made, CUresult result)
 {
-    if (use->key) {
-        mark_seen(use->key);
-        watch_end(&use->watch);
+    if (result == CUDA_SUCCESS) {
+        account_lock();
+        struct known *known = use->key ? enter(use->key, handle) : NULL;
+        if (known)
+            known->era = era;
+        if (made)
+            enter(*(const uintptr_t *)made, handle);
+        account_unlock();
     }
+    watch_end(&use->watch, CUDA_SUCCESS); /* one that failed may have loaded code */
     return result;
 }
 
-#define ON_FIRST_USE(handle, name, call)                                                           \
+#define ON_FIRST_LOOKUP(made, handle, name, call)                                                  \
     struct use use;                                                                                \
-    return use_begin(&use, handle, name) ? use_end(&use, driver.call) : CUDA_ERROR_OUT_OF_MEMORY
+    if (!use_begin(&use, handle, name))                                                            \
+        return CUDA_ERROR_OUT_OF_MEMORY;                                                           \
+    return use.key ? use_end(&use, handle, made, driver.call) : driver.call
+
+#define ON_FIRST_USE(handle, name, call) ON_FIRST_LOOKUP(NULL, handle, name, call)
+
+/* It loads nothing, and needs no context. */
+CUresult hook_cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name)
+{
+    return use_end(&(struct use){0}, library, kernel,
+                   driver.cuLibraryGetKernel(kernel, library, name));
+}
 
 CUresult hook_cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
 {
-    ON_FIRST_USE(module, name, cuModuleGetFunction(function, module, name));
+    ON_FIRST_LOOKUP(function, module, name, cuModuleGetFunction(function, module, name));
 }
 
 CUresult hook_cuModuleGetGlobal(CUdeviceptr_v1 *address, unsigned *bytes, CUmodule module,
@@ -110,7 +140,7 @@ CUresult hook_cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *bytes, CUmodule
 
 CUresult hook_cuLibraryGetModule(CUmodule *module, CUlibrary library)
 {
-    ON_FIRST_USE(library, "", cuLibraryGetModule(module, library));
+    ON_FIRST_LOOKUP(module, library, "", cuLibraryGetModule(module, library));
 }
 
 CUresult hook_cuLibraryGetGlobal(CUdeviceptr *address, size_t *bytes, CUlibrary library,
@@ -127,7 +157,7 @@ CUresult hook_cuLibraryGetManaged(CUdeviceptr *address, size_t *bytes, CUlibrary
 
 CUresult hook_cuKernelGetFunction(CUfunction *function, CUkernel kernel)
 {
-    ON_FIRST_USE(kernel, "", cuKernelGetFunction(function, kernel));
+    ON_FIRST_LOOKUP(function, kernel, "", cuKernelGetFunction(function, kernel));
 }
 
 CUresult hook_cuFuncLoad(CUfunction function)

@@ -3,7 +3,10 @@
 #ifndef VRAMCAP_FIRST_USE_H
 #define VRAMCAP_FIRST_USE_H
 
-/* Handles may be reused from now on. */
-void first_use_forget_all(void);
+/* The handle of a module or a library may be reused from now on, and so may its kernels'. */
+void first_use_forget(const void *handle);
+
+/* Each kernel's next use is measured, though never refused. */
+void first_use_measure_again(void);
 
 #endif

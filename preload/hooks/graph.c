@@ -8,7 +8,6 @@
 struct executable {
     struct entry entry; /* the key is its handle */
     struct graph_plan plan;
-    bool has_run;
     unsigned users; /* the table, and each call in flight */
 };
 
@@ -16,7 +15,6 @@ struct launch {
     struct executable *executable;
     struct pool_claim *claims; /* one for each GPU that it allocates on */
     int claim_count;
-    struct stream_id stream_id;
 };
 
 static struct table executables;
@@ -63,17 +61,35 @@ static void install(CUgraphExec handle, struct executable *executable)
     account_unlock();
 }
 
-/* The graph's own buffers are the driver's overhead. */
-static CUresult adopt(CUresult result, const CUgraphExec *handle, struct executable *executable)
+/* False means refused. A graph's own buffers are the driver's overhead. */
+static bool build_begin(struct watch *watch, CUgraph graph, struct executable **executable)
 {
-    if (result != CUDA_SUCCESS) {
+    if (!study(graph, executable))
+        return false;
+    if (watch_begin(watch, device_current().device, WATCH_GROWTH, 0))
+        return true;
+    let_go(*executable);
+    return false;
+}
+
+static CUresult build_end(struct watch *watch, CUresult result, const CUgraphExec *handle,
+                          struct executable *executable)
+{
+    if (result == CUDA_SUCCESS)
+        install(*handle, executable);
+    else
         let_go(executable);
-        return result;
-    }
-    install(*handle, executable);
     overhead_expire_all();
+    watch_end(watch, result);
     return result;
 }
+
+#define BUILD(handle, call)                                                                        \
+    struct executable *made;                                                                       \
+    struct watch watch;                                                                            \
+    if (!build_begin(&watch, graph, &made))                                                        \
+        return CUDA_ERROR_OUT_OF_MEMORY;                                                           \
+    return build_end(&watch, driver.call, handle, made)
 
 /* What it left allocated last time is freed and made again in the same memory. */
 static uint64_t need_on(const struct executable *executable, CUdevice ordinal)
@@ -99,14 +115,13 @@ static void end_claims(struct launch *launch, CUresult result)
     launch->claim_count = 0;
 }
 
-static bool begin_claims(struct launch *launch, CUstream stream)
+static bool begin_claims(struct launch *launch)
 {
     const struct graph_plan *plan = &launch->executable->plan;
     uint64_t ordinals = 0;
     for (const struct graph_step *step = plan->steps; step < plan->steps + plan->count; step++)
         if (step->bytes)
             ordinals |= (uint64_t)1 << (unsigned)step->ordinal % LOG_GPU_MAX;
-    launch->stream_id = pool_stream_id(stream, device_of_stream(stream).context);
     launch->claims = calloc((size_t)__builtin_popcountll(ordinals) + 1, sizeof *launch->claims);
     bool fits = launch->claims != NULL;
     if (!fits)
@@ -115,10 +130,8 @@ static bool begin_claims(struct launch *launch, CUstream stream)
         CUdevice ordinal = __builtin_ctzll(ordinals);
         struct device *device = device_use(ordinal);
         struct pool_claim *claim = &launch->claims[launch->claim_count];
-        claim->pool = device ? pool_add(NULL, device, false, false) : NULL;
-        claim->stream_id = launch->stream_id;
-        claim->reuses_any_stream = launch->executable->has_run; /* its runs never overlap */
-        fits = claim->pool && pool_claim_begin(claim, need_on(launch->executable, ordinal));
+        struct pool *pool = device ? pool_add(NULL, device, false, false) : NULL;
+        fits = pool && pool_claim_begin(claim, pool, need_on(launch->executable, ordinal));
         launch->claim_count += fits;
     }
     if (!fits)
@@ -129,31 +142,25 @@ static bool begin_claims(struct launch *launch, CUstream stream)
 static void log_steps(const struct launch *launch, struct pool_claim *claim)
 {
     const struct graph_plan *plan = &launch->executable->plan;
-    uint64_t passing = claim->claim.block.size;
     for (const struct graph_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         struct block *block;
-        if (!step->outlives || step->ordinal != claim->pool->device->ordinal ||
+        if (!step->outlives || step->ordinal != claim->claim.device->ordinal ||
             !(block = ledger_copy(&claim->claim.block)))
             continue;
         block->requested = step->bytes;
         block->size = round_up(step->bytes, LEDGER_SMALL_STEP);
-        passing = sub_u64(passing, block->size);
         charge_enter(block, step->address, 0);
     }
-    pool_note_freeing(claim->pool, launch->stream_id, passing);
 }
 
 static void note_run(const struct launch *launch)
 {
     const struct graph_plan *plan = &launch->executable->plan;
     account_lock();
-    launch->executable->has_run = true;
     for (const struct graph_step *step = plan->steps; step < plan->steps + plan->count; step++) {
         struct block *block = table_find(ledger_blocks(LEDGER_ADDRESSES), step->address);
-        if (!step->bytes && pool_of(block)) {
-            pool_note_freeing(pool_of(block), launch->stream_id, block->size);
+        if (!step->bytes && pool_of(block))
             charge_forget(block);
-        }
     }
     for (int i = 0; i < launch->claim_count; i++)
         log_steps(launch, &launch->claims[i]);
@@ -188,9 +195,8 @@ static CUresult start(CUresult (*real)(CUgraphExec, CUstream), enum effect effec
     }
     if (!launch.executable)
         return real(handle, given);
-    CUresult result = begin_claims(&launch, stream)
-                          ? end_launch(&launch, effect, real(handle, given))
-                          : CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = begin_claims(&launch) ? end_launch(&launch, effect, real(handle, given))
+                                            : CUDA_ERROR_OUT_OF_MEMORY;
     account_lock();
     let_go(launch.executable);
     account_unlock();
@@ -220,75 +226,59 @@ CUresult hook_cuGraphUpload_ptsz(CUgraphExec handle, CUstream stream)
 CUresult hook_cuGraphInstantiate(CUgraphExec *handle, CUgraph graph, CUgraphNode *error_node,
                                  char *text, size_t room)
 {
-    struct executable *made;
-    if (!study(graph, &made))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return adopt(driver.cuGraphInstantiate(handle, graph, error_node, text, room), handle, made);
+    BUILD(handle, cuGraphInstantiate(handle, graph, error_node, text, room));
 }
 
 CUresult hook_cuGraphInstantiate_v2(CUgraphExec *handle, CUgraph graph, CUgraphNode *error_node,
                                     char *text, size_t room)
 {
-    struct executable *made;
-    if (!study(graph, &made))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return adopt(driver.cuGraphInstantiate_v2(handle, graph, error_node, text, room), handle, made);
+    BUILD(handle, cuGraphInstantiate_v2(handle, graph, error_node, text, room));
 }
 
 CUresult hook_cuGraphInstantiateWithFlags(CUgraphExec *handle, CUgraph graph,
                                           unsigned long long flags)
 {
-    struct executable *made;
-    if (!study(graph, &made))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return adopt(driver.cuGraphInstantiateWithFlags(handle, graph, flags), handle, made);
+    BUILD(handle, cuGraphInstantiateWithFlags(handle, graph, flags));
 }
 
 typedef CUresult instantiate_function(CUgraphExec *, CUgraph, CUDA_GRAPH_INSTANTIATE_PARAMS *);
 
 static CUresult instantiate(instantiate_function *real, CUgraphExec *handle, CUgraph graph,
-                            CUDA_GRAPH_INSTANTIATE_PARAMS *options, CUstream default_stream)
+                            CUDA_GRAPH_INSTANTIATE_PARAMS *options)
 {
     struct launch launch = {0};
-    if (!study(graph, &launch.executable))
+    struct watch watch;
+    if (!build_begin(&watch, graph, &launch.executable))
         return CUDA_ERROR_OUT_OF_MEMORY;
     bool uploads = options && options->flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD;
     CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
-    if (!uploads || !launch.executable ||
-        begin_claims(&launch, options->hUploadStream ? options->hUploadStream : default_stream))
+    if (!uploads || !launch.executable || begin_claims(&launch))
         result = end_launch(&launch, UPLOADS, real(handle, graph, options));
-    return adopt(result, handle, launch.executable);
+    return build_end(&watch, result, handle, launch.executable);
 }
 
 CUresult hook_cuGraphInstantiateWithParams(CUgraphExec *handle, CUgraph graph,
                                            CUDA_GRAPH_INSTANTIATE_PARAMS *options)
 {
-    return instantiate(driver.cuGraphInstantiateWithParams, handle, graph, options, NULL);
+    return instantiate(driver.cuGraphInstantiateWithParams, handle, graph, options);
 }
 
 CUresult hook_cuGraphInstantiateWithParams_ptsz(CUgraphExec *handle, CUgraph graph,
                                                 CUDA_GRAPH_INSTANTIATE_PARAMS *options)
 {
-    return instantiate(driver.cuGraphInstantiateWithParams_ptsz, handle, graph, options,
-                       CU_STREAM_PER_THREAD);
+    return instantiate(driver.cuGraphInstantiateWithParams_ptsz, handle, graph, options);
 }
 
 CUresult hook_cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphNode *error_node,
                                 CUgraphExecUpdateResult *outcome)
 {
-    struct executable *made;
-    if (!study(graph, &made))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return adopt(driver.cuGraphExecUpdate(handle, graph, error_node, outcome), &handle, made);
+    BUILD(&handle, cuGraphExecUpdate(handle, graph, error_node, outcome));
 }
 
 CUresult hook_cuGraphExecUpdate_v2(CUgraphExec handle, CUgraph graph,
                                    CUgraphExecUpdateResultInfo *outcome)
 {
-    struct executable *made;
-    if (!study(graph, &made))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return adopt(driver.cuGraphExecUpdate_v2(handle, graph, outcome), &handle, made);
+    BUILD(&handle, cuGraphExecUpdate_v2(handle, graph, outcome));
 }
 
 /* Forgotten first, since the driver may give the handle to another thread's graph at once. */
@@ -300,7 +290,10 @@ CUresult hook_cuGraphExecDestroy(CUgraphExec handle)
         old->users++;
     account_unlock();
     install(handle, NULL);
+    struct watch watch;
+    watch_begin(&watch, device_current().device, WATCH_CHANGE, 0);
     CUresult result = driver.cuGraphExecDestroy(handle);
+    watch_end(&watch, result);
     if (result != CUDA_SUCCESS) {
         install(handle, old);
         return result;
@@ -314,8 +307,6 @@ CUresult hook_cuGraphExecDestroy(CUgraphExec handle)
 CUresult hook_cuDeviceGraphMemTrim(CUdevice ordinal)
 {
     CUresult result = driver.cuDeviceGraphMemTrim(ordinal);
-    const struct device *device = result == CUDA_SUCCESS ? device_know(ordinal) : NULL;
-    if (device)
-        pool_refresh_all(device);
+    pool_refresh_all();
     return result;
 }

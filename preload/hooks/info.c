@@ -15,7 +15,7 @@ static uint64_t shown_free(struct device *device, uint64_t free_bytes)
         return free_bytes;
     overhead_catch_up(device);
     account_lock();
-    uint64_t room = budget_room(&device->gpu);
+    uint64_t room = budget_room(&device->gpu, device->is_used ? overhead_unconfirmed(device) : 0);
     account_unlock();
     return min_u64(free_bytes, room);
 }

@@ -17,8 +17,7 @@ CUresult hook_cuInit(unsigned flags)
     }
     uint64_t before = address_space_size();
     CUresult result = driver.cuInit(flags);
-    if (is_limited)
-        address_space_explain(result);
+    address_space_explain("start", result, NULL, 0);
     if (result == CUDA_SUCCESS) {
         process_open_log();
         address_space_note("cuInit", before);

@@ -80,12 +80,14 @@ CUresult hook_cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t wid
                                              : claim_drop(&claim, result);
 }
 
+/* A free may synchronise, and pools shrink when it does. */
 static CUresult end_free(struct release release, CUresult result)
 {
-    struct pool *pool = pool_of(release.block);
+    bool is_pooled = pool_of(release.block);
     release_end(release, result);
-    if (pool)
-        pool_refresh(pool);
+    pool_refresh_all();
+    if (is_pooled)
+        pool_credit_destroyed();
     return result;
 }
 

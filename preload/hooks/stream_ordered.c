@@ -1,15 +1,9 @@
 /* Hooks for stream-ordered allocation, for pools, and for the synchronisations at which they
  * shrink. Under capture these calls only add nodes; graph.c charges those. */
+#include "charge/address_space.h"
 #include "charge/deferred.h"
+#include "charge/overhead.h"
 #include "charge/pool.h"
-
-static struct pool *known_pool(CUmemoryPool handle)
-{
-    account_lock();
-    struct pool *pool = handle ? pool_find(handle) : NULL;
-    account_unlock();
-    return pool;
-}
 
 /* `handle` is null for the current pool of the stream's device. */
 static bool begin(struct pool_claim *claim, CUmemoryPool handle, size_t bytes, CUstream stream)
@@ -34,15 +28,24 @@ static bool begin(struct pool_claim *claim, CUmemoryPool handle, size_t bytes, C
         return claim_begin(&claim->claim);
     }
     device_use(pool->device->ordinal);
-    claim->pool = pool;
-    claim->stream_id = pool_stream_id(stream, target.context);
-    return pool_claim_begin(claim, bytes);
+    return pool_claim_begin(claim, pool, bytes);
 }
 
-static CUresult end(struct pool_claim *claim, CUresult result, const CUdeviceptr *address)
+static CUresult end(struct pool_claim *claim, CUresult result, CUdeviceptr *address,
+                    CUstream stream)
 {
-    if (claim->pool)
+    if (claim->claim.pool)
         pool_claim_settle(claim, result);
+    if (claim->claim.pool && !claim->reserve_before)
+        address_space_explain("make a memory pool", result, claim->claim.device, claim->claim.most);
+    if (result == CUDA_SUCCESS && claim->claim.pool && claim->claim.device &&
+        pool_claim_overran(claim)) {
+        driver.cuMemFreeAsync(*address, stream);
+        deferred_add(0, 0, stream);
+        *address = 0;
+        claim_drop(&claim->claim, CUDA_SUCCESS);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
     return result == CUDA_SUCCESS ? claim_keep(&claim->claim, *address)
                                   : claim_drop(&claim->claim, result);
 }
@@ -52,7 +55,7 @@ CUresult hook_cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream strea
     struct pool_claim claim;
     if (!begin(&claim, NULL, bytes, stream))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    return end(&claim, driver.cuMemAllocAsync(address, bytes, stream), address);
+    return end(&claim, driver.cuMemAllocAsync(address, bytes, stream), address, stream);
 }
 
 CUresult hook_cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t bytes, CUstream stream)
@@ -60,7 +63,8 @@ CUresult hook_cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t bytes, CUstream 
     struct pool_claim claim;
     if (!begin(&claim, NULL, bytes, driver_per_thread(stream)))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    return end(&claim, driver.cuMemAllocAsync_ptsz(address, bytes, stream), address);
+    return end(&claim, driver.cuMemAllocAsync_ptsz(address, bytes, stream), address,
+               driver_per_thread(stream));
 }
 
 CUresult hook_cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool pool,
@@ -69,7 +73,8 @@ CUresult hook_cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemo
     struct pool_claim claim;
     if (!begin(&claim, pool, bytes, stream))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    return end(&claim, driver.cuMemAllocFromPoolAsync(address, bytes, pool, stream), address);
+    return end(&claim, driver.cuMemAllocFromPoolAsync(address, bytes, pool, stream), address,
+               stream);
 }
 
 CUresult hook_cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t bytes, CUmemoryPool pool,
@@ -78,7 +83,8 @@ CUresult hook_cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t bytes, C
     struct pool_claim claim;
     if (!begin(&claim, pool, bytes, driver_per_thread(stream)))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    return end(&claim, driver.cuMemAllocFromPoolAsync_ptsz(address, bytes, pool, stream), address);
+    return end(&claim, driver.cuMemAllocFromPoolAsync_ptsz(address, bytes, pool, stream), address,
+               driver_per_thread(stream));
 }
 
 static CUresult free_async(CUresult (*real)(CUdeviceptr, CUstream), CUdeviceptr address,
@@ -86,13 +92,10 @@ static CUresult free_async(CUresult (*real)(CUdeviceptr, CUstream), CUdeviceptr 
 {
     if (driver_is_capturing(stream))
         return real(address, given);
-    struct stream_id stream_id = pool_stream_id(stream, device_of_stream(stream).context);
     account_lock();
     struct block *block = table_find(ledger_blocks(LEDGER_ADDRESSES), address);
     uint64_t serial = block && block->is_charged ? block->serial : 0;
     struct release release = release_begin_locked(serial ? NULL : block);
-    if (pool_of(block))
-        pool_note_freeing(pool_of(block), stream_id, block->size);
     account_unlock();
     CUresult result = release_end(release, real(address, given));
     if (serial && result == CUDA_SUCCESS)
@@ -161,63 +164,43 @@ CUresult hook_cuMemGetMemPool(CUmemoryPool *pool, CUmemLocation *location, CUmem
 CUresult hook_cuMemPoolTrimTo(CUmemoryPool handle, size_t bytes_to_keep)
 {
     CUresult result = driver.cuMemPoolTrimTo(handle, bytes_to_keep);
-    struct pool *pool = known_pool(handle);
-    if (pool)
-        pool_refresh(pool);
+    pool_refresh_all();
     return result;
 }
 
 CUresult hook_cuMemPoolDestroy(CUmemoryPool handle)
 {
-    struct pool *pool = known_pool(handle);
-    if (pool)
-        pool_destroy_begin(pool);
-    CUresult result = driver.cuMemPoolDestroy(handle);
-    if (pool)
-        pool_destroy_end(pool, result);
-    return result;
+    return pool_destroy(handle);
 }
 
 /* Any GPU's pool may have been waiting for this stream. */
 static CUresult catch_up(CUresult result)
 {
+    pool_credit_destroyed();
+    deferred_catch_up();
     for (struct device *device = NULL; (device = device_next(device));)
-        deferred_catch_up(device);
+        overhead_measure_if_due(device);
     return result;
-}
-
-static CUresult after_stream(CUresult result, CUstream stream)
-{
-    if (result == CUDA_SUCCESS && pool_any())
-        pool_note_synchronised(pool_stream_id(stream, device_of_stream(stream).context));
-    return catch_up(result);
-}
-
-static CUresult after_context(CUresult result, CUcontext context)
-{
-    if (result == CUDA_SUCCESS && pool_any())
-        pool_note_synchronised((struct stream_id){0, context ? context : device_current().context});
-    return catch_up(result);
 }
 
 CUresult hook_cuStreamSynchronize(CUstream stream)
 {
-    return after_stream(driver.cuStreamSynchronize(stream), stream);
+    return catch_up(driver.cuStreamSynchronize(stream));
 }
 
 CUresult hook_cuStreamSynchronize_ptsz(CUstream stream)
 {
-    return after_stream(driver.cuStreamSynchronize_ptsz(stream), driver_per_thread(stream));
+    return catch_up(driver.cuStreamSynchronize_ptsz(stream));
 }
 
 CUresult hook_cuCtxSynchronize(void)
 {
-    return after_context(driver.cuCtxSynchronize(), NULL);
+    return catch_up(driver.cuCtxSynchronize());
 }
 
 CUresult hook_cuCtxSynchronize_v2(CUcontext context)
 {
-    return after_context(driver.cuCtxSynchronize_v2(context), context);
+    return catch_up(driver.cuCtxSynchronize_v2(context));
 }
 
 CUresult hook_cuEventSynchronize(CUevent event)

@@ -119,11 +119,23 @@ BEFORE_RUNTIMES dlsym_function *lookup_dlsym_for(void *handle, const char *name,
                : lookup_real_dlsym();
 }
 
+/* A libcuda that only forwards, as on WSL2, answers with the addresses of the library behind it.
+ * Its own function of the same name does the same. */
+static void *hook_of_namesake(const void *function)
+{
+    Dl_info info;
+    if (!dladdr(function, &info) || info.dli_saddr != function || !entry_is_named(info.dli_sname))
+        return NULL;
+    return entry_for_address(lookup_real_dlsym()(driver_handles[LIBRARY_CUDA], info.dli_sname));
+}
+
 static CUresult swap_answer(CUresult result, const char *name, void **function)
 {
     if (result != CUDA_SUCCESS || !function || !*function)
         return result;
     void *hook = entry_for_address(*function);
+    if (!hook && entry_has_family(name))
+        hook = hook_of_namesake(*function);
     if (hook)
         *function = hook;
     else if (entry_has_family(name))

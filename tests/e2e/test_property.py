@@ -7,21 +7,26 @@ import time
 
 import pytest
 
+import tempers
 from harness import MIB, PROGRAMS, VRAMCAP, wait_until
 
 pytestmark = pytest.mark.simulated
-SMALL_CONTEXTS = {"CUDASIM_CONTEXT_MIB": 8}
-SEEDS = range(int(os.environ.get("SEEDS", 4)))
+SEEDS = range(int(os.environ.get("SEEDS", 5)))
+POOL_STEP = 32 * MIB
+LARGEST_REQUEST = 64 * MIB  # rounded up to a step
+
+
+def temperament(seed):
+    return {"CUDASIM_CONTEXT_MIB": 8, **tempers.drawn(seed)}
 
 
 def rows(output, word):
     return [[int(n) for n in line.split()[1:]] for line in output.splitlines() if word in line]
 
 
-def assert_each_excess_was_logged(output, report):
-    for device, excess in rows(output, "excess"):
-        usages = [d for p in report["processes"] for d in p["devices"] if d["index"] == device]
-        assert excess <= max(usage["overshoot_peak"] for usage in usages)
+def assert_overshoots_are_as_documented(output, threads):
+    for _, excess in rows(output, "excess"):
+        assert excess <= POOL_STEP + threads * LARGEST_REQUEST
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -29,13 +34,15 @@ def assert_each_excess_was_logged(output, report):
 def test_charge_count_and_replay_agree_and_never_pass_the_cap(machine, seed, threads):
     caps = [(24 + 9 * seed % 40) * MIB, 101 * MIB]
     flags = f"--limit {caps[0]} --limit 1={caps[1]}"
-    job = machine.run(flags, [PROGRAMS / "stress", seed, threads, 60, "plain"], env=SMALL_CONTEXTS)
+    job = machine.run(
+        flags, [PROGRAMS / "stress", seed, threads, 60, "plain"], env=temperament(seed)
+    )
     (process,) = machine.report()["processes"]
     assert rows(job.stdout, "excess") == []
     for index, held, peak, refusals in rows(job.stdout, "total"):
         device = process["devices"][index]
         assert peak <= caps[index]
-        assert refusals > 0
+        assert refusals > 60  # one in each round is provoked
         assert (device["charged_last"], device["refusals"]) == (held, refusals)
         assert device["overshoots"] == 0
         # With threads, the card's own peak may fall between two calls' ends.
@@ -48,14 +55,18 @@ def test_charge_count_and_replay_agree_and_never_pass_the_cap(machine, seed, thr
 @pytest.mark.parametrize("threads", [1, 4])
 def test_all_families_mixed_agree_with_the_count_and_end_at_zero(machine, seed, threads):
     flags = f"--limit {60 + 36 * threads + 10 * (seed % 4)}M"
-    job = machine.run(flags, [PROGRAMS / "stress", seed, threads, 40, "mixed"], env=SMALL_CONTEXTS)
+    job = machine.run(
+        flags, [PROGRAMS / "stress", seed, threads, 40, "mixed"], env=temperament(seed)
+    )
     report = machine.report()
-    assert_each_excess_was_logged(job.stdout, report)
+    assert_overshoots_are_as_documented(job.stdout, threads)
     (process,) = report["processes"]
+    for index, excess in rows(job.stdout, "excess"):
+        assert threads > 1 or excess <= process["devices"][index]["overshoot_peak"]
     for index, held, _, refusals in rows(job.stdout, "total"):
         device = process["devices"][index]
         assert (held, device["charged_last"], device["refusals"]) == (0, 0, refusals)
-        assert refusals > 0
+        assert refusals > 40
     assert sum(site["bytes_at_end"] for site in process["sites"]) == 0
 
 
@@ -63,7 +74,7 @@ def test_all_families_mixed_agree_with_the_count_and_end_at_zero(machine, seed, 
 def test_processes_that_are_killed_at_random_share_one_quota(machine, seed):
     chance = random.Random(seed)
     setup = machine.call(VRAMCAP, "env", "--job-limit", "400M").stdout
-    env = {**SMALL_CONTEXTS, **dict(line[7:].split("=", 1) for line in setup.splitlines())}
+    env = {**temperament(seed), **dict(line[7:].split("=", 1) for line in setup.splitlines())}
 
     def start(rounds):
         return machine.start(
@@ -78,11 +89,12 @@ def test_processes_that_are_killed_at_random_share_one_quota(machine, seed):
         time.sleep(chance.uniform(0, 0.1))
         victims[-1].send_signal(signal.SIGKILL)
     outputs = [child.communicate(timeout=300) for child in survivors + victims]
-    assert [child.returncode for child in survivors + victims] == [0] * 2 + [-9] * 8, outputs
+    complaints = [line for _, err in outputs for line in err.splitlines() if "vramcap:" not in line]
+    assert [child.returncode for child in survivors + victims] == [0] * 2 + [-9] * 8, complaints
 
     output = "".join(out for out, _ in outputs)
     report = machine.report()
-    assert_each_excess_was_logged(output, report)
+    assert_overshoots_are_as_documented(output, 6)
     assert [held for _, held, _, _ in rows(output, "total")] == [0] * 4
     assert {process["log_state"] for process in report["processes"]} == {"whole"}
     whole = "for gpu in 0, 1: start(gpu); assert alloc(392 * MIB); same(room(), 0)"

@@ -19,7 +19,13 @@ EXPORTED uint64_t cudasim_held(CUdevice device);
 EXPORTED uint64_t cudasim_peak(CUdevice device);
 EXPORTED uint64_t cudasim_held_by_all(CUdevice device);
 
-/* How often this thread has waited for a stream or a context. */
+/* How many kernels this process has launched or captured. */
+EXPORTED uint64_t cudasim_launches(void);
+
+/* In libnvidia-ml: how often this process has listed a card's processes. */
+EXPORTED uint64_t cudasim_listings(void);
+
+/* How often this thread has waited for a stream, a context, or an event that was not reached. */
 EXPORTED uint64_t cudasim_synchronisations(void);
 
 /* This thread's next call that takes or frees memory fails with `code`, and changes nothing. */

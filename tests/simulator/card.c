@@ -100,6 +100,20 @@ struct card_tenant *card_next_tenant(struct card_tenant *previous)
     return tenant < state->tenants + state->used ? tenant : NULL;
 }
 
+void card_wait_for_listing(void)
+{
+    if (!getenv("CUDASIM_LIST_US"))
+        return;
+    int file = open(path, O_RDWR | O_CLOEXEC);
+    struct flock lock = {.l_type = F_WRLCK, .l_start = CARD_TENANTS, .l_len = 1};
+    fcntl(file, F_OFD_SETLKW, &lock);
+    temper_wait(DELAY_LIST);
+    lock.l_type = F_UNLCK; /* closing would not do, if another thread has forked meanwhile */
+    fcntl(file, F_OFD_SETLK, &lock);
+    if (file >= 0)
+        close(file);
+}
+
 uint64_t card_used(int card)
 {
     uint64_t used = 0;

@@ -7,6 +7,7 @@
 
 #include "core/base/uuid.h"
 #include "simulator/api.h"
+#include "simulator/temper.h"
 
 #define CARD_RESERVED (256 * MIB) /* the firmware's: in NVML's total, and not in CUDA's */
 
@@ -46,6 +47,9 @@ uint64_t card_used(int card);
 /* Managed memory may oversubscribe the card; nothing else may. */
 bool card_take(int card, uint64_t bytes, bool is_managed);
 void card_give(int card, uint64_t bytes, bool is_managed);
+
+/* Takes as long as a listing of processes does. The driver makes one at a time. */
+void card_wait_for_listing(void);
 
 /* An integer from the environment. */
 uint64_t card_setting(const char *name, uint64_t usual);

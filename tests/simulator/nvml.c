@@ -1,15 +1,14 @@
-/* The simulated libnvidia-ml. CUDASIM_NVML picks one of the ways in which the real one knows less:
- *   no-figures   lists processes, but not their memory (as under WSL)
- *   no-list      refuses to list processes
- *   absent       does not start
- *   host-pids    gives PIDs of another namespace */
+/* The simulated libnvidia-ml. CUDASIM_NVML picks one of the ways in which the real one may list
+ * processes; docs/testing.md has them. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "simulator/card.h"
 
 enum {
-    FOREIGN_PID_OFFSET = 5000000
+    FOREIGN_PID_OFFSET = 5000000,
+    SANDBOX_PID = 1,
+    MPS_SERVER_PID = FOREIGN_PID_OFFSET - 1,
 };
 
 struct nvmlDevice_st {
@@ -18,11 +17,17 @@ struct nvmlDevice_st {
 
 static struct nvmlDevice_st handles[CARD_MAX];
 static atomic_int starts;
+static atomic_uint_least64_t listings;
 
 static bool is_mode(const char *name)
 {
     const char *mode = getenv("CUDASIM_NVML");
     return mode && strcmp(mode, name) == 0;
+}
+
+static const char *uuid_prefix(void)
+{
+    return is_mode("mig") ? "MIG" : "GPU";
 }
 
 #define CHECK(handle)                                                                              \
@@ -91,7 +96,7 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t handle, char *text, unsigned room)
 {
     CHECK(handle);
     struct uuid uuid = card_uuid((int)(handle - handles));
-    return snprintf(text, room, "%s", uuid_format("GPU", &uuid).text) < (int)room
+    return snprintf(text, room, "%s", uuid_format(uuid_prefix(), &uuid).text) < (int)room
                ? NVML_SUCCESS
                : NVML_ERROR_INSUFFICIENT_SIZE;
 }
@@ -101,7 +106,7 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *text, nvmlDevice_t *handle)
     CHECK(&handles[0]);
     for (int card = 0; card < card_count(); card++) {
         struct uuid uuid = card_uuid(card);
-        if (strcmp(text, uuid_format("GPU", &uuid).text) == 0) {
+        if (strcmp(text, uuid_format(uuid_prefix(), &uuid).text) == 0) {
             *handle = &handles[card];
             return NVML_SUCCESS;
         }
@@ -114,6 +119,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t handle, nvmlMemory_v2_t *me
     CHECK(handle);
     if (memory->version != (2U << 24 | sizeof *memory))
         return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    temper_wait(DELAY_QUERY);
     uint64_t total = card_total((int)(handle - handles));
     uint64_t used = min_u64(card_used((int)(handle - handles)), total);
     *memory = (nvmlMemory_v2_t){memory->version, total + CARD_RESERVED, CARD_RESERVED, total - used,
@@ -130,22 +136,53 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *memory)
     return result;
 }
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t handle, unsigned *count,
-                                                  nvmlProcessInfo_v1_t *processes)
+/* With `only_pid`, one entry that bears it stands for all the processes. */
+static nvmlReturn_t list(nvmlDevice_t handle, unsigned *count, nvmlProcessInfo_v1_t *processes,
+                         unsigned only_pid)
 {
     CHECK(handle);
     if (is_mode("no-list"))
         return NVML_ERROR_NO_PERMISSION;
+    listings++;
+    card_wait_for_listing();
     unsigned room = *count;
+    uint64_t sum = 0;
     *count = 0;
     for (struct card_tenant *tenant = NULL; (tenant = card_next_tenant(tenant));) {
         const struct card_share *share = &tenant->shares[handle - handles];
-        if (share->contexts && (*count)++ < room)
+        if (!share->contexts)
+            continue;
+        unsigned pid = (unsigned)tenant->pid + (is_mode("host-pids") ? FOREIGN_PID_OFFSET : 0);
+        sum = (only_pid ? sum : 0) + share->resident;
+        *count = only_pid ? 1 : *count + 1;
+        if (*count <= room)
             processes[*count - 1] = (nvmlProcessInfo_v1_t){
-                (unsigned)tenant->pid + (is_mode("host-pids") ? FOREIGN_PID_OFFSET : 0),
-                is_mode("no-figures") ? UINT64_MAX : share->resident};
+                only_pid ? only_pid : pid, is_mode("no-figures") ? UINT64_MAX : sum};
     }
     return *count <= room ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t handle, unsigned *count,
+                                                  nvmlProcessInfo_v1_t *processes)
+{
+    return list(handle, count, processes,
+                is_mode("one-entry") ? SANDBOX_PID
+                : is_mode("mps")     ? MPS_SERVER_PID
+                                     : 0);
+}
+
+nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses(nvmlDevice_t handle, unsigned *count,
+                                                     nvmlProcessInfo_v1_t *processes)
+{
+    if (is_mode("mps"))
+        return list(handle, count, processes, 0);
+    *count = 0;
+    return NVML_SUCCESS;
+}
+
+uint64_t cudasim_listings(void)
+{
+    return listings;
 }
 
 /* PyTorch asserts that these exist. The simulated cards have no links. */

@@ -28,7 +28,9 @@ EXCLUDED = {
     "an_installed_tree_works": "it would relink the build without the sanitizer",
 }
 EXCLUDED_BY_KIND = {
-    "address": {},
+    "address": {
+        "a_race_does_no_harm[exits_while_cuda": "its runtime may abort at a dlopen during exit",
+    },
     "thread": {
         "processes_that_never_touch_cuda_are_sampled": FIGURES,
         "past_the_limit_all_get_sigterm": FIGURES,

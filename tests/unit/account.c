@@ -60,10 +60,8 @@ TEST(small_blocks_share_a_page_until_the_last_has_gone)
 {
     struct block first;
     struct block second;
-    assert_int_equal(charge_for(&first, GIB, MIB), 2 * MIB);
-    assert_true(ledger_has_gap(&first));
-    assert_int_equal(charge_for(&second, GIB + MIB, 1), 0);
-    assert_false(ledger_has_gap(&first));
+    assert_int_equal(charge_for(&first, GIB, 3 * MIB / 2), 2 * MIB);
+    assert_int_equal(charge_for(&second, GIB + 3 * MIB / 2, 1), 0);
     assert_int_equal(ledger_remove(&first), 0);
     assert_int_equal(ledger_remove(&second), 2 * MIB);
 }

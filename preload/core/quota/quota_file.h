@@ -20,6 +20,21 @@ enum {
     QUOTA_SLOTS = 8192
 };
 
+/* What `context` holds in place of a size. */
+enum {
+    QUOTA_CONTEXT_MEASURING = 1,
+    QUOTA_CONTEXT_UNKNOWN,
+};
+
+/* What a process tells others, so that they can tell its memory from theirs in NVML's figures. */
+struct quota_activity {
+    atomic_uint_least64_t managed;  /* held bytes that NVML's figure leaves out */
+    atomic_uint_least64_t moved;    /* the sum of all changes to what it holds and claims */
+    atomic_uint_least64_t taking;   /* the most that allocations in flight can take */
+    atomic_uint_least64_t watching; /* calls in flight whose size is not known */
+    atomic_uint_least64_t context;  /* a context's size on this GPU, or 0 */
+};
+
 /* One process on one GPU. Only its owner writes the figures that limits rest on. Others may clear a
  * dead one's `token`, and its job's may raise `job_peak`, the times and `arrivals`.
  * The owner proves that it lives by an open-file-description lock on the slot's first byte. */
@@ -41,7 +56,10 @@ struct quota_slot {
     uint32_t pid;
     char job_name[JOB_NAME_MAX + 1];
     char command[16];
+    struct quota_activity activity;
 };
+
+_Static_assert(sizeof(struct quota_slot) == 384, "processes of other releases share the file");
 
 struct quota_map {
     uint64_t magic;

@@ -1,9 +1,12 @@
 /* Modules, libraries and launches. Kernels are not run, but PTX text is read for what it would
- * take: `.global` arrays at load, and `.local` arrays for every resident thread at launch. A module
- * loads at once; a library, at its first use in a context. */
+ * take: `.global` arrays at load, and `.local` arrays for every resident thread at launch, as well
+ * as the heap if it calls `malloc`. A module loads at once; a library, at its first use in a
+ * context. */
 #include <stdio.h>
 
 #include "simulator/driver/sim.h"
+
+#define CODE_BYTES ((int64_t)(temper_has(TRAIT_COSTLY_KERNELS) ? 96 * KIB : 0))
 
 /* A module is its own only function, and a library its own only kernel. */
 struct CUmod_st {
@@ -12,10 +15,12 @@ struct CUmod_st {
     CUmodule library;  /* that it is a copy of */
     uint64_t global_bytes;
     uint64_t local_bytes;
+    bool uses_heap;
     uint64_t address;
 };
 
 static CUmodule modules;
+static atomic_uint_least64_t launches;
 
 static uint64_t declared(const char *text, const char *space)
 {
@@ -31,16 +36,19 @@ static struct CUmod_st parse(const void *image)
 {
     const char *text = text_starts(image, ".version") ? image : "";
     return (struct CUmod_st){.global_bytes = declared(text, ".global "),
-                             .local_bytes = declared(text, ".local ")};
+                             .local_bytes = declared(text, ".local "),
+                             .uses_heap = strstr(text, "malloc") != NULL};
 }
 
 static CUresult load(CUmodule *made, struct CUmod_st model, CUcontext context)
 {
     model.context = context;
-    if (context && model.global_bytes) {
-        CUresult result = block_make(BLOCK_INTERNAL, model.global_bytes, &model.address);
-        if (result != CUDA_SUCCESS)
-            return result;
+    if (context && context_add_buffers(context, CODE_BYTES))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    if (context && model.global_bytes &&
+        block_make(BLOCK_INTERNAL, model.global_bytes, &model.address)) {
+        context_add_buffers(context, -CODE_BYTES);
+        return CUDA_ERROR_OUT_OF_MEMORY;
     }
     CUmodule module = sim_new(sizeof *module);
     *module = model;
@@ -58,6 +66,8 @@ static void unload_if(CUmodule wanted, CUcontext context)
         }
         if (module->address)
             block_free(block_find(module->address));
+        if (module->context)
+            context_add_buffers(module->context, -CODE_BYTES);
         *link = module->next;
         free(module);
     }
@@ -226,31 +236,41 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction fun
     return CUDA_SUCCESS;
 }
 
-static CUresult launch(CUfunction function)
+static CUresult launch(CUfunction function, CUstream stream)
 {
-    ENTER(CALL_CONTEXT);
+    ENTER_STREAM(CALL_CONTEXT, stream);
     CUmodule module;
     CUresult result = resident(&module, function);
+    if (result == CUDA_SUCCESS && module->uses_heap)
+        result = context_make_heap(context_current());
+    if (result == CUDA_SUCCESS && stream->capture)
+        graph_add_kernel(stream->capture);
+    launches += result == CUDA_SUCCESS;
     return result ? result : context_grow_local(context_current(), module->local_bytes);
 }
 
-#define LAUNCH(name, ...)                                                                          \
+uint64_t cudasim_launches(void)
+{
+    return launches;
+}
+
+#define LAUNCH(name, on, ...)                                                                      \
     CUresult name(__VA_ARGS__)                                                                     \
     {                                                                                              \
-        return launch(function);                                                                   \
+        return launch(function, on);                                                               \
     }
 #define SHAPED                                                                                     \
     CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,      \
         unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void **arguments
 
-LAUNCH(cuLaunchKernel, SHAPED, void **extra)
-LAUNCH(cuLaunchKernel_ptsz, SHAPED, void **extra)
-LAUNCH(cuLaunchCooperativeKernel, SHAPED)
-LAUNCH(cuLaunchCooperativeKernel_ptsz, SHAPED)
-LAUNCH(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, void **arguments,
+LAUNCH(cuLaunchKernel, stream, SHAPED, void **extra)
+LAUNCH(cuLaunchKernel_ptsz, per_thread(stream), SHAPED, void **extra)
+LAUNCH(cuLaunchCooperativeKernel, stream, SHAPED)
+LAUNCH(cuLaunchCooperativeKernel_ptsz, per_thread(stream), SHAPED)
+LAUNCH(cuLaunchKernelEx, NULL, const CUlaunchConfig *config, CUfunction function, void **arguments,
        void **extra)
-LAUNCH(cuLaunchKernelEx_ptsz, const CUlaunchConfig *config, CUfunction function, void **arguments,
-       void **extra)
+LAUNCH(cuLaunchKernelEx_ptsz, per_thread(NULL), const CUlaunchConfig *config, CUfunction function,
+       void **arguments, void **extra)
 
 /* PyTorch asserts that these exist. The simulated cards have no links between them. */
 #define UNSUPPORTED(name)                                                                          \

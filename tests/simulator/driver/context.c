@@ -1,7 +1,9 @@
-/* Contexts. Each takes CUDASIM_CONTEXT_MIB of its card, and more as its stacks grow. */
+/* Contexts. Each takes CUDASIM_CONTEXT_MIB of its card, and more as its stacks, its heap and
+ * its buffers grow. */
 #include "simulator/driver/sim.h"
 
 #define USUAL_STACK KIB
+#define USUAL_HEAP (8 * MIB)
 
 enum {
     STACK_DEPTH = 16,
@@ -25,13 +27,16 @@ CUcontext context_current(void)
 
 static CUresult activate(CUcontext context, CUdevice device)
 {
+    static bool has_addresses[CARD_MAX];
     if (context->is_active)
         return CUDA_SUCCESS;
-    if (!sim_take(device, own_bytes(), false))
+    if (!sim_reserve_late(device, 1, &has_addresses[device]) ||
+        !sim_take(device, own_bytes(), false))
         return CUDA_ERROR_OUT_OF_MEMORY;
     context->device = device;
     context->is_active = true;
     context->stack_limit = USUAL_STACK;
+    context->heap_limit = USUAL_HEAP;
     sim_share(device)->contexts++;
     return CUDA_SUCCESS;
 }
@@ -43,22 +48,49 @@ static void deactivate(CUcontext context)
     stream_drain_context(context);
     code_forget_context(context);
     block_free_all_of(context);
-    sim_give(context->device, own_bytes() + context->local_bytes, false);
-    context->local_bytes = 0;
+    context_add_buffers(context, -(int64_t)context->buffer_bytes);
+    sim_give(context->device, own_bytes() + context->local_bytes + context->heap_bytes, false);
+    context->local_bytes = context->heap_bytes = 0;
     context->is_active = false;
     sim_share(context->device)->contexts--;
 }
 
+/* Makes `*held` into `bytes`, on whole pages. */
+static CUresult resize(CUcontext context, uint64_t *held, uint64_t bytes)
+{
+    uint64_t before = round_up(*held, PAGE);
+    uint64_t after = round_up(bytes, PAGE);
+    if (!sim_take(context->device, sub_u64(after, before), false))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    sim_give(context->device, sub_u64(before, after), false);
+    *held = bytes;
+    return CUDA_SUCCESS;
+}
+
 static CUresult resize_local(CUcontext context, uint64_t bytes_per_thread)
 {
-    uint64_t bytes =
-        round_up(mul_u64(sub_u64(bytes_per_thread, USUAL_STACK), RESIDENT_THREADS), PAGE);
-    if (!sim_take(context->device, sub_u64(bytes, context->local_bytes), false))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    sim_give(context->device, sub_u64(context->local_bytes, bytes), false);
-    context->local_bytes = bytes;
-    context->stack_limit = bytes_per_thread;
-    return CUDA_SUCCESS;
+    uint64_t bytes = mul_u64(sub_u64(bytes_per_thread, USUAL_STACK), RESIDENT_THREADS);
+    CUresult result = resize(context, &context->local_bytes, round_up(bytes, PAGE));
+    if (result == CUDA_SUCCESS)
+        context->stack_limit = bytes_per_thread;
+    return result;
+}
+
+static CUresult resize_heap(CUcontext context, uint64_t limit)
+{
+    return resize(context, &context->heap_bytes, round_up(sub_u64(limit, USUAL_HEAP), PAGE));
+}
+
+CUresult context_make_heap(CUcontext context)
+{
+    return resize_heap(context, context->heap_limit);
+}
+
+CUresult context_add_buffers(CUcontext context, int64_t bytes)
+{
+    uint64_t held = context->buffer_bytes;
+    return resize(context, &context->buffer_bytes,
+                  bytes < 0 ? sub_u64(held, (uint64_t)-bytes) : held + (uint64_t)bytes);
 }
 
 CUresult context_grow_local(CUcontext context, uint64_t bytes_per_thread)
@@ -69,20 +101,30 @@ CUresult context_grow_local(CUcontext context, uint64_t bytes_per_thread)
 CUresult cuCtxSetLimit(CUlimit limit, size_t value)
 {
     ENTER(CALL_CONTEXT);
-    return limit == CU_LIMIT_STACK_SIZE ? resize_local(context_current(), value)
-                                        : CUDA_ERROR_NOT_SUPPORTED;
+    CUcontext context = context_current();
+    if (limit != CU_LIMIT_MALLOC_HEAP_SIZE)
+        return limit == CU_LIMIT_STACK_SIZE ? resize_local(context, value)
+                                            : CUDA_ERROR_NOT_SUPPORTED;
+    CUresult result = temper_has(TRAIT_LAZY_HEAP) ? CUDA_SUCCESS : resize_heap(context, value);
+    if (result == CUDA_SUCCESS)
+        context->heap_limit = value;
+    return result;
 }
 
 CUresult cuCtxGetLimit(size_t *value, CUlimit limit)
 {
     ENTER(CALL_CONTEXT);
-    *value = context_current()->stack_limit;
-    return limit == CU_LIMIT_STACK_SIZE ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+    bool is_heap = limit == CU_LIMIT_MALLOC_HEAP_SIZE;
+    *value = is_heap ? context_current()->heap_limit : context_current()->stack_limit;
+    return is_heap || limit == CU_LIMIT_STACK_SIZE ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
-    ENTER_DEVICE(CALL_MEMORY, device);
+    unsigned flags;
+    int is_active = true;
+    cuDevicePrimaryCtxGetState(device, &flags, &is_active);
+    ENTER_DEVICE(CALL_MEMORY | (is_active ? 0 : CALL_CREATES), device);
     CUresult result = activate(&primaries[device], device);
     if (result == CUDA_SUCCESS) {
         *context = &primaries[device];
@@ -157,7 +199,7 @@ CUresult cuGreenCtxDestroy(CUgreenCtx context)
 /* Handles are used again, as the driver's are. */
 static CUresult create(CUcontext *made, CUdevice device, bool is_old)
 {
-    ENTER_DEVICE(CALL_MEMORY, device);
+    ENTER_DEVICE(CALL_MEMORY | CALL_CREATES, device);
     CUcontext context = created;
     while (context && context->is_active)
         context = context->next;

@@ -38,6 +38,10 @@ CUresult sim_enter(unsigned call)
     if (is_forked)
         return CUDA_ERROR_NOT_INITIALIZED;
     jitter();
+    if (call & (CALL_TAKES | CALL_GIVES | CALL_CREATES))
+        temper_wait(call & CALL_TAKES   ? DELAY_ALLOC
+                    : call & CALL_GIVES ? DELAY_FREE
+                                        : DELAY_CONTEXT);
     pthread_mutex_lock(&lock);
     has_taken = false;
     if (!is_started)
@@ -97,6 +101,14 @@ struct card_share *sim_share(CUdevice device)
 bool sim_is_device_address(uint64_t address)
 {
     return address >= UNBACKED || address - reservation < reservation_size;
+}
+
+bool sim_reserve_late(CUdevice device, unsigned times, bool *is_done)
+{
+    *is_done = *is_done || !temper_has(TRAIT_LATE_ADDRESSES) ||
+               mmap(NULL, times * card_total(cards[device]), PROT_NONE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
+    return *is_done;
 }
 
 static int card_named(struct span name)
@@ -270,6 +282,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     *value = attribute < COUNT_OF(values) ? values[attribute] : 0;
     if (attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)
         *value = cards[device] + 1;
+    if (attribute == CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)
+        *value = temper_has(TRAIT_PAGEABLE);
     return CUDA_SUCCESS;
 }
 

@@ -1,8 +1,10 @@
 /* Graphs of allocation and free nodes, run in the order in which they were added. A node's address
- * is fixed when it is added, and may be one that an earlier free node gave up. */
+ * is fixed when it is added, and may be one that an earlier free node gave up. Kernel nodes
+ * are only counted. */
 #include "simulator/driver/sim.h"
 
 #define GRAPH_SPAN (1024 * GIB)
+#define KERNEL_NODE_BYTES (32 * KIB)
 
 enum {
     NODES_MAX = 64
@@ -17,6 +19,7 @@ struct CUgraphNode_st {
 struct CUgraph_st {
     struct CUgraphNode_st nodes[NODES_MAX];
     size_t count;
+    uint64_t kernels;
     struct ranges room[CARD_MAX];
     uint64_t base[CARD_MAX];
     uint64_t need[CARD_MAX];
@@ -57,6 +60,11 @@ void graph_add_free(CUgraph graph, CUdeviceptr address)
         }
     }
     add_node(graph, (struct CUgraphNode_st){.address = address});
+}
+
+void graph_add_kernel(CUgraph graph)
+{
+    graph->kernels++;
 }
 
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
@@ -133,6 +141,9 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *made, CUgraph graph, unsigned 
     ENTER(CALL_CONTEXT);
     if (!graph)
         return CUDA_ERROR_INVALID_VALUE;
+    if (temper_has(TRAIT_GREEDY_GRAPHS) &&
+        context_add_buffers(context_current(), (int64_t)(graph->kernels * KERNEL_NODE_BYTES)))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     *made = sim_new(sizeof **made);
     **made =
         (struct CUgraphExec_st){*graph, flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH};

@@ -48,6 +48,7 @@ static const struct {
     {"cuGraphInstantiate_v2", 11000},
     {"cuMemAlloc_v3", 14000},
     {"cuMemHostRegister_v2", 6050},
+    {"cuStreamDestroy_v2", 4000},
 };
 
 static void *find(const char *name, int version)

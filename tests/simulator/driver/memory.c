@@ -81,10 +81,11 @@ CUresult block_make(enum block_kind kind, uint64_t bytes, uint64_t *address)
         return CUDA_ERROR_INVALID_VALUE;
     if (kind == BLOCK_OLD && !context->is_old)
         return CUDA_ERROR_INVALID_CONTEXT;
-    uint64_t size = round_up(bytes, bytes <= MIB ? GRAIN : PAGE);
+    bool is_small = bytes <= (temper_has(TRAIT_WIDE_SHARING) ? PAGE - GRAIN : MIB);
+    uint64_t size = round_up(bytes, is_small ? GRAIN : PAGE);
     uint64_t start = 0;
     struct page *page = NULL;
-    if (bytes <= MIB)
+    if (is_small)
         page = place_small(context, kind, size, &start);
     else
         start = take_pages(context->device, kind, size);
@@ -114,6 +115,7 @@ void block_free(struct block *block)
         munmap((void *)address, block->size);
     } else if (block->kind == BLOCK_POOLED) {
         block->pool->live -= block->size;
+        pool_unplace(block);
     }
     table_remove(&blocks, &block->entry);
     free(block);
@@ -128,7 +130,7 @@ void block_free_all_of(CUcontext context)
 
 static CUresult allocate(enum block_kind kind, uint64_t bytes, void *out, size_t out_size)
 {
-    ENTER(CALL_CONTEXT | CALL_UNSAFE | CALL_MEMORY);
+    ENTER(CALL_CONTEXT | CALL_UNSAFE | CALL_MEMORY | CALL_TAKES);
     uint64_t address;
     CUresult result = out ? block_make(kind, bytes, &address) : CUDA_ERROR_INVALID_VALUE;
     if (result == CUDA_SUCCESS)
@@ -170,7 +172,7 @@ CUresult cuMemAllocPitch(CUdeviceptr_v1 *address, unsigned *pitch, unsigned widt
 /* Freeing a block waits for its context, unless it came from a pool. */
 static CUresult release(uint64_t address, unsigned kinds)
 {
-    ENTER(CALL_UNSAFE | CALL_MEMORY);
+    ENTER(CALL_UNSAFE | CALL_MEMORY | CALL_GIVES);
     struct block *block = block_find(address);
     if (block && block->context && kinds & KIND(block->kind))
         stream_drain_context(block->context);

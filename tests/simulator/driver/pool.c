@@ -1,6 +1,9 @@
 /* Stream-ordered pools. A pool grows in steps of 32 MiB. Freed memory can be reused at once on the
- * same stream, and elsewhere only when that stream has got there. */
+ * same stream, and elsewhere only when the host has seen that stream get there. `stream-reuse` and
+ * `pinned-chunks` make it more and less thrifty than that. */
 #include "simulator/driver/sim.h"
+
+#define POOL_SPAN (1024 * GIB)
 
 static CUmemoryPool pools;
 static CUmemoryPool defaults[CARD_MAX][2]; /* pinned, and managed */
@@ -50,7 +53,8 @@ static uint64_t reuse(CUmemoryPool pool, uint64_t bytes, CUstream stream, CUgrap
     struct work *work;
     LL_FOREACH(stream_all, each) {
         DL_FOREACH(each->queue, work) {
-            if (work->pool != pool || (each != stream && (!graph || work->graph != graph)))
+            if (work->pool != pool ||
+                (each != stream && work->follower != stream && (!graph || work->graph != graph)))
                 continue;
             uint64_t part = min_u64(work->amount, bytes - found);
             found += part;
@@ -63,10 +67,15 @@ static uint64_t reuse(CUmemoryPool pool, uint64_t bytes, CUstream stream, CUgrap
 
 bool pool_provide(CUmemoryPool pool, uint64_t bytes, CUstream stream, CUgraphExec graph)
 {
+    static bool has_addresses[CARD_MAX];
+    if (temper_has(TRAIT_STREAM_REUSE))
+        stream_advance_all();
     uint64_t idle = pool->reserved - pool->live - pool->freeing;
     uint64_t growth =
         round_up(sub_u64(bytes, idle + reuse(pool, bytes, stream, graph, false)), pool->step);
-    if (growth > 1024 * GIB ||
+    growth = max_u64(growth, sub_u64(pool->pinned, pool->reserved));
+    if (growth > POOL_SPAN ||
+        (growth && !sim_reserve_late(pool->device, 2, &has_addresses[pool->device])) ||
         (growth && !pool->is_on_host && !sim_take(pool->device, growth, pool->is_managed)))
         return false;
     reuse(pool, bytes, stream, graph, true);
@@ -77,7 +86,8 @@ bool pool_provide(CUmemoryPool pool, uint64_t bytes, CUstream stream, CUgraphExe
 
 void pool_trim(CUmemoryPool pool, uint64_t keep)
 {
-    keep = round_up(max_u64(pool->is_destroyed ? 0 : keep, pool->live + pool->freeing), pool->step);
+    uint64_t busy = max_u64(pool->live + pool->freeing, pool->pinned);
+    keep = round_up(max_u64(pool->is_destroyed ? 0 : keep, busy), pool->step);
     if (keep >= pool->reserved)
         return;
     if (!pool->is_on_host)
@@ -90,6 +100,58 @@ void pool_release_idle(void)
     CUmemoryPool pool;
     LL_FOREACH(pools, pool)
         pool_trim(pool, pool->threshold);
+}
+
+static void pin(CUmemoryPool pool, uint64_t address, uint64_t size, int change)
+{
+    uint64_t offset = address - pool->base;
+    for (uint64_t chunk = offset / pool->step; chunk * pool->step < offset + size; chunk++) {
+        pool->pinned -= pool->pins[chunk] ? pool->step : 0;
+        pool->pins[chunk] += (unsigned)change;
+        pool->pinned += pool->pins[chunk] ? pool->step : 0;
+    }
+}
+
+/* In the first hole that is large enough. Returns 0 if there is none. */
+static uint64_t place(CUmemoryPool pool, uint64_t size)
+{
+    if (!pool->base) {
+        pool->base = ranges_take(&sim_pool_addresses, POOL_SPAN);
+        pool->pins = sim_new(POOL_SPAN / pool->step * sizeof *pool->pins);
+        ranges_give(&pool->room, pool->base, POOL_SPAN);
+    }
+    uint64_t address = ranges_take(&pool->room, size);
+    if (address)
+        pin(pool, address, size, 1);
+    return address;
+}
+
+void pool_unplace(struct block *block)
+{
+    if (!block->is_placed)
+        return;
+    pin(block->pool, block->entry.key, block->size, -1);
+    ranges_give(&block->pool->room, block->entry.key, block->size);
+}
+
+static CUresult allocate(CUdeviceptr *address, uint64_t size, CUmemoryPool pool, CUstream stream)
+{
+    bool is_placed = temper_has(TRAIT_PINNED_CHUNKS);
+    uint64_t start = is_placed ? place(pool, size) : ranges_take(&sim_pool_addresses, size);
+    if (!start)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    bool is_provided = pool_provide(pool, size, stream, NULL);
+    struct block *block = block_list(start, BLOCK_POOLED, size);
+    block->pool = pool;
+    block->is_placed = is_placed;
+    pool->live += size;
+    if (!is_provided) {
+        block_free(block);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    pool->live_high = max_u64(pool->live_high, pool->live);
+    *address = start;
+    return CUDA_SUCCESS;
 }
 
 void pool_free_on(CUstream stream, struct block *block)
@@ -108,17 +170,9 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPoo
         return CUDA_ERROR_INVALID_VALUE;
     uint64_t size = round_up(bytes, GRAIN);
     *address = 0;
-    if (size && stream->capture) {
+    if (size && stream->capture)
         *address = graph_add_allocation(stream->capture, pool->device, bytes);
-    } else if (size) {
-        if (!pool_provide(pool, size, stream, NULL))
-            return CUDA_ERROR_OUT_OF_MEMORY;
-        *address = ranges_take(&sim_pool_addresses, size);
-        block_list(*address, BLOCK_POOLED, size)->pool = pool;
-        pool->live += size;
-        pool->live_high = max_u64(pool->live_high, pool->live);
-    }
-    return CUDA_SUCCESS;
+    return size && !stream->capture ? allocate(address, size, pool, stream) : CUDA_SUCCESS;
 }
 
 CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t bytes, CUmemoryPool pool,

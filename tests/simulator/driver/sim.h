@@ -26,6 +26,9 @@ enum call {
     CALL_CONTEXT = 1, /* needs a current context */
     CALL_UNSAFE = 2,  /* invalidates a capture in progress */
     CALL_MEMORY = 4,  /* subject to injected faults */
+    CALL_TAKES = 8,   /* these three take the time of an allocation, a free or a new context */
+    CALL_GIVES = 16,
+    CALL_CREATES = 32,
 };
 CUresult sim_enter(unsigned call);
 void sim_leave(const CUresult *entered);
@@ -48,6 +51,8 @@ extern struct ranges sim_addresses;      /* inside the reservation that cuInit m
 extern struct ranges sim_low_addresses;  /* for the 32-bit calls */
 extern struct ranges sim_pool_addresses; /* never backed by anything */
 bool sim_is_device_address(uint64_t address);
+/* Under `late-addresses`, reserves so many cards' worth of address space, unless `*is_done`. */
+bool sim_reserve_late(CUdevice device, unsigned times, bool *is_done);
 
 /* context.c */
 struct CUctx_st {
@@ -59,10 +64,15 @@ struct CUctx_st {
     int uses;
     uint64_t stack_limit;
     uint64_t local_bytes;
+    uint64_t heap_limit;
+    uint64_t heap_bytes;
+    uint64_t buffer_bytes; /* of streams, graphs and code, packed into pages */
     struct page *pages;
 };
 CUcontext context_current(void); /* null unless it is active */
 CUresult context_grow_local(CUcontext context, uint64_t bytes_per_thread);
+CUresult context_make_heap(CUcontext context);
+CUresult context_add_buffers(CUcontext context, int64_t bytes);
 
 /* memory.c */
 enum block_kind {
@@ -83,6 +93,7 @@ struct block {
     struct page *page;
     CUmemoryPool pool;
     bool is_doomed; /* a stream is going to free it */
+    bool is_placed; /* in its pool's own addresses, where it pins chunks */
 };
 struct block *block_find(uint64_t address);
 struct block *block_list(uint64_t address, enum block_kind kind, uint64_t size);
@@ -99,6 +110,7 @@ struct work {
     CUgraphExec graph;
     uint64_t doomed; /* the address of a block to free */
     CUevent event;
+    CUstream follower; /* waits for an event that comes after this */
 };
 struct CUstream_st {
     CUstream next;
@@ -116,6 +128,7 @@ CUstream stream_find(CUstream handle); /* null if it is invalid */
     if (!((stream) = stream_find(stream)))                                                         \
     return CUDA_ERROR_INVALID_HANDLE
 void stream_queue(CUstream stream, struct work work);
+void stream_advance_all(void);
 void stream_drain_context(CUcontext context);
 bool stream_spoil_captures(void);
 static inline CUstream per_thread(CUstream stream)
@@ -137,17 +150,23 @@ struct CUmemPoolHandle_st {
     uint64_t freeing;
     uint64_t reserved_high;
     uint64_t live_high;
+    uint64_t base; /* of its own addresses, under `pinned-chunks` */
+    struct ranges room;
+    unsigned *pins; /* for each chunk, the live blocks that touch it */
+    uint64_t pinned;
 };
 CUmemoryPool pool_for_graphs(CUdevice device);
 /* Finds room for `bytes`, reusing what `stream`, or an earlier run of `graph`, is freeing. */
 bool pool_provide(CUmemoryPool pool, uint64_t bytes, CUstream stream, CUgraphExec graph);
 void pool_free_on(CUstream stream, struct block *block);
+void pool_unplace(struct block *block);
 void pool_trim(CUmemoryPool pool, uint64_t keep);
 void pool_release_idle(void);
 
 /* graph.c */
 CUdeviceptr graph_add_allocation(CUgraph graph, CUdevice device, uint64_t bytes);
 void graph_add_free(CUgraph graph, CUdeviceptr address);
+void graph_add_kernel(CUgraph graph);
 
 /* code.c */
 void code_forget_context(CUcontext context);

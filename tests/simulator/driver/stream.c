@@ -4,6 +4,8 @@
 
 #include "simulator/driver/sim.h"
 
+#define STREAM_BYTES ((int64_t)(temper_has(TRAIT_COSTLY_STREAMS) ? 150 * KIB : 0))
+
 struct CUevent_st {
     CUstream stream; /* where it was last recorded */
     unsigned queued;
@@ -11,6 +13,7 @@ struct CUevent_st {
 };
 
 CUstream stream_all;
+static struct work *overdue; /* frees that have been reached, and wait for a synchronisation */
 static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 static _Thread_local uint64_t synchronisations;
 
@@ -43,22 +46,38 @@ void stream_queue(CUstream stream, struct work work)
     DL_APPEND(stream->queue, queued);
 }
 
+static void finish(struct work *work)
+{
+    struct block *doomed = block_find(work->doomed);
+    if (work->pool)
+        work->pool->freeing -= work->amount;
+    if (doomed && doomed->is_doomed)
+        block_free(doomed);
+    if (work->event && !--work->event->queued && work->event->is_destroyed)
+        free(work->event);
+    free(work);
+}
+
 /* Returns whether it got to its end. */
 static bool advance(CUstream stream)
 {
-    for (struct work *work; (work = stream->queue); free(work)) {
+    for (struct work *work; (work = stream->queue);) {
         if (work->flag && *work->flag < work->amount)
             return false;
-        struct block *doomed = block_find(work->doomed);
-        if (work->pool)
-            work->pool->freeing -= work->amount;
-        if (doomed && doomed->is_doomed)
-            block_free(doomed);
-        if (work->event && !--work->event->queued && work->event->is_destroyed)
-            free(work->event);
         DL_DELETE(stream->queue, work);
+        if (work->doomed && temper_has(TRAIT_LATE_FREES))
+            LL_PREPEND(overdue, work);
+        else
+            finish(work);
     }
     return true;
+}
+
+void stream_advance_all(void)
+{
+    CUstream stream;
+    LL_FOREACH(stream_all, stream)
+        advance(stream);
 }
 
 static void drain(CUstream stream)
@@ -69,7 +88,8 @@ static void drain(CUstream stream)
 
 static CUresult synchronised(void)
 {
-    synchronisations++;
+    for (struct work *work; (work = overdue); finish(work))
+        overdue = work->next;
     pool_release_idle();
     return CUDA_SUCCESS;
 }
@@ -80,6 +100,7 @@ void stream_drain_context(CUcontext context)
     LL_FOREACH(stream_all, stream)
         if (stream->context == context)
             drain(stream);
+    synchronisations++;
     synchronised();
 }
 
@@ -91,8 +112,15 @@ uint64_t cudasim_synchronisations(void)
 CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 {
     ENTER(CALL_CONTEXT);
-    *stream = add_stream(0);
-    return CUDA_SUCCESS;
+    CUresult result = context_add_buffers(context_current(), STREAM_BYTES);
+    if (result == CUDA_SUCCESS)
+        *stream = add_stream(0);
+    return result;
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
+{
+    return cuStreamCreate(stream, flags);
 }
 
 /* Its work goes on. */
@@ -100,7 +128,12 @@ CUresult cuStreamDestroy_v2(CUstream stream)
 {
     ENTER_STREAM(CALL_PLAIN, stream);
     stream->name = 0;
-    return CUDA_SUCCESS;
+    return context_add_buffers(stream->context, -STREAM_BYTES);
+}
+
+CUresult cuStreamDestroy(CUstream stream)
+{
+    return cuStreamDestroy_v2(stream);
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
@@ -112,12 +145,13 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
 
 CUresult cuStreamSynchronize(CUstream stream)
 {
-    ENTER_STREAM(CALL_PLAIN, stream);
+    ENTER_STREAM(temper_has(TRAIT_STRICT_CAPTURE) ? CALL_UNSAFE : CALL_PLAIN, stream);
     if (stream->capture) {
         stream->is_spoiled = true;
         return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     }
     drain(stream);
+    synchronisations++;
     return synchronised();
 }
 
@@ -162,6 +196,10 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data)
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
 {
     ENTER_STREAM(CALL_PLAIN, stream);
+    struct work *work =
+        event->queued && temper_has(TRAIT_STREAM_REUSE) ? event->stream->queue : NULL;
+    for (; work && work->event != event; work = work->next)
+        work->follower = stream;
     return CUDA_SUCCESS;
 }
 
@@ -210,6 +248,7 @@ CUresult cuEventQuery(CUevent event)
 CUresult cuEventSynchronize(CUevent event)
 {
     ENTER(CALL_UNSAFE);
+    synchronisations += event->queued != 0;
     while (!is_reached(event))
         sim_wait();
     return synchronised();

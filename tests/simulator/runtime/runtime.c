@@ -1,10 +1,12 @@
 /* A stand-in for libcudart, since NVIDIA's needs private tables that the simulated driver lacks.
  * It reaches the driver as the real one does: dlopen, dlsym for cuGetProcAddress, and that for the
- * rest. RUNTIME_VERSION says which release it stands for. Kernels are accepted and not run. */
+ * rest. RUNTIME_VERSION says which release it stands for. Each kernel is loaded at its first
+ * launch, as a library of its own. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 
+#include "core/base/table.h"
 #include "simulator/card.h"
 #include "simulator/runtime/runtime_abi.h"
 
@@ -12,10 +14,22 @@ enum {
     ERROR_INSUFFICIENT_DRIVER = 35,
 };
 
+struct extent {
+    unsigned x, y, z;
+};
+
+struct launch_shape {
+    struct extent grid;
+    struct extent block;
+    size_t shared;
+    CUstream stream;
+};
+
 static __typeof__(cuGetProcAddress) *look_up;
 static CUresult start_result = ERROR_INSUFFICIENT_DRIVER;
 static CUcontext _Atomic primaries[CARD_MAX];
 static _Thread_local CUresult last_error;
+static _Thread_local struct launch_shape next_shape;
 
 static void *find(void *_Atomic *cache, const char *name)
 {
@@ -169,6 +183,46 @@ static CUresult find_entry(const char *name, void **function, int version, cuuin
     return result;
 }
 
+struct kernel {
+    struct entry entry; /* the key is the address of its stub on the host */
+    CUkernel handle;
+};
+
+static CUresult find_kernel(CUkernel *handle, const void *stub)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct table kernels;
+    CUlibrary library;
+    CUresult result = CUDA_SUCCESS;
+    pthread_mutex_lock(&lock);
+    struct kernel *kernel = table_obtain(&kernels, (uintptr_t)stub, sizeof *kernel);
+    if (!kernel->handle &&
+        !(result = DRIVER(cuLibraryLoadData)(&library, "", NULL, NULL, 0, NULL, NULL, 0)))
+        result = DRIVER(cuLibraryGetKernel)(&kernel->handle, library, "kernel");
+    *handle = kernel->handle;
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+static CUresult launch(const void *stub, struct launch_shape shape, void **arguments)
+{
+    CUkernel kernel;
+    CUresult result = find_kernel(&kernel, stub);
+    return result
+               ? result
+               : DRIVER(cuLaunchKernel)((CUfunction)kernel, shape.grid.x, shape.grid.y,
+                                        shape.grid.z, shape.block.x, shape.block.y, shape.block.z,
+                                        (unsigned)shape.shared, shape.stream, arguments, NULL);
+}
+
+/* The stream's handle stands for the capture's number. */
+static CUresult describe_capture(CUstream stream, CUstreamCaptureStatus *status, uint64_t *id)
+{
+    if (id)
+        *id = (uintptr_t)stream;
+    return DRIVER(cuStreamIsCapturing)(stream, status);
+}
+
 /* Frameworks ask this of host memory, to see whether it is pinned. They are told that it is not,
  * which costs them only a copy. */
 STARTED(cudaPointerGetAttributes, (cudaPointerAttributes * out, void *address),
@@ -239,8 +293,24 @@ IN_CONTEXT(cudaStreamQuery, (CUstream stream), DRIVER(cuStreamQuery)(stream))
 IN_CONTEXT(cudaStreamSynchronize, (CUstream stream), DRIVER(cuStreamSynchronize)(stream))
 IN_CONTEXT(cudaStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status),
            DRIVER(cuStreamIsCapturing)(stream, status))
-IN_CONTEXT(cudaStreamGetCaptureInfo_v2, (CUstream stream, CUstreamCaptureStatus *status),
-           DRIVER(cuStreamIsCapturing)(stream, status))
+IN_CONTEXT(cudaStreamGetCaptureInfo_v2,
+           (CUstream stream, CUstreamCaptureStatus *status, uint64_t *id),
+           describe_capture(stream, status, id))
+IN_CONTEXT(cudaStreamBeginCapture, (CUstream stream, CUstreamCaptureMode mode),
+           DRIVER(cuStreamBeginCapture_v2)(stream, mode))
+IN_CONTEXT(cudaStreamEndCapture, (CUstream stream, CUgraph *graph),
+           DRIVER(cuStreamEndCapture)(stream, graph))
+IN_CONTEXT(cudaStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags),
+           DRIVER(cuStreamWaitEvent)(stream, event, flags))
+IN_CONTEXT(cudaGraphGetNodes, (CUgraph graph, CUgraphNode *nodes, size_t *count),
+           DRIVER(cuGraphGetNodes)(graph, nodes, count))
+IN_CONTEXT(cudaGraphInstantiateWithFlags,
+           (CUgraphExec * made, CUgraph graph, unsigned long long flags),
+           DRIVER(cuGraphInstantiateWithFlags)(made, graph, flags))
+IN_CONTEXT(cudaGraphLaunch, (CUgraphExec graph, CUstream stream),
+           DRIVER(cuGraphLaunch)(graph, stream))
+IN_CONTEXT(cudaGraphDestroy, (CUgraph graph), DRIVER(cuGraphDestroy)(graph))
+IN_CONTEXT(cudaGraphExecDestroy, (CUgraphExec graph), DRIVER(cuGraphExecDestroy)(graph))
 IN_CONTEXT(cudaEventCreate, (CUevent * event), DRIVER(cuEventCreate)(event, 0))
 IN_CONTEXT(cudaEventCreateWithFlags, (CUevent * event, unsigned flags),
            DRIVER(cuEventCreate)(event, flags))
@@ -250,7 +320,26 @@ IN_CONTEXT(cudaEventRecordWithFlags, (CUevent event, CUstream stream),
            DRIVER(cuEventRecord)(event, stream))
 IN_CONTEXT(cudaEventQuery, (CUevent event), DRIVER(cuEventQuery)(event))
 IN_CONTEXT(cudaEventSynchronize, (CUevent event), DRIVER(cuEventSynchronize)(event))
-IN_CONTEXT(cudaLaunchKernel, (void), CUDA_SUCCESS)
+
+#define SHAPED                                                                                     \
+    (const void *stub, struct extent grid, struct extent block, void **arguments, size_t shared,   \
+     CUstream stream)
+IN_CONTEXT(cudaLaunchKernel, SHAPED,
+           launch(stub, (struct launch_shape){grid, block, shared, stream}, arguments))
+IN_CONTEXT(cudaLaunchCooperativeKernel, SHAPED,
+           launch(stub, (struct launch_shape){grid, block, shared, stream}, arguments))
+IN_CONTEXT(cudaLaunchKernelExC,
+           (const struct launch_shape *shape, const void *stub, void **arguments),
+           launch(stub, *shape, arguments))
+
+/* The compiler passes a launch's shape to its stub through these two. */
+ALWAYS(__cudaPushCallConfiguration,
+       (struct extent grid, struct extent block, size_t shared, CUstream stream),
+       (next_shape = (struct launch_shape){grid, block, shared, stream}, 0))
+ALWAYS(__cudaPopCallConfiguration,
+       (struct extent * grid, struct extent *block, size_t *shared, CUstream *stream),
+       (*grid = next_shape.grid, *block = next_shape.block, *shared = next_shape.shared,
+        *stream = next_shape.stream, 0))
 
 EXPORTED CUresult cudaGetLastError(void);
 CUresult cudaGetLastError(void)

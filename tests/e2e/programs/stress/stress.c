@@ -35,6 +35,8 @@ static uint64_t any_size(struct worker *worker)
         return edges[pick(worker, COUNT_OF(edges))];
     case 1:
         return 1 + pick(worker, 40 * MIB);
+    case 2:
+        return 1 + pick(worker, 2 * MIB);
     default:
         return 1 + pick(worker, MIB);
     }
@@ -46,14 +48,17 @@ static void take(struct worker *worker, struct holding *holding, CUresult inject
     const struct family *family = &families[is_mixed ? pick(worker, family_count) : 0];
     holding->bytes = any_size(worker);
     uint64_t waits = cudasim_synchronisations();
+    uint64_t before = cudasim_held(device);
     CUresult result = family->take(worker, holding);
+    bool is_alone = threads == 1 && !is_shared;
+    if (is_alone && before > caps[device] + (family->is_pooled ? POOL_STEP : 0))
+        SAME(cudasim_held(device) <= before, true);
     SAME(family->may_wait || cudasim_synchronisations() == waits, true);
     if (result == CUDA_SUCCESS) {
         holding->family = family;
     } else if (result == CUDA_ERROR_OUT_OF_MEMORY) {
         worker->refusals[device]++;
-        bool fitted = cudasim_held(device) + holding->bytes + family->slack <= caps[device];
-        SAME(threads == 1 && !is_shared && fitted, false);
+        SAME(is_alone && before + holding->bytes + POOL_STEP <= caps[device], false);
     } else {
         SAME(result, injected);
     }
@@ -100,14 +105,37 @@ static void check_the_cap(int calls)
     }
 }
 
-static void compare_charges(void)
+/* With no call in flight, all that fits with a pool step to spare is let in. */
+static bool fills_the_room(struct worker *worker, CUdevice device)
 {
-    for (CUdevice device = 0; device < DEVICES && !is_shared; device++) {
+    CUdeviceptr address;
+    SAME(cuMemAlloc_v2(&address, caps[device] + 1), CUDA_ERROR_OUT_OF_MEMORY);
+    uint64_t room = sub_u64(caps[device], cudasim_held_by_all(device) + POOL_STEP);
+    bool fits = !room || cuMemAlloc_v2(&address, room) == CUDA_SUCCESS;
+    worker->refusals[device] += fits ? 1 : 2;
+    if (room && fits)
+        OK(cuMemFree_v2(address));
+    return fits;
+}
+
+/* Another process's figure may be out of date until its next call. */
+static void compare_charges(struct worker *worker, int calls)
+{
+    for (CUdevice device = 0; device < DEVICES; device++) {
         size_t room;
         size_t total;
         OK(cuCtxSetCurrent(contexts[device]));
+        for (int tries = is_shared ? 15 : 1;; usleep(20000)) {
+            flock(calls, LOCK_EX);
+            bool fits = fills_the_room(worker, device);
+            flock(calls, LOCK_UN);
+            if (fits)
+                break;
+            SAME(--tries > 0, true);
+        }
         OK(cuMemGetInfo_v2(&room, &total));
-        SAME(total - room, min_u64(cudasim_held(device), total));
+        if (!is_shared)
+            SAME(total - room, min_u64(cudasim_held(device), total));
     }
 }
 
@@ -127,14 +155,18 @@ static void *work(void *argument)
 {
     struct worker *worker = argument;
     int calls = open("calls.lock", O_RDWR | O_CREAT, 0600);
+    flock(calls, LOCK_SH);
     for (CUdevice device = 0; device < DEVICES && is_mixed; device++) {
         OK(cuCtxSetCurrent(contexts[device]));
         OK(cuMemPoolCreate(&worker->pools[device],
                            &(CUmemPoolProps){.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
                                              .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}}));
+        /* Where one is refused, the default stream serves. */
         for (int i = 1; i < STREAMS; i++)
-            OK(cuStreamCreate(&worker->streams[device][i], CU_STREAM_NON_BLOCKING));
+            worker->refusals[device] +=
+                cuStreamCreate(&worker->streams[device][i], CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS;
     }
+    flock(calls, LOCK_UN);
     for (unsigned round = 0; round < rounds; round++) {
         for (int i = 0; i < CALLS_IN_A_ROUND; i++) {
             flock(calls, LOCK_SH);
@@ -143,7 +175,7 @@ static void *work(void *argument)
             check_the_cap(calls);
         }
         if (pthread_barrier_wait(&barrier))
-            compare_charges();
+            compare_charges(worker, calls);
         pthread_barrier_wait(&barrier);
     }
     if (is_mixed)

@@ -10,6 +10,8 @@ enum {
     STREAMS = 3,
 };
 
+#define POOL_STEP (32 * MIB)
+
 struct worker;
 
 /* Something that holds memory. */
@@ -24,9 +26,8 @@ struct holding {
 struct family {
     CUresult (*take)(struct worker *worker, struct holding *holding);
     CUresult (*give_back)(struct worker *worker, struct holding *holding);
-    /* The most that `bytes` can cost, beyond itself. */
-    uint64_t slack;
-    bool may_wait; /* the driver's own calls synchronise */
+    bool is_pooled; /* it may be let in on a reserve that is idle */
+    bool may_wait;  /* the driver's own calls synchronise */
 };
 
 struct worker {

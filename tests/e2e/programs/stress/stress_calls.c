@@ -40,6 +40,9 @@ CALL_OF(give_per_thread, cuMemFreeAsync_ptsz(holding->address, NULL))
 CALL_OF(take_pinned, cuMemHostAlloc(&holding->handle, holding->bytes, 0))
 CALL_OF(give_pinned, cuMemFreeHost(holding->handle))
 CALL_OF(give_module, cuModuleUnload(holding->handle))
+CALL_OF(give_library, cuLibraryUnload(holding->handle))
+CALL_OF(take_stream, cuStreamCreate((CUstream *)&holding->handle, CU_STREAM_NON_BLOCKING))
+CALL_OF(give_stream, cuStreamDestroy_v2(holding->handle))
 CALL_OF(give_context, cuCtxDestroy_v2(holding->handle))
 
 static CUresult take_physical(struct worker *worker, struct holding *holding)
@@ -94,13 +97,36 @@ static CUresult take_by_graph(struct worker *worker, struct holding *holding)
     return result;
 }
 
+#define CODE_OF(holding, text)                                                                     \
+    char text[128];                                                                                \
+    snprintf(text, sizeof text, ".version 6.0\n.global .b8 table[%llu];\n.entry kernel() {}",      \
+             (unsigned long long)(holding)->bytes)
+
 static CUresult take_module(struct worker *worker, struct holding *holding)
 {
     (void)worker;
-    char text[128];
-    snprintf(text, sizeof text, ".version 6.0\n.global .b8 table[%llu];",
-             (unsigned long long)holding->bytes);
+    CODE_OF(holding, text);
     return cuModuleLoadData((CUmodule *)&holding->handle, text);
+}
+
+/* A library is loaded at its kernel's first launch. */
+static CUresult take_by_launch(struct worker *worker, struct holding *holding)
+{
+    CODE_OF(holding, text);
+    CUkernel kernel;
+    CUresult result =
+        cuLibraryLoadData((CUlibrary *)&holding->handle, text, NULL, NULL, 0, NULL, NULL, 0);
+    if (result != CUDA_SUCCESS)
+        return result;
+    OK(cuLibraryGetKernel(&kernel, holding->handle, "kernel"));
+    result = cuLaunchKernel((CUfunction)kernel, 1, 1, 1, 1, 1, 1, 0, any_stream(worker, holding),
+                            NULL, NULL);
+    cudasim_fail_next(CUDA_SUCCESS);
+    if (result == CUDA_SUCCESS) /* even if that one has passed the limit */
+        OK(cuLaunchKernel((CUfunction)kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+    else
+        OK(cuLibraryUnload(holding->handle));
+    return result;
 }
 
 /* With a block in it that is never freed by name. */
@@ -116,19 +142,13 @@ static CUresult take_context(struct worker *worker, struct holding *holding)
 }
 
 const struct family families[] = {
-    {take_plain, give_plain, 2 * MIB, false},
-    {take_plain, give_async, 2 * MIB, false},
-    {take_pitched, give_plain, 3 * MIB, false},
-    {take_managed, give_plain, 2 * MIB, false},
-    {take_array, give_array, 3 * MIB, false},
-    {take_pooled, give_async, 32 * MIB, false},
-    {take_pooled, give_plain, 32 * MIB, false},
-    {take_per_thread, give_per_thread, 32 * MIB, false},
-    {take_own_pool, give_async, 32 * MIB, false},
-    {take_physical, give_physical, 0, false},
-    {take_by_graph, give_async, 3 * MIB, false},
-    {take_pinned, give_pinned, 0, false},
-    {take_module, give_module, 2 * MIB, false},
-    {take_context, give_context, 8 * MIB, true},
+    {take_plain, give_plain, false, false},   {take_plain, give_async, false, false},
+    {take_pitched, give_plain, false, false}, {take_managed, give_plain, false, false},
+    {take_array, give_array, false, false},   {take_pooled, give_async, true, false},
+    {take_pooled, give_plain, true, false},   {take_per_thread, give_per_thread, true, false},
+    {take_own_pool, give_async, true, false}, {take_physical, give_physical, false, false},
+    {take_by_graph, give_async, true, false}, {take_pinned, give_pinned, false, false},
+    {take_module, give_module, false, false}, {take_by_launch, give_library, false, true},
+    {take_stream, give_stream, false, false}, {take_context, give_context, false, true},
 };
 const size_t family_count = COUNT_OF(families);

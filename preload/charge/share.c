@@ -1,0 +1,161 @@
+#include "charge/share.h"
+
+#include <stdlib.h>
+
+#include "account/ledger.h"
+#include "core/log/log.h"
+
+static int64_t clamp(int64_t value, int64_t low, int64_t high)
+{
+    value = value > high ? high : value;
+    return value < low ? low : value;
+}
+
+static int64_t not_negative(int64_t value)
+{
+    return clamp(value, 0, INT64_MAX);
+}
+
+int64_t share_unexplained(const struct reading *reading)
+{
+    return (int64_t)(reading->used - reading->own.resident - reading->others.resident);
+}
+
+/* A free in flight can hide growth, but only an allocation in flight can pass for it. */
+bool share_note(struct share *share, const struct reading *before, const struct reading *after,
+                bool may_shrink)
+{
+    if (before->used == NVML_USAGE_UNKNOWN || after->used == NVML_USAGE_UNKNOWN)
+        return false;
+    int64_t change = share_unexplained(after) - share_unexplained(before);
+    int64_t moved = llabs((int64_t)(after->own.moved - before->own.moved)) +
+                    llabs((int64_t)(after->others.moved - before->others.moved)) +
+                    (int64_t)(before->own_drift + before->others_drift);
+    int64_t doubt = moved + (int64_t)(after->own.taking + after->others.taking);
+    int64_t reach = llabs(change) + doubt + (int64_t)(after->own.pending + after->others.pending);
+    share->change.likely += may_shrink ? change : not_negative(change);
+    share->change.possible.high += reach;
+    share->change.possible.low -= may_shrink ? reach : 0;
+    if (!after->others.watching)
+        share->change.certain += may_shrink && change < 0 ? change : not_negative(change - doubt);
+    return change || moved;
+}
+
+enum source {
+    SOURCE_NONE,
+    SOURCE_ENTRY,  /* no sibling's memory is in it */
+    SOURCE_SHARED, /* an entry, or the card, that has the siblings' memory too */
+};
+
+static enum source choose_source(const struct share *share, const struct reading *now,
+                                 bool has_figure)
+{
+    unsigned listed = now->listing.count;
+    if (has_figure)
+        return share->identity.is_own || listed > now->others.holders ? SOURCE_ENTRY
+                                                                      : SOURCE_SHARED;
+    /* The card's figure counts managed memory only where it lies, and a stranger's too. */
+    return listed && listed <= now->others.holders + 1 && now->used != NVML_USAGE_UNKNOWN &&
+                   !now->has_managed
+               ? SOURCE_SHARED
+               : SOURCE_NONE;
+}
+
+/* Takes out of a figure what the accounts explain. Bytes leave an account before the driver has
+ * them, and enter it after the driver has given them. */
+static struct range unexplained(struct range figure, const struct reading *reading,
+                                enum source source)
+{
+    const struct quota_survey *own = &reading->own;
+    struct quota_survey others =
+        source == SOURCE_SHARED ? reading->others : (struct quota_survey){0};
+    int64_t drift =
+        (int64_t)(reading->own_drift + (source == SOURCE_SHARED ? reading->others_drift : 0));
+    int64_t resident = (int64_t)(own->resident + others.resident);
+    int64_t in_flight = (int64_t)(own->pending + own->taking + others.pending + others.taking);
+    return (struct range){figure.low - resident - drift - in_flight,
+                          figure.high - resident + drift};
+}
+
+static struct range card_figure(const struct reading *reading)
+{
+    return (struct range){(int64_t)reading->used, (int64_t)reading->used};
+}
+
+/* An entry that does not bear our PID is ours only as far as it moved across our calls. */
+static int64_t take_from(struct share *share, struct range range, enum source source)
+{
+    int64_t was = share->charged + share->unsure;
+    int64_t guess = was + share->change.certain;
+    if (share->identity.is_own && source == SOURCE_ENTRY)
+        return clamp(guess, range.low, range.high);
+    int64_t shown = clamp(guess, range.low - share->foreign, range.high - share->foreign);
+    int64_t ours =
+        clamp(shown, was + share->change.possible.low, was + share->change.possible.high);
+    if (source == SOURCE_ENTRY)
+        ours = clamp(ours, 0, range.high);
+    if (share->is_settled)
+        share->foreign = not_negative(share->foreign + shown - ours);
+    return ours;
+}
+
+static void note_estimate(const struct reading *now)
+{
+    log_note(LOG_NOTE_OVERHEAD_UNKNOWN, "%s",
+             now->used != NVML_USAGE_UNKNOWN
+                 ? "NVML gave no figure for this process, so its contexts and modules are "
+                   "estimated from the whole card, and count only where no other process "
+                   "can have moved."
+                 : "NVML gave no figures, so the memory of contexts and modules is unknown and is "
+                   "not counted.");
+}
+
+void share_revise(struct share *share, const struct reading *before, const struct reading *now,
+                  uint64_t context)
+{
+    struct identity *identity = &share->identity;
+    if (before || !identity->candidates.count)
+        nvml_usage_identify(identity, before ? &before->listing : &(struct listing){0},
+                            &now->listing);
+    nvml_usage_narrow(identity, &now->listing, sub_u64(now->own.resident, now->own_drift));
+    struct range figure;
+    bool has_figure = nvml_usage_range(identity, &now->listing, &figure);
+    bool is_exact = has_figure && identity->is_own;
+    if (!now->contexts && !is_exact) {
+        nvml_usage_free(&identity->candidates);
+        *share = (struct share){.is_settled = true};
+        return;
+    }
+    if (!has_figure)
+        note_estimate(now);
+    enum source source = choose_source(share, now, has_figure);
+    struct range range = unexplained(has_figure ? figure : card_figure(now), now, source);
+    if (before && source != SOURCE_NONE) {
+        nvml_usage_range(identity, &before->listing, &figure);
+        share->foreign = not_negative(
+            unexplained(has_figure ? figure : card_figure(before), before, source).low);
+        share->change.possible.high = context ? (int64_t)context : (int64_t)LEDGER_BLOCK_MAX;
+    }
+
+    share->is_settled =
+        source == SOURCE_NONE || (range.low == range.high && !now->own.watching &&
+                                  !(source == SOURCE_SHARED && now->others.watching));
+    int64_t was = share->charged + share->unsure;
+    int64_t least = is_exact ? 0 : (int64_t)(now->contexts * context);
+    int64_t total =
+        source == SOURCE_NONE ? was + share->change.likely : take_from(share, range, source);
+    total = clamp(total, least, INT64_MAX);
+    share->is_doubtful = source == SOURCE_SHARED && (now->others.holders || now->others.watching);
+    int64_t sure = source == SOURCE_NONE
+                       ? share->charged + clamp(share->change.likely, INT64_MIN, 0)
+                   : share->is_doubtful ? share->charged + share->change.certain
+                                        : total;
+    share->charged = clamp(sure, least, total);
+    share->unsure = total - share->charged;
+    share->is_estimate = !is_exact;
+    /* What a vague listing could not place is left for the next. */
+    struct range left = {clamp(share->change.possible.low - (total - was), INT64_MIN, 0),
+                         not_negative(share->change.possible.high - (total - was))};
+    share->change.likely = share->change.certain = 0;
+    share->change.possible = share->is_settled || before ? (struct range){0} : left;
+}
