@@ -84,7 +84,7 @@ test-full:
 
 # A kit is used as it is, since the machine that it was carried to may be unable to build.
 test-gpu:
-	@test -d $(BUILD)/kit || $(MAKE) -s $(JOBS) test-programs
+	@test -d $(BUILD)/kit || $(MAKE) -s gpu-kit
 	BUILD=$(BUILD) tests/support/on-gpu $(PYTEST_FLAGS)
 
 gpu-kit:

@@ -14,6 +14,10 @@ Checks the policy, and shows where each limit that would apply here comes from.
 It then finds the driver, and tries each way of taking GPU memory under a small
 cap, on the first visible GPU. That needs 1 GiB free beside a context.
 
+It also checks that a neighbour's memory does not move a job's room, prints how
+long NVML takes to answer, and warns if kernels can use system memory, which no
+limit counts.
+
 Run it on any card, driver or container image that is new to you. It exits with
 1 if a check fails. The output names no user, host or GPU serial, so it can be
 pasted into a bug report.

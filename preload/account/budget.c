@@ -166,14 +166,5 @@ bool budget_is_over(const struct gpu *gpu, uint64_t more, enum bounds bounds,
                     struct shortfall *shortfall)
 {
     struct quota_sum own = {.held = gpu->held + more, .claimed = gpu->held + more};
-    bool over = false;
-    for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++) {
-        struct shortfall found;
-        if ((!bound->observe || (bounds == BOUNDS_ALL && !over)) &&
-            judge(gpu, bound, own, &found) == FIT_FULL) {
-            *shortfall = found;
-            over = true;
-        }
-    }
-    return over;
+    return judge_all(gpu, own, bounds, shortfall) == FIT_FULL;
 }

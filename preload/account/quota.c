@@ -147,15 +147,13 @@ static bool is_other_on(const struct quota_slot *slot, const struct uuid *uuid)
     return owner && owner != token && memcmp(&slot->uuid, uuid, sizeof *uuid) == 0;
 }
 
-static bool is_peer(const struct quota_slot *other, const struct quota_slot *slot)
-{
-    return other != slot && other->job == slot->job && is_other_on(other, &slot->uuid);
-}
-
+#define EACH_SLOT(slot, condition)                                                                 \
+    for (struct quota_slot *slot = file.map ? file.map->slots : NULL,                              \
+                           *slots_end = slot ? slot + quota_file_used(&file) : NULL;               \
+         slot != slots_end; slot++)                                                                \
+        if (condition)
 #define EACH_PEER(peer, slot)                                                                      \
-    for (struct quota_slot *peer = file.map->slots, *peers_end = peer + quota_file_used(&file);    \
-         peer < peers_end; peer++)                                                                 \
-        if (is_peer(peer, slot))
+    EACH_SLOT(peer, (peer)->job == (slot)->job && is_other_on(peer, &(slot)->uuid))
 
 struct quota_slot *quota_join(const struct quota_slot *model, const char **why)
 {
@@ -192,12 +190,9 @@ static bool is_in(const struct quota_slot *slot, uint64_t group)
 struct quota_sum quota_others(const struct uuid *uuid, uint64_t group)
 {
     struct quota_sum sum = {0};
-    for (unsigned i = 0, used = file.map ? quota_file_used(&file) : 0; i < used; i++) {
-        const struct quota_slot *slot = &file.map->slots[i];
-        if (is_other_on(slot, uuid) && is_in(slot, group)) {
-            sum.claimed = add_u64(sum.claimed, slot->claimed);
-            sum.held = add_u64(sum.held, slot->held);
-        }
+    EACH_SLOT(slot, is_other_on(slot, uuid) && is_in(slot, group)) {
+        sum.claimed = add_u64(sum.claimed, slot->claimed);
+        sum.held = add_u64(sum.held, slot->held);
     }
     return sum;
 }
@@ -205,10 +200,7 @@ struct quota_sum quota_others(const struct uuid *uuid, uint64_t group)
 struct quota_survey quota_survey_others(const struct uuid *uuid)
 {
     struct quota_survey sum = {0};
-    for (unsigned i = 0, used = file.map ? quota_file_used(&file) : 0; i < used; i++) {
-        const struct quota_slot *slot = &file.map->slots[i];
-        if (!is_other_on(slot, uuid))
-            continue;
+    EACH_SLOT(slot, is_other_on(slot, uuid)) {
         sum.taking += slot->activity.taking;
         sum.watching += slot->activity.watching;
         uint64_t held = slot->held;
@@ -228,9 +220,8 @@ static void clear_dead(const struct uuid *uuid, uint64_t group)
     int descriptor = quota_file_descriptor(&file);
     if (descriptor < 0)
         return;
-    for (unsigned i = 0, used = quota_file_used(&file); i < used; i++)
-        if (is_other_on(&file.map->slots[i], uuid) && is_in(&file.map->slots[i], group))
-            clear_if_dead(descriptor, i);
+    EACH_SLOT(slot, is_other_on(slot, uuid) && is_in(slot, group))
+        clear_if_dead(descriptor, (unsigned)(slot - file.map->slots));
     close(descriptor);
 }
 
@@ -316,22 +307,6 @@ unsigned quota_peers(const struct quota_slot *slot, uint64_t tokens[QUOTA_PEERS_
             tokens[count - 1] = peer->token;
     }
     return count;
-}
-
-static atomic_uint *unreserved_growths(void)
-{
-    static atomic_uint without_file;
-    return own_count ? &file.map->unreserved_growths : &without_file;
-}
-
-unsigned quota_unreserved_growths(void)
-{
-    return *unreserved_growths();
-}
-
-void quota_note_unreserved_growth(void)
-{
-    ++*unreserved_growths();
 }
 
 void quota_leave(void)

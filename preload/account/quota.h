@@ -64,11 +64,6 @@ unsigned quota_peers(const struct quota_slot *slot, uint64_t tokens[QUOTA_PEERS_
 /* Tells the job's processes on this GPU. */
 void quota_note_refusal(struct quota_slot *slot, uint64_t time);
 
-/* A count of growth that was not reserved, here or in another process. A claim that sees it change
- * may have been let in on figures that were too low. */
-unsigned quota_unreserved_growths(void);
-void quota_note_unreserved_growth(void);
-
 /* At exit: removes the file if no other process uses it. */
 void quota_leave(void);
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "charge/nvml_usage.h"
+#include "charge/process.h"
 #include "core/base/io_guard.h"
 #include "core/base/message.h"
 #include "core/base/proc.h"
@@ -40,25 +41,21 @@ void address_space_note(const char *call, uint64_t before)
         LOG_RECORD_TEXT(LOG_RESERVATION, LOG_GPU_NONE, body, call);
 }
 
-static struct rlimit current_limit(void)
+static uint64_t current_limit(void)
 {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_AS, &limit);
-    return limit;
+    return limit.rlim_cur;
 }
 
-bool address_space_is_limited(void)
-{
-    sampler_lift_soft_limit(settings_get());
-    return current_limit().rlim_cur != RLIM_INFINITY;
-}
-
-void address_space_warn(void)
+void address_space_check(void)
 {
     static atomic_flag was_said;
-    if (atomic_flag_test_and_set(&was_said))
+    sampler_lift_soft_limit(settings_get());
+    uint64_t limit = current_limit();
+    if (limit == RLIM_INFINITY || atomic_flag_test_and_set(&was_said))
         return;
-    uint64_t limit = current_limit().rlim_cur;
+    process_open_log();
     message(
         "warning: address space is limited to %s (h_vmem, or ulimit -v). CUDA reserves far more "
         "than it uses, and may fail or hang as it starts",
@@ -73,7 +70,7 @@ void address_space_explain(const char *deed, CUresult result, const struct devic
     static struct message_rate rate;
     if (device ? result != CUDA_ERROR_OUT_OF_MEMORY : !result || result == CUDA_HAS_NO_DEVICE)
         return;
-    uint64_t limit = current_limit().rlim_cur;
+    uint64_t limit = current_limit();
     if (limit == RLIM_INFINITY ||
         (device && add_u64(nvml_usage_of_card(device), add_u64(needed, ROOM_TO_SPARE)) >
                        device->gpu.card.total) ||

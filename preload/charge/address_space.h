@@ -12,11 +12,9 @@ uint64_t address_space_size(void);
 /* Logs that `call` took what the size has grown by since `before`, if that is much. */
 void address_space_note(const char *call, uint64_t before);
 
-/* Before cuInit: lifts a soft limit that a host limit stands in for. True if a limit remains. */
-bool address_space_is_limited(void);
-
-/* Under a limit, before cuInit, which may hang. */
-void address_space_warn(void);
+/* Before cuInit, which may hang under a limit: lifts a soft one that a host limit stands in for,
+ * and warns of one that remains. */
+void address_space_check(void);
 
 /* Puts a failure to do `deed` down to the limit, if there is one. With a device, only if the call
  * ran out of memory although that card has room for what it `needed`. */

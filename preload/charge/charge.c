@@ -123,17 +123,8 @@ void charge_forget(struct block *block)
     free(block);
 }
 
-uint64_t charge_ticket(struct gauge *gauge)
+uint64_t charge_set_gauge(struct device *device, struct gauge *gauge, uint64_t size, uint32_t stack)
 {
-    return ++gauge->last_ticket;
-}
-
-uint64_t charge_set_gauge(struct device *device, struct gauge *gauge, uint64_t ticket,
-                          uint64_t size, uint32_t stack)
-{
-    if (ticket < gauge->applied_ticket)
-        return 0;
-    gauge->applied_ticket = ticket;
     uint64_t before = gauge->size;
     if (size == before)
         return 0;
@@ -150,14 +141,6 @@ uint64_t charge_set_gauge(struct device *device, struct gauge *gauge, uint64_t t
 
 void charge_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
                             uint32_t stack)
-{
-    if (growth)
-        quota_note_unreserved_growth();
-    charge_recheck_overshoot(device, kind, growth, stack);
-}
-
-void charge_recheck_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
-                              uint32_t stack)
 {
     static struct message_rate rate;
     struct shortfall over;

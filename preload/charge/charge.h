@@ -36,23 +36,15 @@ struct gauge {
     enum log_kind kind;
     uint16_t flags;
     bool is_managed;
-    uint64_t last_ticket;
-    uint64_t applied_ticket;
 };
 
-/* Take one before reading the size, so that an older reading cannot undo a newer one. */
-uint64_t charge_ticket(struct gauge *gauge);
-
 /* Returns how much the charge grew. */
-uint64_t charge_set_gauge(struct device *device, struct gauge *gauge, uint64_t ticket,
-                          uint64_t size, uint32_t stack);
+uint64_t charge_set_gauge(struct device *device, struct gauge *gauge, uint64_t size,
+                          uint32_t stack);
 
-/* After growth that was not reserved: logs an overshoot, if there is one. */
+/* After growth: logs an overshoot, if there is one. Even reserved growth can cause one, if it was
+ * let in just before some that was not. */
 void charge_check_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
                             uint32_t stack);
-
-/* The same, after growth that was reserved before some such. */
-void charge_recheck_overshoot(struct device *device, enum log_kind kind, uint64_t growth,
-                              uint32_t stack);
 
 #endif

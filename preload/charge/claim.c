@@ -68,7 +68,6 @@ static struct attempt try_once(struct claim *claim)
             attempt.shortfall = enforced;
     }
     if (attempt.fit == FIT_YES) {
-        claim->unreserved_growths = quota_unreserved_growths();
         quota_add(&claim->device->gpu.activity->taking, claim->most);
         if (claim->pool)
             claim->pool->asked += claim->block.size;
@@ -99,7 +98,7 @@ static bool admit(struct claim *claim)
     }
     if (attempt.fit != FIT_YES || attempt.would_refuse) {
         struct refusal refusal = {claim->device, claim->block.kind, claim->block.requested,
-                                  attempt.needed};
+                                  attempt.needed, 0};
         refusal_by_limit(&refusal, &attempt.shortfall);
     }
     return attempt.fit == FIT_YES;
@@ -133,10 +132,7 @@ static void settle(const struct claim *claim, uint64_t charge)
         claim->pool->asked -= claim->block.size;
     budget_change(&device->gpu, 0, -(int64_t)claim->reserved);
     quota_add(&device->gpu.activity->taking, -claim->most);
-    if (charge > claim->reserved)
-        charge_check_overshoot(device, claim->block.kind, charge, claim->block.stack);
-    else if (claim->unreserved_growths != quota_unreserved_growths())
-        charge_recheck_overshoot(device, claim->block.kind, charge, claim->block.stack);
+    charge_check_overshoot(device, claim->block.kind, charge, claim->block.stack);
 }
 
 CUresult claim_keep(struct claim *claim, uint64_t id)
@@ -166,7 +162,7 @@ CUresult claim_drop(struct claim *claim, CUresult result)
     account_unlock();
     if (result == CUDA_ERROR_OUT_OF_MEMORY && claim->block.kind != LOG_KIND_PINNED)
         refusal_by_card(&(struct refusal){claim->device, claim->block.kind, claim->block.requested,
-                                          claim->block.size});
+                                          claim->block.size, 0});
     return result;
 }
 
@@ -189,14 +185,6 @@ struct release release_begin(enum ledger_space space, uint64_t id)
     return release;
 }
 
-/* Growth that was judged while these bytes were on their way out may be an overshoot after all. */
-static void restore(struct block *block)
-{
-    struct block was = *block;
-    charge_check_overshoot(device_at(was.gpu), was.kind,
-                           charge_enter(block, was.entry.key, LOG_FLAG_RESTORED), was.stack);
-}
-
 CUresult release_end(struct release release, CUresult result)
 {
     struct block *block = release.block;
@@ -204,10 +192,12 @@ CUresult release_end(struct release release, CUresult result)
         return result;
     struct device *device = device_at(block->gpu);
     account_lock();
+    struct block was = *block;
     if (result == CUDA_SUCCESS)
         free(block);
-    else
-        restore(block);
+    else /* growth that was judged meanwhile may be an overshoot after all */
+        charge_check_overshoot(device, was.kind,
+                               charge_enter(block, was.entry.key, LOG_FLAG_RESTORED), was.stack);
     budget_change(&device->gpu, 0, -(int64_t)release.pending);
     account_unlock();
     log_flush();

@@ -12,7 +12,6 @@ struct claim {
     struct pool *pool;  /* optional; where `most` does not fit, its idle memory may serve */
 
     uint64_t reserved;
-    unsigned unreserved_growths; /* when it was let in */
     bool has_stack;
 };
 

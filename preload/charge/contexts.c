@@ -56,9 +56,3 @@ bool context_primary_is_active(CUdevice ordinal)
     int active = 0;
     return driver.cuDevicePrimaryCtxGetState(ordinal, &flags, &active) == CUDA_SUCCESS && active;
 }
-
-void context_release_primary(CUdevice ordinal)
-{
-    (driver.cuDevicePrimaryCtxRelease_v2 ? driver.cuDevicePrimaryCtxRelease_v2
-                                         : driver.cuDevicePrimaryCtxRelease)(ordinal);
-}

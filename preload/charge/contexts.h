@@ -24,7 +24,4 @@ uintptr_t context_owner(CUcontext context);
 
 bool context_primary_is_active(CUdevice ordinal);
 
-/* For a retain of our own; the job's go through the hooks. */
-void context_release_primary(CUdevice ordinal);
-
 #endif

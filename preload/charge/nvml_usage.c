@@ -76,7 +76,7 @@ uint64_t nvml_usage_of_card(const struct device *device)
         (handles[device->ordinal] = handle = find_handle(&(struct listing){0}, device)))
         is_known = driver.nvmlDeviceGetMemoryInfo(handle, &memory) == NVML_SUCCESS;
     io_guard_end(&guard);
-    return is_known ? memory.used : NVML_USAGE_UNKNOWN;
+    return is_known ? sub_u64(device->gpu.card.total, memory.free) : NVML_USAGE_UNKNOWN;
 }
 
 static const nvmlProcessInfo_v1_t *find(const struct listing *listing, unsigned pid)

@@ -5,7 +5,7 @@
 
 #include "charge/device.h"
 
-#define NVML_USAGE_UNKNOWN UINT64_MAX
+#define NVML_USAGE_UNKNOWN LOG_UNKNOWN
 
 struct listing {
     nvmlProcessInfo_v1_t *entries; /* null if NVML would not list them */

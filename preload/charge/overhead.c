@@ -126,9 +126,9 @@ static uint64_t apply(struct device *device)
     overhead->unsure.id = 1;
     overhead->unsure.flags = LOG_FLAG_ESTIMATE | LOG_FLAG_UNCHARGED;
     device->gpu.doubtful = share->is_doubtful ? (uint64_t)share->unsure : 0;
-    charge_set_gauge(device, &overhead->unsure, 0, (uint64_t)share->unsure, overhead->stack);
+    charge_set_gauge(device, &overhead->unsure, (uint64_t)share->unsure, overhead->stack);
     uint64_t growth =
-        charge_set_gauge(device, &overhead->charged, 0, (uint64_t)share->charged, overhead->stack);
+        charge_set_gauge(device, &overhead->charged, (uint64_t)share->charged, overhead->stack);
     set_pending(device, share->change.likely);
     return growth;
 }
@@ -226,7 +226,7 @@ static uint64_t next_listing(const struct overhead *overhead)
 void overhead_measure_if_due(struct device *device)
 {
     struct overhead *overhead = overhead_of(device);
-    if (coarse_now() < overhead->expiry)
+    if (!device->is_used || coarse_now() < overhead->expiry)
         return;
     account_lock();
     uint64_t next = overhead->expiry = next_listing(overhead);
@@ -237,8 +237,6 @@ void overhead_measure_if_due(struct device *device)
 
 void overhead_catch_up(struct device *device)
 {
-    if (!device->is_used)
-        return;
     overhead_measure_if_due(device);
     deferred_catch_up();
 }
@@ -259,7 +257,7 @@ static bool is_within_limit(struct device *device)
         if (!is_over)
             return true;
     }
-    refusal_by_limit(&(struct refusal){device, LOG_KIND_OVERHEAD, 0, 0}, &over);
+    refusal_by_limit(&(struct refusal){device, LOG_KIND_OVERHEAD, 0, 0, 0}, &over);
     return false;
 }
 
@@ -301,7 +299,7 @@ bool watch_begin(struct watch *watch, struct device *device, enum watch_kind kin
         return false;
     known = kind == WATCH_CONTEXT ? learn_context_size(device) : known;
     if (known)
-        overhead_measure_if_due(device);
+        overhead_measure(device);
     watch->claim = claim_for_overhead(device, known);
     if (!claim_begin(&watch->claim))
         return false;

@@ -53,7 +53,7 @@ void pool_credit_destroyed(void)
     for (struct pool *pool = pools; pool; pool = pool->next) {
         if (!pool->is_destroyed || !pool->reserve.size || pool->users || pool->live)
             continue;
-        charge_set_gauge(pool->device, &pool->reserve, charge_ticket(&pool->reserve), 0, 0);
+        charge_set_gauge(pool->device, &pool->reserve, 0, 0);
         overhead_expire(pool->device);
     }
     account_unlock();
@@ -87,7 +87,7 @@ static void visit_pool(struct pool *pool, const struct device *device, enum visi
     account_lock();
     bool wanted = !pool->is_destroyed && !pool->is_on_host && (!device || pool->device == device) &&
                   (pool->reserve.size || pool->asked);
-    uint64_t ticket = wanted ? charge_ticket(&pool->reserve) : 0;
+    uint64_t reading = ++pool->readings;
     pool->users += wanted;
     account_unlock();
     if (!wanted)
@@ -95,8 +95,9 @@ static void visit_pool(struct pool *pool, const struct device *device, enum visi
     uint64_t size;
     CUresult result = ask_driver(pool->handle, pool->device->ordinal, visit, &size);
     account_lock();
-    if (result == CUDA_SUCCESS) {
-        uint64_t growth = charge_set_gauge(pool->device, &pool->reserve, ticket, size, stack);
+    if (result == CUDA_SUCCESS && reading > pool->applied) {
+        pool->applied = reading;
+        uint64_t growth = charge_set_gauge(pool->device, &pool->reserve, size, stack);
         charge_check_overshoot(pool->device, pool->reserve.kind, growth, stack);
     }
     pool->users--;
@@ -223,7 +224,8 @@ bool pool_claim_overran(const struct pool_claim *claim)
             return false;
     }
     over.charged = sub_u64(over.charged, growth);
-    refusal_by_limit(
-        &(struct refusal){base->device, LOG_KIND_POOLED, base->block.requested, growth}, &over);
+    refusal_by_limit(&(struct refusal){base->device, LOG_KIND_POOLED, base->block.requested, growth,
+                                       LOG_FLAG_TAKEN},
+                     &over);
     return true;
 }

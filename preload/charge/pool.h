@@ -15,9 +15,11 @@ struct pool {
     struct gauge reserve;
     uint64_t live;
     uint64_t asked;
-    uint64_t step;  /* it grows by multiples of this, as far as we have seen */
-    uint64_t calls; /* claims ever begun */
-    unsigned users; /* threads that are asking the driver about it */
+    uint64_t step;     /* it grows by multiples of this, as far as we have seen */
+    uint64_t calls;    /* claims ever begun */
+    uint64_t readings; /* of its size, ever begun */
+    uint64_t applied;  /* the newest that has ended, which no older one may undo */
+    unsigned users;    /* threads that are asking the driver about it */
 };
 
 /* What a request should add to the reserve, if all that is idle can serve it. Needs the

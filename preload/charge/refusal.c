@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "charge/contexts.h"
+#include "charge/nvml_usage.h"
 #include "core/base/message.h"
 #include "core/log/log.h"
 #include "stacks/native.h"
@@ -33,7 +33,7 @@ static void record(const struct refusal *refusal, const struct shortfall *shortf
         .stack = stack_capture(),
         .kind = refusal->kind,
         .scope = shortfall->scope,
-        .flags = shortfall->observe ? LOG_FLAG_OBSERVED : 0,
+        .flags = refusal->flags | (shortfall->observe ? LOG_FLAG_OBSERVED : 0),
         .card_used = shortfall->scope == LOG_SCOPE_CARD ? shortfall->charged : LOG_UNKNOWN,
     };
     refusal_log(refusal->device, &body);
@@ -71,26 +71,15 @@ void refusal_by_limit(const struct refusal *refusal, const struct shortfall *sho
     say_where_the_log_is();
 }
 
-/* The calling thread may have no context. The primary one serves if it exists; we never make one.
- */
 uint64_t refusal_card_used(const struct device *device)
 {
-    CUcontext context = NULL;
-    if (device_current().device != device &&
-        (!context_primary_is_active(device->ordinal) ||
-         driver.cuDevicePrimaryCtxRetain(&context, device->ordinal) != CUDA_SUCCESS))
-        return LOG_UNKNOWN;
+    if (device_current().device != device)
+        return nvml_usage_of_card(device);
     size_t free_bytes;
     size_t total;
-    bool is_pushed = context && driver.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
     CUstreamCaptureMode mode = driver_relax();
-    bool is_known =
-        (is_pushed || !context) && driver.cuMemGetInfo_v2(&free_bytes, &total) == CUDA_SUCCESS;
+    bool is_known = driver.cuMemGetInfo_v2(&free_bytes, &total) == CUDA_SUCCESS;
     driver_unrelax(mode);
-    if (is_pushed)
-        driver.cuCtxPopCurrent_v2(&context);
-    if (context)
-        context_release_primary(device->ordinal);
     return is_known ? sub_u64(total, free_bytes) : LOG_UNKNOWN;
 }
 

@@ -9,6 +9,7 @@ struct refusal {
     enum log_kind kind;
     uint64_t requested;
     uint64_t needed;
+    uint8_t flags;
 };
 
 void refusal_by_limit(const struct refusal *refusal, const struct shortfall *shortfall);

@@ -56,83 +56,51 @@ static uint64_t size_of(CUDA_ARRAY3D_DESCRIPTOR shape, unsigned levels)
     return mul_u64(elements, bits_per_element(shape.Format, shape.NumChannels)) / 8;
 }
 
-struct array_claim {
-    struct claim claim;
-    struct watch watch;
-};
+/* The descriptor is called `shape`. It may be of any version, or null. */
+#define CREATE(depth, flags, levels, call)                                                         \
+    struct watch watch;                                                                            \
+    struct claim claim = claim_for(                                                                \
+        device_current(), LOG_KIND_ARRAY,                                                          \
+        shape ? size_of((CUDA_ARRAY3D_DESCRIPTOR){shape->Width, shape->Height, depth,              \
+                                                  shape->Format, shape->NumChannels, flags},       \
+                        levels)                                                                    \
+              : 0);                                                                                \
+    watch_begin(&watch, claim.device, WATCH_CHANGE, 0);                                            \
+    CUresult result =                                                                              \
+        claim_begin(&claim) ? settle(&claim, driver.call, handle) : CUDA_ERROR_OUT_OF_MEMORY;      \
+    watch_end(&watch, result);                                                                     \
+    return result
 
-static bool array_begin(struct array_claim *array, CUDA_ARRAY3D_DESCRIPTOR shape, unsigned levels)
+static CUresult settle(struct claim *claim, CUresult result, const void *handle_at)
 {
-    array->claim = claim_for(device_current(), LOG_KIND_ARRAY, size_of(shape, levels));
-    watch_begin(&array->watch, array->claim.device, WATCH_CHANGE, 0);
-    if (claim_begin(&array->claim))
-        return true;
-    watch_end(&array->watch, CUDA_ERROR_OUT_OF_MEMORY);
-    return false;
+    return result == CUDA_SUCCESS ? claim_keep(claim, *(const uintptr_t *)handle_at)
+                                  : claim_drop(claim, result);
 }
 
-static CUresult array_end(struct array_claim *array, CUresult result, const void *handle_at)
+CUresult hook_cuArrayCreate(CUarray *handle, const CUDA_ARRAY_DESCRIPTOR_v1 *shape)
 {
-    uintptr_t handle;
-    if (result == CUDA_SUCCESS) {
-        memcpy(&handle, handle_at, sizeof handle);
-        claim_keep(&array->claim, handle);
-    } else {
-        claim_drop(&array->claim, result);
-    }
-    watch_end(&array->watch, result);
-    return result;
+    CREATE(0, 0, 1, cuArrayCreate(handle, shape));
 }
 
-/* For either version of the descriptor, which may be null. */
-#define SHAPE_OF_FLAT(flat)                                                                        \
-    ((flat) ? (CUDA_ARRAY3D_DESCRIPTOR){(flat)->Width, (flat)->Height, 0, (flat)->Format,          \
-                                        (flat)->NumChannels, 0}                                    \
-            : (CUDA_ARRAY3D_DESCRIPTOR){0})
-
-CUresult hook_cuArrayCreate(CUarray *handle, const CUDA_ARRAY_DESCRIPTOR_v1 *flat)
+CUresult hook_cuArrayCreate_v2(CUarray *handle, const CUDA_ARRAY_DESCRIPTOR *shape)
 {
-    struct array_claim array;
-    if (!array_begin(&array, SHAPE_OF_FLAT(flat), 1))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return array_end(&array, driver.cuArrayCreate(handle, flat), handle);
+    CREATE(0, 0, 1, cuArrayCreate_v2(handle, shape));
 }
 
-CUresult hook_cuArrayCreate_v2(CUarray *handle, const CUDA_ARRAY_DESCRIPTOR *flat)
+CUresult hook_cuArray3DCreate(CUarray *handle, const CUDA_ARRAY3D_DESCRIPTOR_v1 *shape)
 {
-    struct array_claim array;
-    if (!array_begin(&array, SHAPE_OF_FLAT(flat), 1))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return array_end(&array, driver.cuArrayCreate_v2(handle, flat), handle);
-}
-
-CUresult hook_cuArray3DCreate(CUarray *handle, const CUDA_ARRAY3D_DESCRIPTOR_v1 *old)
-{
-    CUDA_ARRAY3D_DESCRIPTOR shape = {0};
-    if (old)
-        shape = (CUDA_ARRAY3D_DESCRIPTOR){old->Width,  old->Height,      old->Depth,
-                                          old->Format, old->NumChannels, old->Flags};
-    struct array_claim array;
-    if (!array_begin(&array, shape, 1))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return array_end(&array, driver.cuArray3DCreate(handle, old), handle);
+    CREATE(shape->Depth, shape->Flags, 1, cuArray3DCreate(handle, shape));
 }
 
 CUresult hook_cuArray3DCreate_v2(CUarray *handle, const CUDA_ARRAY3D_DESCRIPTOR *shape)
 {
-    struct array_claim array;
-    if (!array_begin(&array, shape ? *shape : (CUDA_ARRAY3D_DESCRIPTOR){0}, 1))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return array_end(&array, driver.cuArray3DCreate_v2(handle, shape), handle);
+    CREATE(shape->Depth, shape->Flags, 1, cuArray3DCreate_v2(handle, shape));
 }
 
 CUresult hook_cuMipmappedArrayCreate(CUmipmappedArray *handle, const CUDA_ARRAY3D_DESCRIPTOR *shape,
                                      unsigned levels)
 {
-    struct array_claim array;
-    if (!array_begin(&array, shape ? *shape : (CUDA_ARRAY3D_DESCRIPTOR){0}, levels))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return array_end(&array, driver.cuMipmappedArrayCreate(handle, shape, levels), handle);
+    CREATE(shape->Depth, shape->Flags, levels, cuMipmappedArrayCreate(handle, shape, levels));
 }
 
 static struct release destroy_begin(struct watch *watch, const void *handle)
@@ -145,20 +113,19 @@ static struct release destroy_begin(struct watch *watch, const void *handle)
     return release_begin(LEDGER_ARRAYS, (uintptr_t)handle);
 }
 
+#define DESTROY(call)                                                                              \
+    struct watch watch;                                                                            \
+    struct release release = destroy_begin(&watch, handle);                                        \
+    CUresult result = release_end(release, driver.call);                                           \
+    watch_end(&watch, result);                                                                     \
+    return result
+
 CUresult hook_cuArrayDestroy(CUarray handle)
 {
-    struct watch watch;
-    struct release release = destroy_begin(&watch, handle);
-    CUresult result = release_end(release, driver.cuArrayDestroy(handle));
-    watch_end(&watch, result);
-    return result;
+    DESTROY(cuArrayDestroy(handle));
 }
 
 CUresult hook_cuMipmappedArrayDestroy(CUmipmappedArray handle)
 {
-    struct watch watch;
-    struct release release = destroy_begin(&watch, handle);
-    CUresult result = release_end(release, driver.cuMipmappedArrayDestroy(handle));
-    watch_end(&watch, result);
-    return result;
+    DESTROY(cuMipmappedArrayDestroy(handle));
 }

@@ -12,14 +12,6 @@
 
 static THREAD_LOCAL uint64_t size_before_creation;
 
-static uint64_t current_serial(void)
-{
-    account_lock();
-    uint64_t serial = ledger_serial();
-    account_unlock();
-    return serial;
-}
-
 /* Pools and cuMemCreate's memory outlive a context. Blocks after `serial` are its successor's. */
 static void sweep(const struct device *device, uintptr_t owner, uint64_t serial)
 {
@@ -58,17 +50,15 @@ static bool create_end(struct watch *watch, CUresult result)
 static CUresult make_primary(CUcontext *context, CUdevice ordinal)
 {
     struct watch watch;
-    CUcontext made;
     if (!create_begin(&watch, ordinal, WATCH_CONTEXT))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = driver.cuDevicePrimaryCtxRetain(&made, ordinal);
-    if (!create_end(&watch, result)) {
-        context_release_primary(ordinal);
-        return watch_undone(&watch);
-    }
-    if (result == CUDA_SUCCESS)
-        *context = made;
-    return result;
+    CUresult result = driver.cuDevicePrimaryCtxRetain(context, ordinal);
+    if (create_end(&watch, result))
+        return result;
+    (driver.cuDevicePrimaryCtxRelease_v2 ? driver.cuDevicePrimaryCtxRelease_v2
+                                         : driver.cuDevicePrimaryCtxRelease)(ordinal);
+    *context = NULL;
+    return watch_undone(&watch);
 }
 
 /* Threads that start together take turns, or each would reserve room for the one context. */
@@ -151,7 +141,9 @@ struct ending {
 static void ending_begin(struct ending *ending, struct device *device)
 {
     watch_begin(&ending->watch, device && device->is_used ? device : NULL, WATCH_CHANGE, 0);
-    ending->serial = current_serial();
+    account_lock();
+    ending->serial = ledger_serial();
+    account_unlock();
 }
 
 static void ending_end(struct ending *ending, bool is_gone, uintptr_t owner)

@@ -1,5 +1,4 @@
 /* Hooks that tell the job how large and how full a card is. */
-#include "charge/device.h"
 #include "charge/overhead.h"
 #include "charge/process.h"
 #include "core/base/util.h"
@@ -36,26 +35,23 @@ CUresult hook_cuDeviceTotalMem_v2(size_t *bytes, CUdevice ordinal)
     return result;
 }
 
+#define SHOW(type, call)                                                                           \
+    CUresult result = driver.call;                                                                 \
+    struct device *device = result == CUDA_SUCCESS ? device_current().device : NULL;               \
+    if (device && free_bytes)                                                                      \
+        *free_bytes = (type)shown_free(device, *free_bytes);                                       \
+    if (device && total)                                                                           \
+        *total = (type)shown_total(device, *total);                                                \
+    return result
+
 CUresult hook_cuMemGetInfo(unsigned *free_bytes, unsigned *total)
 {
-    CUresult result = driver.cuMemGetInfo(free_bytes, total);
-    struct device *device = result == CUDA_SUCCESS ? device_current().device : NULL;
-    if (device && free_bytes)
-        *free_bytes = (unsigned)shown_free(device, *free_bytes);
-    if (device && total)
-        *total = (unsigned)shown_total(device, *total);
-    return result;
+    SHOW(unsigned, cuMemGetInfo(free_bytes, total));
 }
 
 CUresult hook_cuMemGetInfo_v2(size_t *free_bytes, size_t *total)
 {
-    CUresult result = driver.cuMemGetInfo_v2(free_bytes, total);
-    struct device *device = result == CUDA_SUCCESS ? device_current().device : NULL;
-    if (device && free_bytes)
-        *free_bytes = shown_free(device, *free_bytes);
-    if (device && total)
-        *total = shown_total(device, *total);
-    return result;
+    SHOW(size_t, cuMemGetInfo_v2(free_bytes, total));
 }
 
 /* CUDA's total, which percentages refer to, leaves out what NVML calls reserved. */

@@ -10,11 +10,7 @@ CUresult hook_cuInit(unsigned flags)
         return CUDA_ERROR_INVALID_VALUE;
     if (process_is_started() || process_is_forked())
         return driver.cuInit(flags);
-    bool is_limited = address_space_is_limited();
-    if (is_limited) {
-        process_open_log();
-        address_space_warn();
-    }
+    address_space_check();
     uint64_t before = address_space_size();
     CUresult result = driver.cuInit(flags);
     address_space_explain("start", result, NULL, 0);

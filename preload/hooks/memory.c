@@ -8,34 +8,29 @@ static struct claim claim_here(const void *out, enum log_kind kind, uint64_t byt
     return claim_for(out ? device_current() : (struct device_context){0}, kind, bytes);
 }
 
+#define ALLOCATE(model, call, keep)                                                                \
+    struct claim claim = model;                                                                    \
+    if (!claim_begin(&claim))                                                                      \
+        return CUDA_ERROR_OUT_OF_MEMORY;                                                           \
+    CUresult result = driver.call;                                                                 \
+    return result == CUDA_SUCCESS && address ? (keep) : claim_drop(&claim, result)
+
+#define LINEAR(kind, call)                                                                         \
+    ALLOCATE(claim_here(address, kind, bytes), call, claim_keep(&claim, *address))
+
 CUresult hook_cuMemAlloc(CUdeviceptr_v1 *address, unsigned bytes)
 {
-    struct claim claim = claim_here(address, LOG_KIND_MEMORY, bytes);
-    if (!claim_begin(&claim))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = driver.cuMemAlloc(address, bytes);
-    return result == CUDA_SUCCESS && address ? claim_keep(&claim, *address)
-                                             : claim_drop(&claim, result);
+    LINEAR(LOG_KIND_MEMORY, cuMemAlloc(address, bytes));
 }
 
 CUresult hook_cuMemAlloc_v2(CUdeviceptr *address, size_t bytes)
 {
-    struct claim claim = claim_here(address, LOG_KIND_MEMORY, bytes);
-    if (!claim_begin(&claim))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = driver.cuMemAlloc_v2(address, bytes);
-    return result == CUDA_SUCCESS && address ? claim_keep(&claim, *address)
-                                             : claim_drop(&claim, result);
+    LINEAR(LOG_KIND_MEMORY, cuMemAlloc_v2(address, bytes));
 }
 
 CUresult hook_cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
 {
-    struct claim claim = claim_here(address, LOG_KIND_MANAGED, bytes);
-    if (!claim_begin(&claim))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = driver.cuMemAllocManaged(address, bytes, flags);
-    return result == CUDA_SUCCESS && address ? claim_keep(&claim, *address)
-                                             : claim_drop(&claim, result);
+    LINEAR(LOG_KIND_MANAGED, cuMemAllocManaged(address, bytes, flags));
 }
 
 /* The driver pads each row to the device's texture alignment. */
@@ -57,27 +52,21 @@ static CUresult keep_pitched(struct claim *claim, uint64_t address, uint64_t byt
     return claim_keep(claim, address);
 }
 
+#define PITCHED(name)                                                                              \
+    ALLOCATE(claim_pitched(address, width, height),                                                \
+             name(address, pitch, width, height, element_size),                                    \
+             keep_pitched(&claim, *address, (uint64_t)*pitch *height))
+
 CUresult hook_cuMemAllocPitch(CUdeviceptr_v1 *address, unsigned *pitch, unsigned width,
                               unsigned height, unsigned element_size)
 {
-    struct claim claim = claim_pitched(address, width, height);
-    if (!claim_begin(&claim))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = driver.cuMemAllocPitch(address, pitch, width, height, element_size);
-    return result == CUDA_SUCCESS && address
-               ? keep_pitched(&claim, *address, (uint64_t)*pitch * height)
-               : claim_drop(&claim, result);
+    PITCHED(cuMemAllocPitch);
 }
 
 CUresult hook_cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
                                  unsigned element_size)
 {
-    struct claim claim = claim_pitched(address, width, height);
-    if (!claim_begin(&claim))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUresult result = driver.cuMemAllocPitch_v2(address, pitch, width, height, element_size);
-    return result == CUDA_SUCCESS && address ? keep_pitched(&claim, *address, *pitch * height)
-                                             : claim_drop(&claim, result);
+    PITCHED(cuMemAllocPitch_v2);
 }
 
 /* A free may synchronise, and pools shrink when it does. */

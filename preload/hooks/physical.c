@@ -24,9 +24,7 @@ static atomic_uint_least64_t last_id;
 static bool refer(struct table *table, uint64_t key, struct physical *physical, uint64_t amount)
 {
     physical->references++;
-    struct reference *reference = table_find(table, key);
-    if (!reference)
-        reference = table_create(table, key, sizeof *reference);
+    struct reference *reference = table_obtain(table, key, sizeof *reference);
     if (reference) {
         reference->amount = (reference->physical == physical ? reference->amount : 0) + amount;
         reference->physical = physical;
@@ -76,15 +74,14 @@ CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
     uint64_t id = ++last_id;
     struct physical *physical = calloc(1, sizeof *physical);
     claim_keep(&claim, id);
-    if (physical) {
-        physical->id = id;
-        account_lock();
-        if (!refer(&handles, *handle, physical, 1))
-            free(physical);
-        account_unlock();
-    } else {
+    account_lock();
+    if (!physical)
         charge_note_starvation();
-    }
+    else if (refer(&handles, *handle, physical, 1))
+        physical->id = id;
+    else
+        free(physical);
+    account_unlock();
     return result;
 }
 

@@ -50,41 +50,32 @@ static CUresult end(struct pool_claim *claim, CUresult result, CUdeviceptr *addr
                                   : claim_drop(&claim->claim, result);
 }
 
+#define ALLOCATE(pool, on, call)                                                                   \
+    struct pool_claim claim;                                                                       \
+    return begin(&claim, pool, bytes, on) ? end(&claim, driver.call, address, on)                  \
+                                          : CUDA_ERROR_OUT_OF_MEMORY
+
 CUresult hook_cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream)
 {
-    struct pool_claim claim;
-    if (!begin(&claim, NULL, bytes, stream))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return end(&claim, driver.cuMemAllocAsync(address, bytes, stream), address, stream);
+    ALLOCATE(NULL, stream, cuMemAllocAsync(address, bytes, stream));
 }
 
 CUresult hook_cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t bytes, CUstream stream)
 {
-    struct pool_claim claim;
-    if (!begin(&claim, NULL, bytes, driver_per_thread(stream)))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return end(&claim, driver.cuMemAllocAsync_ptsz(address, bytes, stream), address,
-               driver_per_thread(stream));
+    ALLOCATE(NULL, driver_per_thread(stream), cuMemAllocAsync_ptsz(address, bytes, stream));
 }
 
 CUresult hook_cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t bytes, CUmemoryPool pool,
                                       CUstream stream)
 {
-    struct pool_claim claim;
-    if (!begin(&claim, pool, bytes, stream))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return end(&claim, driver.cuMemAllocFromPoolAsync(address, bytes, pool, stream), address,
-               stream);
+    ALLOCATE(pool, stream, cuMemAllocFromPoolAsync(address, bytes, pool, stream));
 }
 
 CUresult hook_cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t bytes, CUmemoryPool pool,
                                            CUstream stream)
 {
-    struct pool_claim claim;
-    if (!begin(&claim, pool, bytes, driver_per_thread(stream)))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    return end(&claim, driver.cuMemAllocFromPoolAsync_ptsz(address, bytes, pool, stream), address,
-               driver_per_thread(stream));
+    ALLOCATE(pool, driver_per_thread(stream),
+             cuMemAllocFromPoolAsync_ptsz(address, bytes, pool, stream));
 }
 
 static CUresult free_async(CUresult (*real)(CUdeviceptr, CUstream), CUdeviceptr address,

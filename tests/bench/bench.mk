@@ -4,7 +4,7 @@ BENCH = $(BUILD)/bench
 .PHONY: bench
 bench:
 	@$(NEED) build heaptrack time
-	@$(MAKE) -s $(JOBS) all simulator $(addprefix $(BENCH)/,pairs starts libempty.so)
+	@$(MAKE) -s $(JOBS) all simulator $(addprefix $(BENCH)/,pairs kernels starts libempty.so)
 	@BUILD=$(BUILD) PYTHONPATH=tests/support $(PYTHON) tests/bench/bench.py $(ONLY)
 
 $(BENCH)/libcuda.so.1: tests/bench/null_driver.c
@@ -15,3 +15,6 @@ $(BENCH)/pairs: tests/bench/pairs.c $(BENCH)/libcuda.so.1
 	$(COMPILE) -MF /dev/null -o $@ $^ -Wl,-rpath,'$$ORIGIN' -lpthread
 $(BENCH)/starts: tests/bench/starts.c $(BENCH)/libempty.so
 	$(COMPILE) -MF /dev/null -o $@ $<
+$(BENCH)/kernels: tests/bench/kernels.c $(SIM)/libcuda.so.1
+	@mkdir -p $(@D)
+	$(COMPILE) -MF /dev/null -o $@ $^

@@ -58,17 +58,18 @@ def heaptrack(machine):
 
 
 def against_heaptrack(machine, rows):
-    """Each row has a name, its budget as a share of what heaptrack adds, and what to time."""
+    """Each row has a name, its budget as a share of what heaptrack adds, and what to time, or
+    else the nanoseconds that it is known to add."""
     took = in_turns(
         null=lambda: pairs(machine, []).best,
         malloc=lambda: pairs(machine, [], MALLOC).best,
         heaptrack=lambda: pairs(machine, heaptrack(machine), MALLOC, depth=30).best,
-        **{name: measure for name, _, measure in rows},
+        **{name: measure for name, _, measure in rows if callable(measure)},
     )
     theirs = took["heaptrack"] - took["malloc"]
     show("heaptrack, on malloc and free with 30 frames", f"adds {theirs:.0f} ns")
-    for name, budget, _ in rows:
-        ours = took[name] - took["null"]
+    for name, budget, measure in rows:
+        ours = took[name] - took["null"] if callable(measure) else measure
         figure = f"adds {ours:.0f} ns: {ours / theirs:.2f} of heaptrack"
         show(name, figure, budget and f"at most {budget}", budget and ours <= budget * theirs)
 
@@ -96,6 +97,22 @@ def bench_logged(machine):
         ("  past --log-max, with compaction (mean)", None, bounded),
     ]
     against_heaptrack(machine, rows)
+
+
+def bench_kernels(machine):
+    env = {"LD_LIBRARY_PATH": SIMULATOR, "CUDASIM_TEMPER": "costly-kernels"}
+    env |= {"CUDASIM_LIST_US": 4500, "CUDASIM_QUERY_US": 12}
+
+    def timed(*wrapper):
+        output = machine.call(*wrapper, BUILD / "bench/kernels", env=env).stdout
+        return [float(figure) for figure in output.split()]
+
+    turns = [(*timed(), *timed(*capped())) for _ in range(TURNS)]
+    least = [min(column) for column in zip(*turns)]
+    load, step, launch = (ours - plain for plain, ours in zip(least[:3], least[3:]))
+    show("Load and first launch of 300 kernels", f"adds {load / 1e6:.0f} ms", "100 ms", load < 1e8)
+    show("  a step that loads and unloads one", f"adds {step / 1e6:.2f} ms", "1 ms", step < 1e6)
+    against_heaptrack(machine, [("  a repeated launch", 0.1, launch)])
 
 
 def pytorch_job(name):

@@ -60,6 +60,43 @@ void check_note(const char *what, uint64_t value)
     printf("    %s: %" PRIu64 "\n", what, value);
 }
 
+void check_way(bool is_usual, bool is_other, const char *other)
+{
+    if (!is_usual && !is_other) {
+        printf("    this is neither the usual way nor %s\n", other);
+        exit(EXIT_FAILURE);
+    }
+    printf("    goes the way of %s\n", is_usual ? "usual drivers" : other);
+}
+
+CUfunction check_kernel(const char *declarations, const char *body)
+{
+    char text[1024];
+    CUmodule module;
+    CUfunction kernel;
+    snprintf(text, sizeof text,
+             ".version 6.0\n.target sm_50\n.address_size 64\n%s\n.visible .entry kernel() "
+             "{\n%s\nret;\n}\n",
+             declarations, body);
+    OK(cuModuleLoadData, &module, text);
+    OK(cuModuleGetFunction, &kernel, module, "kernel");
+    return kernel;
+}
+
+void check_launch(CUfunction kernel, CUstream stream)
+{
+    OK(cuLaunchKernel, kernel, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);
+}
+
+uint64_t check_reserved(void)
+{
+    CUmemoryPool pool;
+    uint64_t bytes;
+    OK(cuDeviceGetMemPool, &pool, 0);
+    OK(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
+    return bytes;
+}
+
 int64_t check_taken(void)
 {
     static size_t last;

@@ -39,6 +39,16 @@ _Noreturn void check_skip(const char *why);
 /* Prints a figure that we have no belief about, but want to see. */
 void check_note(const char *what, uint64_t value);
 
+/* Says which way the driver goes, by the simulator's name for it. Fails if it goes neither. */
+void check_way(bool is_usual, bool is_other, const char *other);
+
+/* A kernel that does `body`, in a module that starts with `declarations`. */
+CUfunction check_kernel(const char *declarations, const char *body);
+void check_launch(CUfunction kernel, CUstream stream);
+
+/* The default pool's. */
+uint64_t check_reserved(void);
+
 /* Makes GPU 0's primary context current. */
 CUcontext check_start(void);
 

@@ -15,14 +15,14 @@ BELIEF(a_large_block_takes_whole_pages)
     EXPECT(-check_taken(), 66 * MIB);
 }
 
-BELIEF(a_block_just_over_1_mib_has_a_page_to_itself)
+BELIEF(a_block_just_over_1_mib_may_share_its_page)
 {
     check_start();
     CUdeviceptr large;
     CUdeviceptr small;
     OK(cuMemAlloc_v2, &large, MIB + 1);
     OK(cuMemAlloc_v2, &small, 1);
-    EXPECT(large / PAGE == small / PAGE, false);
+    check_way(large / PAGE != small / PAGE, true, "wide-sharing");
 }
 
 BELIEF(small_blocks_share_a_page_in_steps_of_512_bytes)

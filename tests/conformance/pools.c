@@ -3,15 +3,6 @@
 
 #include "conformance/check.h"
 
-static uint64_t reserved(void)
-{
-    CUmemoryPool pool;
-    uint64_t bytes;
-    OK(cuDeviceGetMemPool, &pool, 0);
-    OK(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
-    return bytes;
-}
-
 static uint64_t reserved_for_graphs(void)
 {
     uint64_t bytes;
@@ -24,12 +15,12 @@ BELIEF(a_pool_grows_within_the_call_in_steps_that_are_a_power_of_two)
     check_start();
     CUdeviceptr address;
     OK(cuMemAllocAsync, &address, 1, NULL);
-    uint64_t step = reserved();
+    uint64_t step = check_reserved();
     check_note("the step", step);
     EXPECT(__builtin_popcountll(step), 1);
     EXPECT(check_taken(), step);
     OK(cuMemAllocAsync, &address, 3 * step + 1, NULL);
-    EXPECT_BETWEEN(reserved(), 4 * step, 5 * step);
+    EXPECT_BETWEEN(check_reserved(), 4 * step, 5 * step);
 }
 
 BELIEF(a_pool_shrinks_at_a_synchronisation_down_to_its_threshold)
@@ -42,11 +33,11 @@ BELIEF(a_pool_shrinks_at_a_synchronisation_down_to_its_threshold)
     OK(cuMemPoolSetAttribute, pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold);
     OK(cuMemAllocAsync, &address, 256 * MIB, NULL);
     OK(cuMemFreeAsync, address, NULL);
-    EXPECT(reserved(), 256 * MIB);
+    EXPECT(check_reserved(), 256 * MIB);
     OK(cuStreamSynchronize, NULL);
-    EXPECT(reserved(), threshold);
+    EXPECT(check_reserved(), threshold);
     OK(cuMemPoolTrimTo, pool, 0);
-    EXPECT(reserved(), 0);
+    EXPECT(check_reserved(), 0);
 }
 
 BELIEF(an_async_free_serves_only_its_own_stream_until_the_stream_gets_there)
@@ -64,15 +55,15 @@ BELIEF(an_async_free_serves_only_its_own_stream_until_the_stream_gets_there)
         OK(cuMemFreeAsync, address, held);
     }
     OK(cuMemPoolTrimTo, pool, 0);
-    uint64_t before_other = reserved();
+    uint64_t before_other = check_reserved();
     OK(cuMemAllocAsync, &address, 128 * MIB, other);
-    uint64_t after_other = reserved();
+    uint64_t after_other = check_reserved();
     *gate = 1;
     EXPECT(before_other, 128 * MIB);
     EXPECT(after_other, 256 * MIB);
 }
 
-BELIEF(a_plain_block_freed_on_a_stream_is_gone_when_an_event_after_it_is_reached)
+BELIEF(a_plain_block_freed_on_a_stream_is_gone_when_an_event_after_it_is_reached_or_synchronised)
 {
     check_start();
     CUdeviceptr address;
@@ -88,8 +79,11 @@ BELIEF(a_plain_block_freed_on_a_stream_is_gone_when_an_event_after_it_is_reached
     *gate = 1;
     while (CU(cuEventQuery)(event) == CUDA_ERROR_NOT_READY)
         continue;
+    uint64_t at_query = (uint64_t)-check_taken();
+    OK(cuEventSynchronize, event);
     EXPECT(early, 0);
-    EXPECT(-check_taken(), 128 * MIB);
+    EXPECT(at_query - (uint64_t)check_taken(), 128 * MIB);
+    check_way(at_query == 128 * MIB, at_query == 0, "late-frees");
 }
 
 BELIEF(a_plain_free_accepts_a_pools_block)
@@ -99,7 +93,7 @@ BELIEF(a_plain_free_accepts_a_pools_block)
     OK(cuMemAllocAsync, &address, 64 * MIB, NULL);
     OK(cuMemFree_v2, address);
     OK(cuStreamSynchronize, NULL);
-    EXPECT(reserved(), 0);
+    EXPECT(check_reserved(), 0);
 }
 
 BELIEF(a_destroyed_pool_lives_until_its_last_block_is_freed)
@@ -133,7 +127,7 @@ BELIEF(a_graph_takes_memory_at_launch_and_keeps_it_until_trimmed)
     OK(cuStreamEndCapture, stream, &graph);
     OK(cuGraphInstantiateWithFlags, &executable, graph, 0);
     EXPECT(second, first);
-    EXPECT(reserved_for_graphs() + reserved(), 0);
+    EXPECT(reserved_for_graphs() + check_reserved(), 0);
     OK(cuGraphLaunch, executable, stream);
     EXPECT(reserved_for_graphs(), 128 * MIB);
     OK(cuStreamSynchronize, stream);
@@ -151,7 +145,7 @@ static void *query_relaxed(void *context)
     OK(cuDeviceGetMemPool, &pool, 0);
     OK(cuMemPoolTrimTo, pool, 0);
     OK(cuDeviceGraphMemTrim, 0);
-    EXPECT(reserved() + reserved_for_graphs(), 0);
+    EXPECT(check_reserved() + reserved_for_graphs(), 0);
     return NULL;
 }
 

@@ -1,4 +1,4 @@
-/* Beliefs about start-up, lookup, contexts, modules and NVML. */
+/* Beliefs about start-up, lookup, contexts and modules. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -7,18 +7,30 @@
 
 #include "conformance/check.h"
 
+/* A forwarding driver answers with another library's function, which has the same name. */
+static bool is_exported(void *function, const char *name)
+{
+    Dl_info info;
+    if (function == check_find(name))
+        return true;
+    EXPECT(dladdr(function, &info) && dlsym(dlopen(info.dli_fname, RTLD_LAZY), name) == function,
+           true);
+    return false;
+}
+
 BELIEF(a_lookup_gives_the_exported_function_of_that_version)
 {
     void *function;
     OK(cuGetProcAddress_v2, "cuMemAlloc", &function, 3010, 0, NULL);
-    EXPECT(function, CU(cuMemAlloc));
+    bool is_usual = is_exported(function, "cuMemAlloc");
     OK(cuGetProcAddress, "cuMemAlloc", &function, 11030, 0);
-    EXPECT(function, CU(cuMemAlloc_v2));
+    is_usual &= is_exported(function, "cuMemAlloc_v2");
     OK(cuGetProcAddress_v2, "cuCtxCreate", &function, 12000, 0, NULL);
-    EXPECT(function, CU(cuCtxCreate_v3));
+    is_usual &= is_exported(function, "cuCtxCreate_v3");
     OK(cuGetProcAddress_v2, "cuMemAllocAsync", &function, 12000,
        CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, NULL);
-    EXPECT(function, CU(cuMemAllocAsync_ptsz));
+    is_usual &= is_exported(function, "cuMemAllocAsync_ptsz");
+    check_way(is_usual, true, "forwarding");
 }
 
 BELIEF(a_lookup_of_an_unknown_name_fails_differently_in_the_two_forms)
@@ -48,8 +60,27 @@ BELIEF(a_child_forked_after_the_start_cannot_use_the_driver)
 BELIEF(the_start_fails_as_out_of_memory_under_a_small_address_space_limit)
 {
     __typeof__(cuInit) *start = CU(cuInit);
+    CUcontext context;
     setrlimit(RLIMIT_AS, &(struct rlimit){2 * GIB, 2 * GIB});
-    EXPECT(start(0), CUDA_ERROR_OUT_OF_MEMORY);
+    CUresult result = start(0);
+    EXPECT(result ? result : CU(cuDevicePrimaryCtxRetain)(&context, 0), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+BELIEF(a_context_or_the_first_pool_may_need_more_address_space_than_the_start)
+{
+    char text[64] = "";
+    CUcontext context;
+    CUdeviceptr address;
+    OK(cuInit, 0);
+    EXPECT(fgets(text, sizeof text, fopen("/proc/self/statm", "r")), text);
+    uint64_t limit = strtoul(text, NULL, 10) * (uint64_t)getpagesize() + 2 * GIB;
+    setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit});
+    CUresult result = CU(cuDevicePrimaryCtxRetain)(&context, 0);
+    if (result == CUDA_SUCCESS) {
+        OK(cuCtxSetCurrent, context);
+        result = CU(cuMemAllocAsync)(&address, MIB, NULL);
+    }
+    check_way(result == CUDA_SUCCESS, result == CUDA_ERROR_OUT_OF_MEMORY, "late-addresses");
 }
 #endif
 
@@ -103,60 +134,4 @@ BELIEF(a_larger_stack_limit_takes_memory_at_once)
     check_start();
     OK(cuCtxSetLimit, CU_LIMIT_STACK_SIZE, 4 * KIB);
     EXPECT_BETWEEN(check_taken(), 32 * MIB, 4 * GIB);
-}
-
-static nvmlDevice_t nvml_device(void)
-{
-    CUuuid uuid;
-    char text[48] = "GPU";
-    nvmlDevice_t device;
-    OK(cuDeviceGetUuid_v2, &uuid, 0);
-    for (int i = 0; i < 16; i++)
-        sprintf(text + strlen(text), i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-%02x" : "%02x",
-                (unsigned char)uuid.bytes[i]);
-    OK(nvmlInit_v2, );
-    OK(nvmlDeviceGetHandleByUUID, text, &device);
-    return device;
-}
-
-BELIEF(cudas_total_is_nvmls_less_what_is_reserved)
-{
-    OK(cuInit, 0);
-    size_t total;
-    nvmlMemory_v2_t memory = {.version = 2U << 24 | sizeof memory};
-    OK(cuDeviceTotalMem_v2, &total, 0);
-    OK(nvmlDeviceGetMemoryInfo_v2, nvml_device(), &memory);
-    EXPECT_BETWEEN(total, memory.total - memory.reserved - PAGE,
-                   memory.total - memory.reserved + PAGE);
-}
-
-/* The sum over all processes, since a PID namespace hides which one is ours. */
-static uint64_t listed_memory(nvmlDevice_t device)
-{
-    nvmlProcessInfo_v1_t processes[64];
-    unsigned count = COUNT_OF(processes);
-    uint64_t sum = 0;
-    OK(nvmlDeviceGetComputeRunningProcesses, device, &count, processes);
-    while (count--)
-        sum += processes[count].usedGpuMemory;
-    return sum;
-}
-
-BELIEF(nvmls_figure_appears_with_the_context_and_follows_all_but_managed_memory_at_once)
-{
-    OK(cuInit, 0);
-    nvmlDevice_t device = nvml_device();
-    uint64_t before = listed_memory(device);
-    check_start();
-    uint64_t context = listed_memory(device) - before;
-    check_note("a context", context);
-    EXPECT_BETWEEN(context, 16 * MIB, 2 * GIB);
-    CUdeviceptr address;
-    OK(cuMemAlloc_v2, &address, 64 * MIB);
-    OK(cuMemAllocAsync, &address, 64 * MIB, NULL);
-    EXPECT(listed_memory(device) - before - context, 128 * MIB);
-    OK(cuMemAllocManaged, &address, 64 * MIB, CU_MEM_ATTACH_GLOBAL);
-    OK(cuMemsetD8Async, address, 1, 64 * MIB, NULL);
-    OK(cuStreamSynchronize, NULL);
-    EXPECT_BETWEEN(listed_memory(device) - before - context, 128 * MIB, 136 * MIB);
 }

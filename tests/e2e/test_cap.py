@@ -73,16 +73,16 @@ def test_the_limit_can_be_filled_to_the_page_and_not_a_byte_further(machine):
     machine.run("--limit 2G", code)
 
 
-def test_small_blocks_share_a_page_even_at_the_limit(machine):
+def test_small_blocks_share_a_page_while_there_is_room_for_one_more(machine):
     code = """
         start()
-        leave(2 * MIB)
+        leave(4 * MIB)
         blocks = [alloc(512 * KIB) for _ in range(4)]
-        assert all(blocks)
-        same(alloc(1), None)
-        free(blocks[0]); free(blocks[2])
-        same(alloc(MIB), None)  # there is that much room, but in two pieces
-        assert alloc(512 * KIB)
+        same((all(blocks), room()), (True, 2 * MIB))
+        last = alloc(1)
+        same((room(), alloc(1)), (0, None))  # only the driver knows whether that opens a page
+        free(last)
+        same(room(), 2 * MIB)
     """
     machine.run("--limit 2G", code)
     assert machine.device()["overshoots"] == 0

@@ -211,6 +211,7 @@ def test_a_captured_allocation_is_charged_at_launch_and_the_capture_is_undisturb
         def meanwhile():
             ok(cu.CtxSetCurrent(context))
             refused.append(make(cu.MemAllocAsync, before + 32 * MIB + 4 * GIB, other))
+            ok(cu.ThreadExchangeStreamCaptureMode(byref(c_int(2))))
             ok(cu.StreamSynchronize(other))
         def work():
             for _ in range(3): ok(cu.MemFreeAsync(make(cu.MemAllocAsync, 256 * MIB, on), on))
@@ -222,7 +223,7 @@ def test_a_captured_allocation_is_charged_at_launch_and_the_capture_is_undisturb
         leave(0)
         for target in on, other, on: ok(cu.GraphLaunch(executable, target))
     """
-    machine.run("--limit 2G", code)
+    machine.run("--limit 2G", code, env={"CUDASIM_TEMPER": "strict-capture"})
     assert machine.device()["overshoots"] == 0
 
 

@@ -49,7 +49,7 @@ def test_a_failure_is_found_though_a_shell_hides_its_status(machine):
     assert kinds(machine, ["sh", "-c", f"{job}; true"]) == {"over-limit"}
 
 
-@pytest.mark.parametrize(("mib", "kind"), [(420, "fragmentation"), (440, "over-limit")])
+@pytest.mark.parametrize(("mib", "kind"), [(400, "fragmentation"), (440, "over-limit")])
 def test_fragmentation_is_told_from_over_limit_by_arithmetic(machine, mib, kind):
     code = f"""
         start()

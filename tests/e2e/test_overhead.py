@@ -101,9 +101,6 @@ def test_a_larger_stack_limit_is_charged_or_undone(machine):
 def test_lazy_loads_and_launches_count_and_overshoot_only_so_far(machine):
     code = """
         start()
-        def kernel(**needs):
-            library = make(cu.LibraryLoadData, ptx(**needs), 0, 0, 0, 0, 0, 0)
-            return make(cu.LibraryGetKernel, library, b"kernel")
         known = kernel(data=100 * MIB, local=5 * KIB)
         same(charged(), 300 * MIB)
         ok(launch(known))
@@ -115,7 +112,7 @@ def test_lazy_loads_and_launches_count_and_overshoot_only_so_far(machine):
     assert machine.device()["overshoot_peak"] == 204 * MIB
 
 
-@pytest.mark.parametrize("mode", ["host-pids", "no-figures", "no-list", "absent"])
+@pytest.mark.parametrize("mode", ["no-figures", "no-list", "absent"])
 def test_with_less_from_nvml_the_job_runs_and_the_report_says_what_is_unknown(machine, mode):
     is_charged = mode == "no-figures"
     code = f"""
@@ -131,7 +128,8 @@ def test_with_less_from_nvml_the_job_runs_and_the_report_says_what_is_unknown(ma
 
 def test_an_estimate_is_not_enforced_beside_a_neighbour_whose_figure_is_unknown(machine):
     env = {"CUDASIM_NVML": "no-figures"}
-    neighbour = machine.launch("--no-log", "start(); pause()", env=env)
+    neighbour = machine.start(*machine.script("start(); pause()"), env=env)
+    neighbour.stdout.readline()
     machine.run("--limit 1G", "start(); assert alloc(GIB)", env=env)
     (site,) = machine.sites(kind="overhead")
     assert (site["bytes_at_end"], site["charged"]) == (CONTEXT, False)

@@ -1,5 +1,5 @@
-"""Gathers into build/kit what `make test-gpu` needs on a machine that can install nothing: the
-command's libraries and pytest. Copy the checkout there, with its build folder."""
+"""Gathers into build/kit all that a GPU machine needs, so that it installs nothing: vramcap, the
+libraries that it loads, the probes and their runner, and pytest for `make test-gpu`."""
 
 import importlib.util
 import os
@@ -14,8 +14,15 @@ GLIBC = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
 PACKAGES = ["pytest", "_pytest", "pluggy", "iniconfig", "packaging", "attr", "attrs", "py"]
 
 shutil.rmtree(KIT, ignore_errors=True)
-(KIT / "lib").mkdir(parents=True)
-(KIT / "python").mkdir()
+shutil.copytree(Path(__file__).parents[1] / "gpu/kit", KIT)
+for folder in "bin", "lib", "python":
+    (KIT / folder).mkdir()
+for built, folder in (
+    ("bin/vramcap", "bin"),
+    ("lib/libvramcap.so", "lib"),
+    ("tests/conformance", ""),
+):
+    shutil.copy(BUILD / built, KIT / folder)
 
 unwinder = subprocess.check_output(["cc", "-print-file-name=libunwind.so.8"], text=True).strip()
 needed = subprocess.check_output(["ldd", BUILD / "bin/vramcap", unwinder], text=True)
@@ -30,4 +37,4 @@ for name in PACKAGES:
         shutil.copytree(Path(spec.origin).parent, KIT / "python" / name, ignore=skip)
     elif spec:
         shutil.copy(spec.origin, KIT / "python")
-print(f"{KIT} is ready")
+print(f"Copy {KIT} to a machine with a GPU, and run {KIT.name}/run there.")

@@ -147,7 +147,7 @@ static void examine(struct doctor *doctor)
         return;
     }
     if (!put_measured(doctor, "context", ask(doctor, "context", "--limit", free_bytes), &context,
-                      "This is usual under MPS, MIG and WSL, and in some containers. Lower each "
+                      "This is usual under WSL, and where NVML is missing. Lower each "
                       "limit by the size of a context."))
         return;
     try_all(doctor, probe_paths, probe_path_count, context + PROBE_ROOM);
@@ -215,6 +215,8 @@ static int run_probe(const char *name)
         probe_context();
     if (strcmp(name, "sibling") == 0)
         probe_sibling();
+    if (strcmp(name, "neighbour's child") == 0)
+        probe_neighbour();
     run_if_named(probe_paths, probe_path_count, name);
     run_if_named(probe_checks, probe_check_count, name);
     return EXIT_USAGE;

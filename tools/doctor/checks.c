@@ -1,5 +1,6 @@
 /* Doctor's checks other than the ways of taking memory. */
 #include <dlfcn.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -27,26 +28,64 @@ static void check_module(const struct probe *probe)
               SIZE_TEXT(bytes), SIZE_TEXT(charged));
 }
 
-static void check_nvml(const struct probe *probe)
+static nvmlDevice_t nvml_device(nvmlMemory_t *memory)
 {
-    (void)probe;
     struct uuid uuid;
-    size_t total;
     nvmlDevice_t device;
-    nvmlMemory_t memory;
     if (!CUDA(nvmlInit_v2) || CUDA(nvmlInit_v2)() != NVML_SUCCESS)
         probe_end(PROBE_SKIPPED, "NVML does not start");
     probe_require(cuda_uuid(&uuid, 0), "cuDeviceGetUuid");
-    REQUIRE(cuDeviceTotalMem_v2, &total, 0);
     if ((CUDA(nvmlDeviceGetHandleByUUID)(uuid_format("GPU", &uuid).text, &device) != NVML_SUCCESS &&
          CUDA(nvmlDeviceGetHandleByUUID)(uuid_format("MIG", &uuid).text, &device) !=
              NVML_SUCCESS) ||
-        CUDA(nvmlDeviceGetMemoryInfo)(device, &memory) != NVML_SUCCESS)
+        CUDA(nvmlDeviceGetMemoryInfo)(device, memory) != NVML_SUCCESS)
         probe_end(PROBE_SKIPPED, "NVML gives no figures for this GPU");
+    return device;
+}
+
+static void check_nvml(const struct probe *probe)
+{
+    (void)probe;
+    size_t total;
+    nvmlMemory_t memory;
+    nvml_device(&memory);
+    REQUIRE(cuDeviceTotalMem_v2, &total, 0);
     uint64_t free_bytes = probe_free_bytes();
     probe_end(memory.total == total && memory.free == free_bytes ? PROBE_OK : PROBE_FAILED,
               "NVML shows %s free of %s, and CUDA %s of %s", SIZE_TEXT(memory.free),
               SIZE_TEXT(memory.total), SIZE_TEXT(free_bytes), SIZE_TEXT(total));
+}
+
+static void check_delay(const struct probe *probe)
+{
+    (void)probe;
+    nvmlMemory_t memory;
+    nvmlDevice_t device = nvml_device(&memory);
+    __typeof__(nvmlDeviceGetComputeRunningProcesses) *list =
+        CUDA(nvmlDeviceGetComputeRunningProcesses);
+    __typeof__(nvmlDeviceGetMemoryInfo) *query = CUDA(nvmlDeviceGetMemoryInfo);
+    uint64_t listing = UINT64_MAX;
+    uint64_t asking = UINT64_MAX;
+    for (int i = 0; i < 5; i++) {
+        nvmlProcessInfo_v1_t processes[256];
+        uint64_t start = clock_now();
+        list(device, &(unsigned){COUNT_OF(processes)}, processes);
+        uint64_t between = clock_now();
+        query(device, &memory);
+        listing = min_u64(listing, between - start);
+        asking = min_u64(asking, clock_now() - between);
+    }
+    probe_end(PROBE_OK, "lists processes in %.2f ms, and gives the card's use in %.3f ms",
+              (double)listing / MILLISECOND, (double)asking / MILLISECOND);
+}
+
+static void check_system_memory(const struct probe *probe)
+{
+    (void)probe;
+    int reaches;
+    REQUIRE(cuDeviceGetAttribute, &reaches, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 0);
+    probe_end(reaches ? PROBE_WARNING : PROBE_OK, "kernels %s use memory from plain malloc",
+              reaches ? "can" : "cannot");
 }
 
 static bool is_unhooked(const char *name, int version, uint64_t flags)
@@ -92,25 +131,57 @@ void probe_sibling(void)
     _exit(result == CUDA_ERROR_OUT_OF_MEMORY ? PROBE_OK : PROBE_FAILED);
 }
 
-/* The child's request would fit if it were alone, and it inherits nothing of ours by itself. */
-static void check_sharing(const struct probe *probe)
+void probe_neighbour(void)
 {
-    (void)probe;
     CUdeviceptr address;
+    probe_start();
     REQUIRE(cuMemAlloc_v2, &address, PROBE_ROOM / 2);
+    _exit(raise(SIGSTOP));
+}
+
+/* The child inherits nothing of ours by itself. Returns its status, once it stops or ends. */
+static int start_child(pid_t *child, char *name)
+{
     LIST(char *) environment = {0};
     for (char **entry = environ; *entry; entry++)
         if (!text_starts(*entry, "VRAMCAP_") && !text_starts(*entry, "LD_PRELOAD="))
             LIST_ADD(environment, *entry);
     LIST_ADD(environment, NULL);
-    char *arguments[] = {"vramcap", "doctor", "--probe", "sibling", NULL};
-    pid_t child;
+    char *arguments[] = {"vramcap", "doctor", "--probe", name, NULL};
     int status = -1;
-    if (posix_spawn(&child, "/proc/self/exe", NULL, NULL, arguments, environment.items) == 0)
-        waitpid(child, &status, 0);
+    if (posix_spawn(child, "/proc/self/exe", NULL, NULL, arguments, environment.items) == 0)
+        waitpid(*child, &status, WUNTRACED);
+    return status;
+}
+
+/* The child's request would fit if it were alone. */
+static void check_sharing(const struct probe *probe)
+{
+    (void)probe;
+    CUdeviceptr address;
+    pid_t child;
+    REQUIRE(cuMemAlloc_v2, &address, PROBE_ROOM / 2);
+    int status = start_child(&child, "sibling");
     probe_end(status == 0 ? PROBE_OK : PROBE_FAILED,
               "a child with a fresh environment was %sheld to the job's limit",
               status ? "not " : "");
+}
+
+/* The refusal makes the library take a fresh look at NVML. */
+static void check_neighbour(const struct probe *probe)
+{
+    (void)probe;
+    CUdeviceptr address;
+    pid_t child;
+    uint64_t before = probe_free_bytes();
+    if (!WIFSTOPPED(start_child(&child, "neighbour's child")))
+        probe_end(PROBE_SKIPPED, "a second process cannot use this GPU");
+    CUDA(cuMemAlloc_v2)(&address, 2 * PROBE_ROOM);
+    uint64_t after = probe_free_bytes();
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    probe_end(after == before ? PROBE_OK : PROBE_FAILED,
+              "our room was %s before it came, and %s after", SIZE_TEXT(before), SIZE_TEXT(after));
 }
 
 static void check_unwinder(const struct probe *probe)
@@ -128,6 +199,14 @@ const struct probe probe_checks[] = {
     {.name = "NVML",
      .run = check_nvml,
      .remedy = "Monitors inside a job will disagree with CUDA. Report this output as a bug."},
+    {.name = "NVML's delay", .run = check_delay},
+    {.name = "neighbour",
+     .run = check_neighbour,
+     .remedy = "Jobs will be charged for each other's memory. Report this output as a bug."},
+    {.name = "system memory",
+     .run = check_system_memory,
+     .remedy = "Such pages may move to the GPU, as on GH200 or with HMM, and no limit counts them. "
+               "Jobs that allocate through CUDA are capped as usual."},
     {.name = "call versions",
      .run = check_versions,
      .remedy = "This driver is newer than this vramcap. Upgrade vramcap.",

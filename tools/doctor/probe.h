@@ -53,4 +53,7 @@ _Noreturn void probe_context(void);
 /* The child of the check of shared quotas. Its status says whether it was refused. */
 _Noreturn void probe_sibling(void);
 
+/* The child of the check of neighbours. It takes memory, and stops. */
+_Noreturn void probe_neighbour(void);
+
 #endif

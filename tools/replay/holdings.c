@@ -221,6 +221,7 @@ static struct refusal describe_refusal(struct usage *usage, const struct log_ref
     /* A framework gives its pool's size only with a tensor, and may have shrunk it since. */
     uint64_t pool = sub_u64(usage->pool_size,
                             usage->has_framework_pool && !is_tensor ? usage->freed_unseen : 0);
+    uint64_t taken = body->flags & LOG_FLAG_TAKEN ? body->needed : 0;
     struct refusal refusal = {
         .time = usage->process->last,
         .usage = usage,
@@ -229,9 +230,9 @@ static struct refusal describe_refusal(struct usage *usage, const struct log_ref
         .has_cause = is_tensor && before->time && before->record.scope != LOG_SCOPE_POOL &&
                      !(before->record.flags & LOG_FLAG_OBSERVED) && !before->allocations_since,
         .cause = before->record,
-        .pool_idle = sub_u64(pool, usage->layers[LAYER_TENSOR].now),
-        .own_charged = usage->layers[LAYER_DRIVER].now,
-        .job_charged = usage->card->layers[LAYER_DRIVER].now,
+        .pool_idle = sub_u64(sub_u64(pool, taken), usage->layers[LAYER_TENSOR].now),
+        .own_charged = sub_u64(usage->layers[LAYER_DRIVER].now, taken),
+        .job_charged = sub_u64(usage->card->layers[LAYER_DRIVER].now, taken),
     };
     /* A pool that grows page by page fills the limit for a request that then fails. It may have
      * given those pages back by now, or not. */

@@ -63,10 +63,10 @@ _Static_assert(sizeof(struct quota_slot) == 384, "processes of other releases sh
 
 struct quota_map {
     uint64_t magic;
-    atomic_uint_least64_t joins;    /* counts slots taken, until it is QUOTA_RETIRED */
-    atomic_uint used;               /* no slot from here on was ever taken */
-    atomic_uint cursor;             /* where the next search for a dead slot starts */
-    atomic_uint unreserved_growths; /* see quota_unreserved_growths */
+    atomic_uint_least64_t joins; /* counts slots taken, until it is QUOTA_RETIRED */
+    atomic_uint used;            /* no slot from here on was ever taken */
+    atomic_uint cursor;          /* where the next search for a dead slot starts */
+    uint32_t spare;              /* release 0.1.0 counts in it */
     struct quota_slot slots[QUOTA_SLOTS];
 };
 

@@ -123,15 +123,27 @@ def capture(on, work):
     return graph.value
 
 
-def ptx(data=0, local=0):
+def ptx(data=0, local=0, calls=""):
     table = f".visible .global .b8 table[{data}];\n" if data else ""
     scratch = f".local .b8 scratch[{local}];\n" if local else ""
+    scratch += f"call {calls};\n" if calls else ""
     head = ".version 6.0\n.target sm_50\n.address_size 64\n"
     return f"{head}{table}.visible .entry kernel() {{\n{scratch}ret;\n}}\n".encode()
 
 
-def launch(function):
-    return cu.LaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
+def kernel(**needs):
+    """It is loaded at its first launch."""
+    library = make(cu.LibraryLoadData, ptx(**needs), 0, 0, 0, 0, 0, 0)
+    return make(cu.LibraryGetKernel, library, b"kernel")
+
+
+def launch(function, on=0):
+    return cu.LaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, on, 0, 0)
+
+
+def listings():
+    """How often this process has had the simulated NVML list processes."""
+    return Library("libnvidia-ml.so.1", "cudasim_").listings()
 
 
 def uuid(device=0):

@@ -4,11 +4,18 @@ import signal
 
 import pytest
 
+import tempers
 from harness import GIB, lines_of
 
 ALLOCATORS = ["", "expandable_segments:True", "backend:cudaMallocAsync"]
 
 
+@pytest.fixture(params=["usual", pytest.param("harshest", marks=pytest.mark.simulated)])
+def driver(request, pytorch):
+    pytorch.env |= tempers.HARSHEST if request.param == "harshest" else {}
+
+
+@pytest.mark.usefixtures("driver")
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_it_sees_the_cap_recovers_from_it_and_its_line_is_named_after_sigkill(pytorch, allocator):
     code = """
@@ -44,6 +51,29 @@ def test_it_sees_the_cap_recovers_from_it_and_its_line_is_named_after_sigkill(py
     assert "at::native::empty_cuda" in pytorch.text("--stacks")
 
 
+@pytest.mark.simulated
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_it_trains_on_the_least_forgiving_driver_with_an_exact_charge(either_pytorch, allocator):
+    code = """
+        import time, torch
+        from torch import nn
+        model = nn.Sequential(nn.Linear(1024, 4096), nn.GELU(), nn.Linear(4096, 1024)).cuda()
+        optimiser = torch.optim.AdamW(model.parameters())
+        began = time.monotonic()
+        for step in range(30):
+            optimiser.zero_grad()
+            model(torch.randn(256, 1024, device="cuda")).square().mean().backward()
+            optimiser.step()
+        assert sim.launches() > 300, sim.launches()
+        assert listings() <= 16 + 4 * (time.monotonic() - began), listings()
+        same(charged(), sim.held(0))
+    """
+    env = {**tempers.HARSHEST, "PYTORCH_CUDA_ALLOC_CONF": allocator or None}
+    either_pytorch.run("--limit 1G", code, env=env)
+    assert either_pytorch.device()["overhead_peak"] > 300 << 20  # the kernels' code
+
+
+@pytest.mark.usefixtures("driver")
 def test_workers_share_one_job_limit(pytorch):
     code = """
         import torch, torch.multiprocessing as mp
