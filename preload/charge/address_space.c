@@ -64,20 +64,21 @@ void address_space_check(void)
              SIZE_TEXT(limit));
 }
 
-void address_space_explain(const char *deed, CUresult result, const struct device *device,
+bool address_space_explain(const char *deed, CUresult result, const struct device *device,
                            uint64_t needed)
 {
     static struct message_rate rate;
     if (device ? result != CUDA_ERROR_OUT_OF_MEMORY : !result || result == CUDA_HAS_NO_DEVICE)
-        return;
+        return false;
     uint64_t limit = current_limit();
     if (limit == RLIM_INFINITY ||
         (device && add_u64(nvml_usage_of_card(device), add_u64(needed, ROOM_TO_SPARE)) >
-                       device->gpu.card.total) ||
-        !message_is_due(&rate))
-        return;
-    message(FAILURE, deed, result, SIZE_TEXT(limit));
+                       device->gpu.card.total))
+        return false;
+    if (message_is_due(&rate))
+        message(FAILURE, deed, result, SIZE_TEXT(limit));
     log_note(LOG_NOTE_ADDRESS_FAILURE, FAILURE, deed, result, SIZE_TEXT(limit));
+    return true;
 }
 
 CUresult hook_cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignment,

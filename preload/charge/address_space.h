@@ -16,9 +16,9 @@ void address_space_note(const char *call, uint64_t before);
  * and warns of one that remains. */
 void address_space_check(void);
 
-/* Puts a failure to do `deed` down to the limit, if there is one. With a device, only if the call
- * ran out of memory although that card has room for what it `needed`. */
-void address_space_explain(const char *deed, CUresult result, const struct device *device,
+/* Puts a failure to do `deed` down to the limit, if there is one, and returns whether it did. With
+ * a device, only if the call ran out of memory although that card has room for what it `needed`. */
+bool address_space_explain(const char *deed, CUresult result, const struct device *device,
                            uint64_t needed);
 
 #endif

@@ -36,13 +36,16 @@ static CUresult end(struct pool_claim *claim, CUresult result, CUdeviceptr *addr
 {
     if (claim->claim.pool)
         pool_claim_settle(claim, result);
-    if (claim->claim.pool && !claim->reserve_before)
-        address_space_explain("make a memory pool", result, claim->claim.device, claim->claim.most);
-    if (result == CUDA_SUCCESS && claim->claim.pool && claim->claim.device &&
-        pool_claim_overran(claim)) {
+    bool is_pooled = claim->claim.pool && claim->claim.device;
+    bool overran = is_pooled && result == CUDA_SUCCESS && pool_claim_overran(claim);
+    if (overran) {
         driver.cuMemFreeAsync(*address, stream);
         deferred_add(0, 0, stream);
         *address = 0;
+    }
+    if (overran || (is_pooled && !claim->reserve_before &&
+                    address_space_explain("make a memory pool", result, claim->claim.device,
+                                          claim->claim.most))) {
         claim_drop(&claim->claim, CUDA_SUCCESS);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }

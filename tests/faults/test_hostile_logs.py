@@ -119,7 +119,7 @@ def colliding_blocks(count):
 
 
 def steps(machine, *command):
-    """The blocks of code that it runs: unlike time, that does not depend on the load."""
+    """The blocks of code that it runs: unlike time, that changes by less than half under load."""
     tool = ["valgrind", "--tool=none", "--stats=yes", "--vex-guest-chase=no"]
     checks = re.findall(r"scheduler: ([\d,]+) event checks", machine.call(*tool, *command).stderr)
     return sum(int(count.replace(",", "")) for count in checks)
@@ -142,7 +142,7 @@ def test_work_grows_in_step_with_the_logs(machine, make):
         for number, log in enumerate(make(count)):
             log.save(machine.folder / f"{count}/{number}.vramcap")
         work.append(steps(machine, VRAMCAP, "report", "--all", count))
-    assert work[1] < 11 * work[0]
+    assert work[1] < 16 * work[0]  # 8 if linear, and 64 if quadratic
 
 
 def deep_sites(count, text):

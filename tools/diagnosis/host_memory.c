@@ -87,8 +87,9 @@ struct finding find_address_space(const struct job *job)
             task = own;
         }
     }
-    if (!task)
-        return find_failed_start(job);
+    struct finding failure = find_failed_start(job);
+    if (!task || failure.kind)
+        return failure;
     uint64_t h_vmem = round_up(add_u64(task->virtual_peak, task->virtual_peak / 20), GIB);
     uint64_t real = find_host_request(job).bytes;
     const char *text = alloc_text(
