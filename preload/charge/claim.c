@@ -106,10 +106,8 @@ static bool admit(struct claim *claim)
 
 bool claim_begin(struct claim *claim)
 {
-    if (!claim->device)
-        return true;
-    if (claim->device->is_barred)
-        return false;
+    if (!claim->device || claim->device->is_barred)
+        return !claim->device;
     if (claim->block.kind != LOG_KIND_PINNED && claim->block.kind != LOG_KIND_OVERHEAD) {
         charge_trail.device = claim->device;
         overhead_measure_if_due(claim->device);

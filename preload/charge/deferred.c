@@ -39,13 +39,12 @@ void deferred_add(uint64_t address, uint64_t serial, CUstream stream)
         driver.cuEventDestroy_v2(deferred->event);
     driver_unrelax(mode);
     driver.cuCtxPopCurrent_v2(&target.context);
-    if (!is_recorded) {
-        free(deferred);
-        return;
-    }
     account_lock();
-    LL_PREPEND(waiting, deferred);
-    count++;
+    if (is_recorded)
+        LL_PREPEND(waiting, deferred);
+    else
+        free(deferred);
+    count += is_recorded;
     account_unlock();
 }
 

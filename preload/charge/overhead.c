@@ -27,9 +27,11 @@ static struct overhead {
     struct gauge unsure;
     uint64_t pending;      /* the likely growth since the last listing */
     int64_t unexplained;   /* on the card, at that listing */
+    uint64_t managed;      /* then too, since a change in it could hide another */
     uint64_t listed_until; /* each listing moves this on by an interval */
     uint32_t stack;        /* of the last call that moved it */
     unsigned undoable;     /* calls in flight whose growth may yet be undone */
+    unsigned ended;        /* measured calls, ever */
     atomic_uint_least64_t expiry;
 } overheads[LOG_GPU_MAX];
 
@@ -69,7 +71,7 @@ static void survey(struct reading *reading, const struct device *device, const s
 {
     const struct gpu *gpu = &device->gpu;
     reading->others = quota_survey_others(&gpu->card.uuid);
-    reading->has_managed = gpu->activity->managed != 0;
+    reading->managed = gpu->activity->managed;
     reading->own = (struct quota_survey){
         .resident = gpu->held - gpu->activity->managed - overhead_of(device)->charged.size,
         .pending = gpu->pending - overhead_of(device)->pending,
@@ -96,6 +98,7 @@ static void read_and_lock(struct reading *reading, struct device *device, const 
         quota_living_others(&device->gpu.card.uuid, QUOTA_WHOLE_USER);
     bool is_identified = overhead_of(device)->share.identity.candidates.count;
     survey(&start, device, watch);
+    unsigned ended = overhead_of(device)->ended;
     account_unlock();
     if (lists) {
         reading->contexts = contexts_count_on(device);
@@ -105,6 +108,7 @@ static void read_and_lock(struct reading *reading, struct device *device, const 
     deferred_catch_up();
     account_lock();
     survey(reading, device, watch);
+    reading->own.watching += overhead_of(device)->ended - ended; /* NVML may have missed them */
     reading->own_drift = reading->own.moved - start.own.moved;
     reading->others_drift = (uint64_t)llabs((int64_t)(reading->others.moved - start.others.moved));
 }
@@ -170,6 +174,7 @@ static uint64_t list(struct device *device, const struct watch *watch)
     overhead->listed_until = min_u64(max_u64(overhead->listed_until, coarse_now()) + INTERVAL,
                                      coarse_now() + LONG_BURST + INTERVAL);
     overhead->unexplained = share_unexplained(&now);
+    overhead->managed = now.managed;
     uint64_t context = context_size(gpu->activity, &now.others);
     share_revise(share, is_first ? &watch->before : NULL, &now, context);
     int64_t growth = share->charged - (int64_t)overhead->charged.size;
@@ -209,7 +214,8 @@ void overhead_measure(struct device *device)
     overhead->expiry = coarse_now() + FIGURE_LIFETIME;
     read_and_lock(&now, device, NULL, false);
     bool has_moved =
-        !overhead->share.is_settled || overhead->share.change.likely ||
+        !overhead->share.is_settled || overhead->share.change.possible.high ||
+        now.managed != overhead->managed ||
         (now.used != NVML_USAGE_UNKNOWN && share_unexplained(&now) != overhead->unexplained);
     account_unlock();
     if (has_moved)
@@ -286,6 +292,7 @@ static void count_watch(const struct watch *watch, int change)
     struct quota_activity *own = watch->device->gpu.activity;
     overhead_of(watch->device)->undoable += watch->kind >= WATCH_UNDOABLE ? (unsigned)change : 0;
     quota_add(&own->watching, is_sized(watch) ? 0 : (uint64_t)change);
+    overhead_of(watch->device)->ended += change < 0;
     if (change < 0 && watch->kind == WATCH_CONTEXT && own->context == QUOTA_CONTEXT_MEASURING)
         own->context = 0;
 }

@@ -56,7 +56,7 @@ static enum source choose_source(const struct share *share, const struct reading
                                                                       : SOURCE_SHARED;
     /* The card's figure counts managed memory only where it lies, and a stranger's too. */
     return listed && listed <= now->others.holders + 1 && now->used != NVML_USAGE_UNKNOWN &&
-                   !now->has_managed
+                   !now->managed
                ? SOURCE_SHARED
                : SOURCE_NONE;
 }

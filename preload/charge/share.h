@@ -14,7 +14,7 @@ struct reading {
     struct quota_survey others;
     uint64_t own_drift; /* what moved while NVML was asked */
     uint64_t others_drift;
-    bool has_managed;
+    uint64_t managed;  /* ours, which the card's figure may or may not include */
     unsigned contexts; /* only with a listing */
 };
 
