@@ -21,8 +21,9 @@ COMMAND = $(BUILD)/bin/vramcap
 .PHONY: all clean
 all: $(LIBRARY) $(COMMAND)
 
-# The link-time optimiser does not see names that .symver gives.
-$(call objects,preload/interpose/entry.c preload/frameworks/pytorch.c preload/frameworks/tensorflow.c): \
+# The link-time optimiser does not see names that .symver gives, or that only libgcc uses.
+$(call objects,preload/interpose/entry.c preload/frameworks/pytorch.c preload/frameworks/tensorflow.c \
+	preload/stacks/unwind_rule.c): \
 	COMPILE += -fno-lto
 
 $(call objects,preload/holders/walker.c): preload/holders/walk.py
@@ -39,7 +40,7 @@ $(LIBRARY): $(LIBRARY_OBJECTS) preload/interpose/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(LIBRARY_OBJECTS) -Wl,-soname,libvramcap.so \
 		-Wl,--version-script=preload/interpose/exports.map -Wl,-z,nodelete,-Bsymbolic \
-		-Wl,--as-needed -ldl -lpthread
+		-Wl,--as-needed -ldl -lpthread -lgcc_eh
 
 $(COMMAND): $(COMMAND_OBJECTS)
 	@mkdir -p $(@D)

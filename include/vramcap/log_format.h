@@ -245,6 +245,14 @@ struct log_host_total {
     uint32_t flags;
 };
 
+/* A process of the job that has a log is no longer there. */
+struct log_gone {
+    uint64_t time;
+    uint64_t start_ticks;
+    uint32_t pid;
+    uint32_t unused;
+};
+
 /* Followed by the name of the driver call that took this much address space. */
 struct log_reservation {
     uint64_t bytes;
@@ -261,6 +269,9 @@ enum log_note_code {
     LOG_NOTE_TENSORS_STOPPED = 8,
     LOG_NOTE_ADDRESS_LIMIT = 9,
     LOG_NOTE_ADDRESS_FAILURE = 10,
+    LOG_NOTE_LIMIT_LAPSED = 11,
+    LOG_NOTE_DETAIL_LOST = 12,
+    LOG_NOTE_LOGS_REMOVED = 13,
     LOG_NOTE_CODE_COUNT,
 };
 

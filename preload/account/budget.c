@@ -6,6 +6,8 @@
 
 #include "core/base/util.h"
 
+#define SMALL_CLAIM (32 * MIB)
+
 struct lock account_mutex = LOCK_INIT(LOCK_ACCOUNT);
 
 void budget_init(struct gpu *gpu, const struct limit_gpu *card, const struct limit_sources *sources)
@@ -85,10 +87,15 @@ const char *budget_join(struct gpu *gpu, const struct settings *settings)
     strncpy(model.job_name, settings->job, sizeof model.job_name - 1);
     prctl(PR_GET_NAME, model.command);
 
+    model.activity = *gpu->activity;
     const char *why;
-    gpu->slot = quota_join(&model, &why);
-    gpu->activity = gpu->slot ? &gpu->slot->activity : gpu->activity;
-    return gpu->slot ? NULL : why;
+    struct quota_slot *slot = quota_join(&model, &why);
+    if (!slot)
+        return why;
+    gpu->slot = slot;
+    gpu->activity = &slot->activity;
+    budget_change(gpu, 0, 0);
+    return NULL;
 }
 
 void budget_change(struct gpu *gpu, int64_t held, int64_t pending)
@@ -152,11 +159,15 @@ enum fit budget_reserve(struct gpu *gpu, uint64_t bytes, enum bounds bounds,
 {
     if (!bytes)
         return FIT_YES;
+    /* A process that is stopped while it announces what cannot fit would block all the others. */
+    struct quota_sum own = {gpu->held + bytes, add_u64(gpu->held + gpu->pending, bytes)};
+    enum fit fit = bytes > SMALL_CLAIM ? judge_all(gpu, own, bounds, shortfall) : FIT_YES;
+    if (fit != FIT_YES)
+        return fit;
     /* Announce first and sum second: of two racing processes, at least one sees the other. */
     budget_change(gpu, 0, (int64_t)bytes);
     atomic_thread_fence(memory_order_seq_cst);
-    struct quota_sum own = {.held = gpu->held + bytes, .claimed = gpu->held + gpu->pending};
-    enum fit fit = judge_all(gpu, own, bounds, shortfall);
+    fit = judge_all(gpu, own, bounds, shortfall);
     if (fit != FIT_YES)
         budget_change(gpu, 0, -(int64_t)bytes);
     return fit;

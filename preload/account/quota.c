@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/io_guard.h"
@@ -265,29 +266,33 @@ static struct job_sum sum_job(struct quota_slot *slot)
     return sum;
 }
 
-/* Each peer is told, since this process and its slot may be gone by the time that it asks. */
-static struct job_sum note_peak(struct quota_slot *slot, struct job_sum sum, uint64_t time)
+/* Asking the kernel about each peer is dear, so it gets a twentieth of the time. A process that
+ * has just been killed holds its memory for longer than that. */
+static struct job_sum sum_living_job(struct quota_slot *slot, struct job_sum sum)
 {
-    if (sum.hash) {
-        quota_living_others(&slot->uuid, slot->job);
-        sum = sum_job(slot);
-    }
-    if (sum.held <= slot->job_peak)
+    static uint64_t next;
+    uint64_t start = sum.hash ? clock_now() : 0;
+    if (!sum.hash || start < next)
         return sum;
-    raise_to(&slot->job_peak, sum.held);
-    raise_to(&slot->job_peak_time, time);
-    EACH_PEER(peer, slot) {
-        raise_to(&peer->job_peak, sum.held);
-        raise_to(&peer->job_peak_time, time);
-    }
-    return sum;
+    quota_living_others(&slot->uuid, slot->job);
+    next = start + min_u64(20 * (clock_now() - start), 5 * MILLISECOND);
+    return sum_job(slot);
 }
 
-uint64_t quota_note_peak(struct quota_slot *slot, uint64_t time)
+uint64_t quota_note_peak(struct quota_slot *slot, uint64_t time, bool checks_peers)
 {
     struct job_sum sum = sum_job(slot);
-    if (sum.held > slot->job_peak)
-        sum = note_peak(slot, sum, time);
+    if (checks_peers || sum.held > slot->job_peak)
+        sum = sum_living_job(slot, sum);
+    /* Each peer is told, since this process and its slot may be gone by the time that it asks. */
+    if (sum.held > slot->job_peak) {
+        raise_to(&slot->job_peak, sum.held);
+        raise_to(&slot->job_peak_time, time);
+        EACH_PEER(peer, slot) {
+            atomic_store_explicit(&peer->job_peak, sum.held, memory_order_relaxed);
+            atomic_store_explicit(&peer->job_peak_time, time, memory_order_relaxed);
+        }
+    }
     /* The arrivals, for a peer that came and was killed since the last call. */
     return sum.hash + slot->arrivals + 1;
 }
@@ -307,6 +312,24 @@ unsigned quota_peers(const struct quota_slot *slot, uint64_t tokens[QUOTA_PEERS_
             tokens[count - 1] = peer->token;
     }
     return count;
+}
+
+bool quota_is_lost(void)
+{
+    struct stat status;
+    return own_count && file.map->joins != QUOTA_RETIRED &&
+           (stat(file.path, &status) == 0 ? status.st_ino != file.inode : errno == ENOENT);
+}
+
+/* The old file stays mapped, so slots in it can still be read. */
+const char *quota_start_again(void)
+{
+    static struct quota_file fresh;
+    if (!quota_file_open(&fresh, settings_get()->state_dir, geteuid(), QUOTA_CREATE))
+        return fresh.error;
+    quota_file_close(&fresh);
+    own_count = 0;
+    return NULL;
 }
 
 void quota_leave(void)

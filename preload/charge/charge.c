@@ -34,14 +34,25 @@ static void change(struct device *device, int64_t held, int64_t pending, bool is
 }
 
 /* After the charge has grown, and before that is logged. */
-static void note_growth(struct device *device, uint64_t time)
+static void note_growth(struct device *device, uint64_t time, bool checks_peers)
 {
     if (!device->gpu.slot)
         return;
-    uint64_t peers_hash = quota_note_peak(device->gpu.slot, time);
+    uint64_t peers_hash = quota_note_peak(device->gpu.slot, time, checks_peers);
     if (peers_hash != device->peers_hash)
         log_peers(device, time);
     device->peers_hash = peers_hash;
+}
+
+void charge_note_tensor(struct device *device, uint64_t time)
+{
+    static atomic_uint_least64_t next[LOG_GPU_MAX];
+    if (time < next[device->ordinal])
+        return;
+    next[device->ordinal] = time + MILLISECOND;
+    account_lock();
+    note_growth(device, time, true);
+    account_unlock();
 }
 
 static void charge_block(const struct block *block, uint64_t id, uint64_t charge, uint16_t flags)
@@ -50,7 +61,7 @@ static void charge_block(const struct block *block, uint64_t id, uint64_t charge
     uint64_t time = log_time();
     change(device, (int64_t)charge, 0, block->kind == LOG_KIND_MANAGED);
     if (charge)
-        note_growth(device, time);
+        note_growth(device, time, false);
     charge_trail.bytes += on_device(block);
     if (!time)
         return;
@@ -134,7 +145,7 @@ uint64_t charge_set_gauge(struct device *device, struct gauge *gauge, uint64_t s
         change(device, (int64_t)(size - before), 0, gauge->is_managed);
     struct log_gauge body = {log_time(), gauge->id, size, stack, gauge->kind, gauge->flags};
     if (is_charged && size > before)
-        note_growth(device, body.time);
+        note_growth(device, body.time, false);
     LOG_RECORD(LOG_GAUGE, device->gpu.index, body);
     return is_charged ? sub_u64(size, before) : 0;
 }

@@ -17,6 +17,10 @@ extern THREAD_LOCAL struct charge_trail {
  * A block that still has the same id must be gone, and is credited. */
 uint64_t charge_enter(struct block *block, uint64_t id, uint16_t flags);
 
+/* Before a tensor is logged: logs the end of any peer that was killed, whose tensors must not count
+ * beside it. This one takes the lock. */
+void charge_note_tensor(struct device *device, uint64_t time);
+
 /* Says, once, what a lack of host memory costs. This one needs no lock. */
 void charge_note_starvation(void);
 

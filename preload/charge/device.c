@@ -3,6 +3,7 @@
 #include "charge/process.h"
 #include "core/base/message.h"
 #include "core/base/once.h"
+#include "core/base/proc.h"
 #include "core/log/log.h"
 
 static struct device devices[LOG_GPU_MAX];
@@ -74,6 +75,14 @@ static void log_device(const struct device *device, const char *name)
     LOG_RECORD_TEXT(LOG_GPU, device->gpu.index, body, name);
 }
 
+static void check_user(const struct gpu *gpu)
+{
+    const char *first = settings_get()->values[OPTION_QUOTA_USER];
+    if (gpu->is_shared && first && strtoul(first, NULL, 10) != proc_outer_user())
+        log_warn(LOG_NOTE_LIMIT_LAPSED, "a process runs as another user than its job, so it has "
+                                        "job and user limits of its own.");
+}
+
 static struct device *begin_use(CUdevice ordinal)
 {
     struct device *device = device_know(ordinal);
@@ -90,6 +99,7 @@ static struct device *begin_use(CUdevice ordinal)
             message(QUOTA_FAILURE, why);
         device->is_barred = (why && device->gpu.is_shared) || *settings_get()->error;
         log_device(device, name);
+        check_user(&device->gpu);
         device->is_used = true;
     }
     account_unlock();
@@ -152,6 +162,21 @@ struct device *device_next(const struct device *previous)
         if (devices[ordinal].is_used)
             return &devices[ordinal];
     return NULL;
+}
+
+void device_keep_quota(void)
+{
+    static struct message_rate rate;
+    account_lock();
+    bool is_lost = quota_is_lost();
+    const char *why = is_lost ? quota_start_again() : NULL;
+    for (struct device *device = NULL; is_lost && !why && (device = device_next(device));)
+        why = budget_join(&device->gpu, settings_get());
+    account_unlock();
+    if (is_lost && message_is_due(&rate))
+        log_warn(LOG_NOTE_LIMIT_LAPSED, "the quota file in %s was removed, so shared limits %s%s.",
+                 settings_get()->state_dir, why ? "no longer hold: " : "lapsed for a moment",
+                 why ? why : "");
 }
 
 void device_forget_all(void)

@@ -41,4 +41,7 @@ struct device *device_next(const struct device *previous);
 
 void device_forget_all(void);
 
+/* Joins a new quota file if ours was removed, as by a cleaning of its folder. */
+void device_keep_quota(void);
+
 #endif

@@ -3,15 +3,17 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "account/budget.h"
 #include "charge/device.h"
 #include "core/base/io_guard.h"
 #include "core/base/message.h"
 #include "core/base/proc.h"
+#include "core/base/thread.h"
 #include "core/compact/compact.h"
 #include "core/host/measure.h"
-#include "core/host/sampler.h"
+#include "core/host/warden.h"
 #include "core/log/log.h"
 #include "core/log/mark.h"
 #include "stacks/stack.h"
@@ -25,19 +27,20 @@ enum {
 };
 
 static atomic_bool is_started;
-static bool is_forked;
-static atomic_bool has_opened_log;
+static atomic_bool usual_flag;
+static atomic_bool *_Atomic is_own = &usual_flag; /* false in a child, however it was made */
+static atomic_int opener;                         /* the PID that has opened the log */
 static int exit_status = -1;
 static char *_Atomic unknown_call;
 
 bool process_is_started(void)
 {
-    return is_started && !is_forked;
+    return is_started && *is_own;
 }
 
 bool process_is_forked(void)
 {
-    return is_forked;
+    return is_started && !*is_own;
 }
 
 bool process_is_limited(void)
@@ -59,8 +62,7 @@ static void after_fork_in_parent(void)
 
 static void after_fork_in_child(void)
 {
-    is_forked = is_started;
-    has_opened_log = false;
+    *is_own = false;
     log_forget();
     quota_forget();
     device_forget_all();
@@ -135,10 +137,14 @@ static bool open_log_once(bool starts)
     process_guard_fork();
     account_lock();
     bool had_started = is_started;
-    if (!has_opened_log)
+    if (opener != getpid())
         open_log();
-    has_opened_log = true;
-    is_started |= starts;
+    opener = getpid();
+    if (starts && !had_started) {
+        is_own = thread_flag_lost_at_fork(is_own);
+        *is_own = true;
+        is_started = true;
+    }
     account_unlock();
     return had_started;
 }
@@ -151,7 +157,8 @@ void process_open_log(void)
 void process_start(void)
 {
     if (!open_log_once(true))
-        sampler_start_if_unsupervised();
+        warden_start(limit_sources_enforce_shared(&settings_get()->sources) ? device_keep_quota
+                                                                            : NULL);
     note_unknown_call();
     stack_attach();
 }
@@ -179,8 +186,10 @@ bool process_may_start(void)
 /* The log stays open, since other threads and later destructors may still free. */
 __attribute__((destructor)) static void at_exit(void)
 {
-    if (!has_opened_log)
+    if (opener != getpid())
         return;
+    if (log_is_on() && log_was_removed() && !settings_get()->values[OPTION_LAUNCHER])
+        message("warning: this process's log was removed while it ran");
     log_state(exit_status < 0 ? LOG_STATE_EXITING : LOG_STATE_EXITED, (uint32_t)exit_status);
     if (process_is_started() && lock_take_if_safe(&account_mutex)) {
         quota_leave();

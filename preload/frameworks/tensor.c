@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "charge/charge.h"
 #include "charge/refusal.h"
 #include "core/log/log.h"
 #include "driver/real_dlsym.h"
@@ -48,15 +49,16 @@ void tensor_made(const struct tensor *tensor)
         .flags = LOG_FLAG_UNCHARGED,
     };
     body.time = clock_now();
+    charge_note_tensor(tensor->device, body.time);
     LOG_RECORD(LOG_ALLOC, tensor->device->gpu.index, body);
-    log_flush_soon();
+    log_flush();
 }
 
 void tensor_freed(const struct device *device, uint64_t address)
 {
     struct log_free body = {.time = clock_now(), .id = address, .kind = LOG_KIND_TENSOR};
     LOG_RECORD(LOG_FREE, device->gpu.index, body);
-    log_flush_soon();
+    log_flush();
 }
 
 void tensor_failed(const struct tensor *tensor, uint64_t in_use, uint64_t pool_limit)

@@ -1,14 +1,19 @@
 #include "interpose/child_env.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/base/message.h"
+#include "core/base/proc.h"
 #include "core/base/text.h"
 #include "core/base/util.h"
 #include "core/config/settings.h"
 
 #define PRELOAD "LD_PRELOAD"
+#define ARGUMENT_MAX (128 << 10) /* the kernel's */
 
 enum rule {
     IF_MISSING,
@@ -59,6 +64,13 @@ void child_env_prepare(const char *own_path)
     offer(OPTION_LOG_READERS, settings->values[OPTION_LOG_READERS], IF_MISSING);
     offer(OPTION_LAUNCHER, settings->values[OPTION_LAUNCHER], IF_MISSING);
     offer(OPTION_LIFT, settings->values[OPTION_LIFT], IF_MISSING);
+    const char *user = settings->values[OPTION_QUOTA_USER];
+    char own_user[16];
+    if (!user && limit_sources_enforce_shared(&settings->sources)) {
+        snprintf(own_user, sizeof own_user, "%u", proc_outer_user());
+        user = own_user;
+    }
+    offer(OPTION_QUOTA_USER, user, IF_MISSING);
     bool observes;
     char grace[24];
     snprintf(grace, sizeof grace, "%u", (unsigned)(settings->host_grace / SECOND));
@@ -85,27 +97,62 @@ enum listing {
     LISTED,
 };
 
+static bool is_library(struct span path)
+{
+    const char *name = text_file_name(library);
+    size_t length = strlen(name);
+    return path.length >= length && memcmp(path.start + path.length - length, name, length) == 0;
+}
+
 static enum listing find_library(const char *preload)
 {
     enum listing listing = UNLISTED;
-    const char *name = text_file_name(library);
-    size_t length = strlen(name);
     for (struct span rest = span_of(preload); rest.start && listing != LISTED;) {
         struct span path = span_next(&rest, ": ");
-        if (path.length >= length && memcmp(path.start + path.length - length, name, length) == 0)
+        if (is_library(path))
             listing = *path.start == '/' ? LISTED : LISTED_RELATIVE;
     }
     return listing;
 }
 
-struct child_env_room child_env_measure(char *const environment[])
+/* A child of vfork shares its parent's memory, and never returns from exec to give back its copy.
+ */
+static THREAD_LOCAL struct {
+    char **entries;
+    size_t size;
+} mapped;
+
+void child_env_release(void)
 {
-    size_t count = 0;
-    while (environment && environment[count])
+    int saved = errno;
+    if (mapped.size)
+        munmap(mapped.entries, mapped.size);
+    mapped.size = 0;
+    errno = saved;
+}
+
+/* Room for a copy of `environment` with our variables, and then for the text of LD_PRELOAD. */
+static char **room_for(char *const environment[], struct child_env_room *room, char **text)
+{
+    size_t count = OPTION_COUNT + 2;
+    for (char *const *entry = environment; entry && *entry; entry++)
         count++;
-    return (struct child_env_room){count + OPTION_COUNT + 2,
-                                   sizeof PRELOAD + strlen(preload_in(environment)) +
-                                       (library ? strlen(library) : 0) + 2};
+    size_t size = count * sizeof(char *) + sizeof PRELOAD + strlen(preload_in(environment)) +
+                  strlen(library) + 2;
+    char **entries = room->words;
+    if (size > sizeof *room) {
+        child_env_release();
+        entries = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (entries == MAP_FAILED) {
+            message("out of memory: a program starts with the environment that it was given, and "
+                    "may have no limit");
+            return NULL;
+        }
+        mapped.entries = entries;
+        mapped.size = size;
+    }
+    *text = (char *)(entries + count);
+    return entries;
 }
 
 static bool is_acceptable(enum option_id id, const char *entry)
@@ -127,13 +174,16 @@ static int variable_of(const char *entry)
     return id;
 }
 
-/* Fills `entries` with what is kept, and then what is added, from entries[*added] on. */
-static bool complete(char *const environment[], char **entries, char *text, size_t *added)
+/* Gives what is kept, and then what is added, from *added on. Null if nothing is. */
+static char **complete(char *const environment[], struct child_env_room *room, size_t *added)
 {
     const char *preload = preload_in(environment);
     enum listing listing = library ? find_library(preload) : UNLISTED;
-    if (!library || (listing == UNLISTED && !follows))
-        return false;
+    char *text;
+    char **entries =
+        library && (listing != UNLISTED || follows) ? room_for(environment, room, &text) : NULL;
+    if (!entries)
+        return NULL;
     bool is_set[OPTION_COUNT + 1] = {false};
     size_t count = 0;
     for (; environment && *environment; environment++) {
@@ -155,32 +205,58 @@ static bool complete(char *const environment[], char **entries, char *text, size
         stpcpy(stpcpy(stpcpy(stpcpy(text, PRELOAD "="), preload), *preload ? ":" : ""), library);
     }
     entries[count] = NULL;
-    return count > *added;
+    return count > *added ? entries : NULL;
 }
 
-char *const *child_env_complete(char *const environment[], char **entries, char *text)
+static char **leave_out(char *const environment[], struct child_env_room *room)
 {
-    size_t added;
-    return complete(environment, entries, text, &added) ? entries : environment;
+    char *text;
+    char **entries = library && environment ? room_for(environment, room, &text) : NULL;
+    if (!entries)
+        return NULL;
+    char *end = stpcpy(text, PRELOAD "=");
+    for (struct span rest = span_of(preload_in(environment)); rest.start;) {
+        struct span path = span_next(&rest, ": ");
+        if (path.length && !is_library(path))
+            end = stpcpy(mempcpy(end, path.start, path.length), ":");
+    }
+    char **next = entries;
+    for (; *environment; environment++)
+        if (!option_entry_value(*environment, PRELOAD))
+            *next++ = *environment;
+    next[0] = end[-1] == '=' ? NULL : text;
+    next[1] = NULL;
+    return entries;
+}
+
+char *const *child_env_for(enum program_kind kind, char *const environment[],
+                           struct child_env_room *room)
+{
+    char **entries = kind == PROGRAM_FOREIGN ? leave_out(environment, room)
+                                             : complete(environment, room, &(size_t){0});
+    return entries ? entries : environment;
 }
 
 char *child_env_wrap_command(const char *command)
 {
-    struct child_env_room room = child_env_measure(environ);
-    char *entries[room.entries];
-    char text[room.text];
+    struct child_env_room room;
     size_t added;
-    if (!command || !complete(environ, entries, text, &added))
-        return NULL;
-    size_t size = 4 * strlen(command) + 64;
-    for (char **entry = entries + added; *entry; entry++)
-        size += 4 * strlen(*entry) + 4;
-    char *wrapped = malloc(size);
-    if (!wrapped)
-        return NULL;
-    char *at = stpcpy(wrapped, "export");
-    for (char **entry = entries + added; *entry; entry++)
-        at = text_quote(stpcpy(at, " "), *entry);
-    stpcpy(text_quote(stpcpy(at, "; exec /bin/sh -c "), command), " sh");
+    char **entries = command ? complete(environ, &room, &added) : NULL;
+    size_t size = entries ? strlen(command) + 64 : 0;
+    for (size_t i = entries ? added : 0; entries && entries[i]; i++)
+        size += 4 * strlen(entries[i]) + 4;
+    char *wrapped = entries ? malloc(size) : NULL;
+    if (wrapped) {
+        char *at = stpcpy(wrapped, "export");
+        for (char **entry = entries + added; *entry; entry++)
+            at = text_quote(stpcpy(at, " "), *entry);
+        if (stpcpy(stpcpy(at, "; "), command) - wrapped >= ARGUMENT_MAX) {
+            message(
+                "a shell command is too long to be given vramcap's variables, so it has no limit");
+            free(wrapped);
+            wrapped = NULL;
+        }
+    }
+    child_env_release();
     return wrapped;
 }

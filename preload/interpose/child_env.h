@@ -3,20 +3,21 @@
 #ifndef VRAMCAP_CHILD_ENV_H
 #define VRAMCAP_CHILD_ENV_H
 
-#include <stddef.h>
+#include "core/base/program.h"
 
 /* Call it once, before the others, with the path that this library was loaded by. */
 void child_env_prepare(const char *own_path);
 
+/* For the caller's stack. A larger environment is copied to a mapping. */
 struct child_env_room {
-    size_t entries;
-    size_t text;
+    char *words[256];
 };
 
-struct child_env_room child_env_measure(char *const environment[]);
-
-/* Returns `environment` itself if it lacks nothing, and otherwise `entries`. */
-char *const *child_env_complete(char *const environment[], char **entries, char *text);
+/* Returns `environment` itself, or a copy with what it lacked. A foreign program's copy does not
+ * preload us. Call child_env_release once it has been used. */
+char *const *child_env_for(enum program_kind kind, char *const environment[],
+                           struct child_env_room *room);
+void child_env_release(void);
 
 /* For system and popen, which read `environ` out of our reach. Returns null if that lacks nothing;
  * else a shell command, from malloc, that runs `command` in a completed environment. */

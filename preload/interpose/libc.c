@@ -8,6 +8,7 @@
 
 #include "core/base/thread.h"
 #include "core/base/util.h"
+#include "core/host/warden.h"
 #include "core/log/log.h"
 #include "holders/holders.h"
 #include "interpose/lookup.h"
@@ -47,8 +48,17 @@ EXPORTED void pthread_exit(void *result)
 {
     if (!real_pthread_exit)
         find_pthread_exit();
-    if (syscall(SYS_gettid) == getpid())
+    if (syscall(SYS_gettid) == getpid()) {
         thread_end_all();
+        warden_outlive_main();
+    }
     real_pthread_exit(result);
     abort();
+}
+
+/* AddressSanitizer stops a program in which another library comes before its own. */
+EXPORTED const char *__asan_default_options(void);
+BEFORE_RUNTIMES const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
 }

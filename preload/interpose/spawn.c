@@ -2,6 +2,7 @@
  * drop the cap by accident. glibc's variants call each other directly, so each needs its own. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <spawn.h>
 #include <stdarg.h>
@@ -63,27 +64,30 @@ EXPORTED pid_t fork(void)
     return real.fork();
 }
 
-/* Adds to `environment` what the child needs. It is a macro so that the copy is on the hook's
- * stack. */
-#define COMPLETE(environment)                                                                      \
+/* It is a macro so that the copy is on the hook's stack. */
+#define COMPLETE(environment, path, searches)                                                      \
     prepare();                                                                                     \
-    struct child_env_room room = child_env_measure(environment);                                   \
-    char *entries[room.entries];                                                                   \
-    char text[room.text];                                                                          \
-    (environment) = child_env_complete(environment, entries, text)
+    struct child_env_room room;                                                                    \
+    (environment) = child_env_for(program_kind(path, searches), environment, &room)
+
+static int spawned(int result)
+{
+    child_env_release();
+    return result;
+}
 
 static int exec_failed(int result)
 {
     int saved = errno;
     log_state(LOG_STATE_RUNNING, 0);
     errno = saved;
-    return result;
+    return spawned(result);
 }
 
 static int exec_by(exec_function *const *function, const char *path, char *const arguments[],
                    char *const environment[])
 {
-    COMPLETE(environment);
+    COMPLETE(environment, path, function == &real.execvpe);
     log_state(LOG_STATE_EXEC, 0);
     return exec_failed((*function)(path, arguments, environment));
 }
@@ -110,7 +114,7 @@ EXPORTED int execvp(const char *file, char *const arguments[])
 
 EXPORTED int fexecve(int descriptor, char *const arguments[], char *const environment[])
 {
-    COMPLETE(environment);
+    COMPLETE(environment, NULL, false);
     log_state(LOG_STATE_EXEC, 0);
     return exec_failed(real.fexecve(descriptor, arguments, environment));
 }
@@ -118,7 +122,7 @@ EXPORTED int fexecve(int descriptor, char *const arguments[], char *const enviro
 EXPORTED int execveat(int folder, const char *path, char *const arguments[],
                       char *const environment[], int flags)
 {
-    COMPLETE(environment);
+    COMPLETE(environment, folder == AT_FDCWD ? path : NULL, false);
     log_state(LOG_STATE_EXEC, 0);
     return exec_failed((int)syscall(SYS_execveat, folder, path, arguments, environment, flags));
 }
@@ -158,16 +162,16 @@ EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_ac
                          const posix_spawnattr_t *attributes, char *const arguments[],
                          char *const environment[])
 {
-    COMPLETE(environment);
-    return real.posix_spawn(pid, path, actions, attributes, arguments, environment);
+    COMPLETE(environment, path, false);
+    return spawned(real.posix_spawn(pid, path, actions, attributes, arguments, environment));
 }
 
 EXPORTED int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
                           const posix_spawnattr_t *attributes, char *const arguments[],
                           char *const environment[])
 {
-    COMPLETE(environment);
-    return real.posix_spawnp(pid, file, actions, attributes, arguments, environment);
+    COMPLETE(environment, file, true);
+    return spawned(real.posix_spawnp(pid, file, actions, attributes, arguments, environment));
 }
 
 EXPORTED int system(const char *command)

@@ -1,30 +1,16 @@
 #include "stacks/native.h"
 
-#define UNW_LOCAL_ONLY
-#include <dlfcn.h>
-#include <libunwind.h>
+#include <errno.h>
 #include <pthread.h>
-#include <stdatomic.h>
-#include <sys/uio.h>
-#include <ucontext.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "core/base/io_guard.h"
-#include "core/base/unwinder.h"
-#include "core/log/log.h"
+#include "core/base/util.h"
+#include "stacks/unwind_rule.h"
 
 #define STACK_HEADROOM (40 * KIB)
-#define QUOTED(name) #name
-#define FIND(library, name) dlsym(library, QUOTED(name))
-
-static struct unwinder {
-    int (*backtrace)(void **, int);
-    int (*init_local)(unw_cursor_t *, void *);
-    int (*step)(unw_cursor_t *);
-    int (*get_reg)(unw_cursor_t *, unw_regnum_t, unw_word_t *);
-} unwinder;
-static atomic_bool is_loaded;
-static bool avoids_cache;
+#define SMALLEST_PAGE (4 * KIB)
 
 static THREAD_LOCAL struct {
     uintptr_t bottom;
@@ -65,76 +51,48 @@ const uintptr_t *native_stack_top(void)
                                                             : NULL;
 }
 
-/* libunwind's own check writes to a pipe, through descriptor numbers that the job may since have
- * reused for its files. */
-__attribute__((no_sanitize("address", "thread"))) static int
-access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
-              void *argument)
+/* Moves `top` up over the pages that can be read, which is how a coroutine's stack is explored.
+ * The kernel reads a signal mask before it rejects the request, and no sandbox forbids that call.
+ */
+static bool extend(uintptr_t *top, uintptr_t wanted)
 {
-    (void)space;
-    (void)argument;
-    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    if (write) {
-        *(unw_word_t *)address = *value;
-        return 0;
-    }
-    if (here >= own_stack.bottom && address >= here && address < own_stack.top &&
-        own_stack.top - address >= sizeof *value) {
-        *value = *(const unw_word_t *)address;
-        return 0;
-    }
-    struct iovec to = {value, sizeof *value};
-    struct iovec from = {(void *)address, sizeof *value};
-    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof *value ? 0 : -UNW_EINVAL;
+    for (; *top < wanted && wanted - *top < 8 * MIB; *top += SMALLEST_PAGE)
+        if (syscall(SYS_rt_sigprocmask, -1, *top, NULL, sizeof(uint64_t)) == 0 || errno != EINVAL)
+            return false;
+    return *top >= wanted;
 }
 
-bool native_attach(void)
+static uintptr_t without_signature(uintptr_t address)
 {
-    if (is_loaded)
-        return true;
-    void *library = unwinder_open((void *)native_attach);
-    if (!library) {
-        log_note(LOG_NOTE_NO_NATIVE_STACKS, "No native stacks: %s.", dlerror());
-        return false;
-    }
-    struct unwinder found = {FIND(library, unw_backtrace), FIND(library, unw_init_local),
-                             FIND(library, unw_step), FIND(library, unw_get_reg)};
-    unw_accessors_t *(*get_accessors)(unw_addr_space_t) = FIND(library, unw_get_accessors);
-    unw_addr_space_t *local_space = FIND(library, unw_local_addr_space);
-    if (!found.backtrace || !found.init_local || !found.step || !found.get_reg || !get_accessors ||
-        !local_space) {
-        log_note(LOG_NOTE_NO_NATIVE_STACKS, "No native stacks: libunwind.so.8 lacks a function.");
-        return false;
-    }
-    static atomic_flag is_taken;
-    if (atomic_flag_test_and_set(&is_taken))
-        return true;
-    get_accessors(*local_space)->access_mem = access_memory;
-    unwinder = found;
-    /* The cache is freed so late in a thread's exit that ThreadSanitizer crashes on its lock. */
-    avoids_cache = dlsym(RTLD_DEFAULT, "__tsan_init") != NULL;
-    is_loaded = true;
-    return true;
+#ifdef __aarch64__
+    register uintptr_t link __asm__("x30") = address;
+    __asm__("hint 7 // xpaclri" : "+r"(link));
+    return link;
+#else
+    return address;
+#endif
 }
 
-__attribute__((noinline)) static int step_through(void **addresses, int room)
+__attribute__((noinline, no_sanitize("address", "thread"))) int
+native_capture(void **addresses, int room, uint64_t generation)
 {
-    ucontext_t context;
-    unw_cursor_t cursor;
-    unw_word_t address;
+    uintptr_t address = (uintptr_t)__builtin_return_address(0);
+    uintptr_t sp = (uintptr_t)__builtin_dwarf_cfa();
+    uintptr_t fp = *(const uintptr_t *)__builtin_frame_address(0);
+    uintptr_t own_top = (uintptr_t)native_stack_top();
+    uintptr_t top = own_top ? own_top : round_up(sp, SMALLEST_PAGE);
     int count = 0;
-    if (getcontext(&context) != 0 || unwinder.init_local(&cursor, &context) != 0)
-        return 0;
-    while (count < room && unwinder.step(&cursor) > 0 &&
-           unwinder.get_reg(&cursor, UNW_REG_IP, &address) == 0)
+    while (count < room && address) {
         addresses[count++] = (void *)address;
+        struct unwind_rule rule = unwind_rule_at(address, generation);
+        uintptr_t next = add_u64(rule.base == UNWIND_FROM_FP ? fp : sp, rule.size);
+        uint64_t reach = max_u64(rule.return_address, rule.frame_pointer) * sizeof next;
+        if (rule.base == UNWIND_NOWHERE || next % sizeof next || next < sp + reach ||
+            (next > top && (own_top || !extend(&top, next))))
+            break;
+        const uintptr_t *end = (const uintptr_t *)(sp = next);
+        address = without_signature(end[-rule.return_address]);
+        fp = rule.frame_pointer ? end[-rule.frame_pointer] : fp;
+    }
     return count;
-}
-
-int native_capture(void **addresses, int room, bool cautious)
-{
-    if (!is_loaded)
-        return 0;
-    return cautious || avoids_cache ? step_through(addresses, room)
-                                    : unwinder.backtrace(addresses, room);
 }

@@ -10,7 +10,6 @@
 #include "stacks/python_layout.h"
 
 enum {
-    LINE_TABLE_HASHED = 128,
     USER_LINE_DEPTH = 256,
 };
 
@@ -193,10 +192,9 @@ uint64_t python_fingerprint(const struct python_frame *frame)
     size_t length = length_of(lines);
     uint64_t place =
         (uint64_t)int_at(frame->code, layout->code_first_line) << 32 | (uint32_t)frame->offset;
-    uint64_t source =
-        hash_of_str(frame->code, layout->code_file) +
-        3 * hash_of_str(frame->code, layout->code_name) +
-        5 * hash_of(lines, lines + PYTHON_BYTES_DATA, min_u64(length, LINE_TABLE_HASHED));
+    uint64_t source = hash_of_str(frame->code, layout->code_file) +
+                      3 * hash_of_str(frame->code, layout->code_name) +
+                      5 * hash_of(lines, lines + PYTHON_BYTES_DATA, length);
     return hash_word(source + length, place);
 }
 

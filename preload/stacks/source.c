@@ -21,18 +21,20 @@ enum {
 
 static const struct source_file *_Atomic files;
 static uint64_t start_time;
+static const char changed[] = ""; /* its lines are logged as empty, so that no report looks again */
 
 __attribute__((constructor)) static void note_start(void)
 {
     start_time = clock_read(CLOCK_REALTIME);
 }
 
-static char *read_unchanged(const char *path)
+static const char *read_unchanged(const char *path)
 {
     static uint64_t total;
     struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        !file_is_older(&status, start_time) || total + (uint64_t)status.st_size > TEXTS_MAX)
+    if (!file_is_older(path, &status, start_time))
+        return changed;
+    if (!S_ISREG(status.st_mode) || total + (uint64_t)status.st_size > TEXTS_MAX)
         return NULL;
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
@@ -75,11 +77,12 @@ void source_keep(const char *path, uint32_t line)
         return;
     const char *text = text_of(path);
     struct source_excerpt found = source_text_line(text ? text : "", line);
-    if (!found.text.length || !table_create(&kept, key, sizeof(struct entry)))
+    if ((!found.text.length && (text != changed || *path != '/')) ||
+        !table_create(&kept, key, sizeof(struct entry)))
         return;
-    size_t size =
-        1 + (size_t)snprintf(texts, sizeof texts, "%s%c%.*s", path, 0,
-                             (int)min_u64(found.text.length, LINE_SIZE), found.text.start);
+    size_t size = 1 + (size_t)snprintf(texts, sizeof texts, "%s%c%.*s", path, 0,
+                                       (int)min_u64(found.text.length, LINE_SIZE),
+                                       found.text.length ? found.text.start : "");
     struct log_source body = {.line = line, .is_in_loop = found.is_in_loop};
     log_write(LOG_SOURCE, LOG_GPU_NONE, &body, sizeof body, texts, size);
     logged += sizeof body + size;

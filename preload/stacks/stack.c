@@ -60,11 +60,7 @@ void stack_attach(void)
         python_attach();
         find_extent(&interpreter_code, python_address());
     }
-    if ((wanted & RECORD_NATIVE) && log_is_on()) {
-        find_extent(&own_code, (uintptr_t)stack_attach);
-        if (!native_attach())
-            wanted &= ~(unsigned)RECORD_NATIVE;
-    }
+    find_extent(&own_code, (uintptr_t)stack_attach);
     dlerror();
     record = wanted;
 }
@@ -98,9 +94,8 @@ static void enter_loader(void)
 /* The interpreter is left out where Python frames stand for it. */
 static void unwind(struct unwound *unwound, struct origin *origin)
 {
-    /* libunwind's cache never forgets an unloaded file, and would misread the next one there. */
     uint64_t generation = module_check_generation();
-    unwound->count = native_capture(unwound->returns, NATIVE_MAX, generation != 0);
+    unwound->count = native_capture(unwound->returns, NATIVE_MAX, generation);
     unwound->hash = origin->extent.salt = generation << 1 | (origin->python != 0);
     for (; unwound->end < unwound->count; unwound->end++) {
         const void *address = unwound->returns[unwound->end];

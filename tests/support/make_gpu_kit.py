@@ -24,9 +24,8 @@ for built, folder in (
 ):
     shutil.copy(BUILD / built, KIT / folder)
 
-unwinder = subprocess.check_output(["cc", "-print-file-name=libunwind.so.8"], text=True).strip()
-needed = subprocess.check_output(["ldd", BUILD / "bin/vramcap", unwinder], text=True)
-for path in {unwinder, *re.findall(r"=> (/\S+)", needed)}:
+needed = subprocess.check_output(["ldd", BUILD / "bin/vramcap"], text=True)
+for path in re.findall(r"=> (/\S+)", needed):
     if not GLIBC.search(path):
         shutil.copy(path, KIT / "lib")
 

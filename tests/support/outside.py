@@ -28,6 +28,16 @@ SPECS = {
         "ipykernel=6",
     ],
     "tensorflow": ["tensorflow-base=2.14.0=cuda118*", "numpy=1"],
+    "tensorflow-2.19": ["tensorflow-base=2.19.1=cpu*", "python=3.12"],
+    "jax": ["jaxlib=0.10.2=cuda129*", "jax=0.10.2"],
+    "cupy": [
+        "cupy-core=12.3.0",
+        "cuda-version=12.6",
+        "cuda-nvrtc",
+        "cuda-cudart-dev",
+        "python=3.12",
+        "numpy=1",
+    ],
     "stub-12": ["cuda-driver-dev_linux-64=12.9.79"],
     "stub-13": ["cuda-driver-dev_linux-64=13.2.75"],
     "headers-12": ["cuda-cudart-dev_linux-64=12.6.77", "cuda-crt-dev_linux-64=12.6"],
@@ -45,7 +55,13 @@ SPECS = {
     **{f"python-{version}": [f"python={version}"] for version in PYTHONS},
 }
 # These let a CUDA build be chosen on a machine with no card.
-CUDA_VERSIONS = {"pytorch": "12.6", "pytorch-2.10": "12.9", "tensorflow": "11.8"}
+CUDA_VERSIONS = {
+    "pytorch": "12.6",
+    "pytorch-2.10": "12.9",
+    "tensorflow": "11.8",
+    "jax": "12.9",
+    "cupy": "12.6",
+}
 
 
 def installed(name: str) -> Path:
@@ -81,20 +97,6 @@ def unpacked(package: str) -> Path:
     """A Debian package's files. It is not installed, since that would start its daemon."""
     download = f"apt-get download -qq {package}"
     return unpack(f"debian-{package}", f"{download} || (apt-get update -qq && {download})")
-
-
-def unpacked_for(architecture: str, *packages: str) -> Path:
-    """The same for another architecture, with lists of its own, so that the machine's stay as
-    they are."""
-    settings = [
-        f"APT::Architecture={architecture}",
-        f"APT::Architectures={architecture}",
-        "Dir::State::Lists=$PWD/lists",
-        "Dir::Cache=$PWD",
-    ]
-    apt = "apt-get -qq" + "".join(f" -o {setting}" for setting in settings)
-    download = f"mkdir -p lists/partial && {apt} update && {apt} download {' '.join(packages)}"
-    return unpack(f"debian-{architecture}-{'-'.join(packages)}", download)
 
 
 def unpack(name: str, download: str) -> Path:

@@ -31,7 +31,7 @@ TEST(a_compacted_log_is_small_and_keeps_the_peak_the_end_and_the_counts)
     struct compaction work = churn(&log, MIB);
     assert_true(compact_log(&work));
     assert_in_range(work.out.end, 0, log.file.end / 4);
-    assert_true(log_file_flush(&work.out) && log_file_replace(&log.file, &work.out));
+    assert_true(log_file_flush(&work.out) && log_file_finish(&work.out));
     const struct usage *usage = replayed(&log, &job);
     const struct site *site = usage->inventories[LAYER_DRIVER][INVENTORY_PEAK].blocks.items[0].site;
     assert_int_equal(site_bytes_at(site, MOMENT_PEAK), 4 * GIB);

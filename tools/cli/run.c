@@ -5,8 +5,10 @@
 
 #include "cli/commands.h"
 #include "core/base/message.h"
+#include "core/base/program.h"
 #include "core/compact/compact.h"
 #include "core/log/log.h"
+#include "core/log/spool.h"
 #include "core/quota/quota_file.h"
 #include "launch/setup.h"
 #include "launch/supervise.h"
@@ -62,6 +64,18 @@ static int summarise(const void *context, int output)
     return EXIT_SUCCESS;
 }
 
+static void check_program(struct setup *setup, const char *name)
+{
+    enum program_kind kind = program_kind(name, true);
+    if (kind == PROGRAM_FOREIGN)
+        setup_leave_out_library(setup);
+    if (kind != PROGRAM_USUAL && limit_sources_enforce(&setup->settings.sources))
+        log_warn(LOG_NOTE_LIMIT_LAPSED,
+                 "%s is %s, so the limits on GPU memory do not hold for it%s.", name,
+                 kind == PROGRAM_FOREIGN ? "a 32-bit or musl program" : "static or setuid",
+                 kind == PROGRAM_FOREIGN ? ", or for what it starts" : "");
+}
+
 static int exit_as(int status)
 {
     if (WIFEXITED(status))
@@ -95,8 +109,10 @@ int command_run(int count, char **arguments)
     bool has_log = log_is_on();
     if (!has_log) /* the warning has been given, and each process would repeat it */
         LIST_ADD(setup.variables, (struct variable){option_rows[OPTION_NO_LOG].variable, "1"});
-    LIST_ADD(setup.variables,
-             (struct variable){option_rows[OPTION_LAUNCHER].variable, alloc_text("%d", getpid())});
+    int spools = log_is_spooled() ? spool_offer() : -1;
+    const char *launcher = alloc_text(spools < 0 ? "%d" : "%d:%d", getpid(), spools);
+    LIST_ADD(setup.variables, (struct variable){option_rows[OPTION_LAUNCHER].variable, launcher});
+    check_program(&setup, arguments[optind]);
     setup_apply(&setup);
     /* This cannot wait for CUDA to start, since a framework's libraries alone may not fit. */
     sampler_lift_soft_limit(&setup.settings);
@@ -105,6 +121,12 @@ int command_run(int count, char **arguments)
     sampler_init(&sampler, &setup.settings);
 
     struct outcome job = supervise(arguments + optind, arguments - 1, &sampler);
+    spool_rescue(spools);
+    if (log_was_removed()) {
+        open_log(&setup.settings, arguments + optind);
+        log_warn(LOG_NOTE_LOGS_REMOVED,
+                 "the job's logs were removed while it ran, so its figures are lower bounds.");
+    }
     if (WIFEXITED(job.status))
         log_state(LOG_STATE_JOB_EXITED, (uint32_t)WEXITSTATUS(job.status));
     else

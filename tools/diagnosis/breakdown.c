@@ -37,7 +37,7 @@ const struct frame *breakdown_loop(const struct stack *stack, const struct proce
 {
     LIST_EACH(frame, stack->frames.list)
         if (frame->is_user && frame->is_python && !frame->is_in_forward &&
-            source_quote(process->sources, frame, process->folder, process->job->start)->is_in_loop)
+            source_quote(process->sources, frame, process->job->start)->is_in_loop)
             return frame;
     return NULL;
 }

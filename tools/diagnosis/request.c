@@ -130,6 +130,8 @@ static struct request from_tensors(const struct card *card)
 static const char *why_unfinished(const struct diagnosis *diagnosis, const struct card *card)
 {
     const struct job *job = diagnosis->job;
+    if (job->why_partial)
+        return job->why_partial;
     LIST_EACH(usage, card->usages)
         if ((*usage)->process->log_stopped || (*usage)->process->reader.state != READER_WHOLE)
             return "its log is incomplete";

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "core/base/size.h"
-#include "core/base/unwinder.h"
 #include "doctor/probe.h"
 #include "util/alloc.h"
 #include "util/cuda.h"
@@ -184,14 +183,6 @@ static void check_neighbour(const struct probe *probe)
               "our room was %s before it came, and %s after", SIZE_TEXT(before), SIZE_TEXT(after));
 }
 
-static void check_unwinder(const struct probe *probe)
-{
-    (void)probe;
-    if (!unwinder_open(dlsym(RTLD_DEFAULT, "vramcap_mark")))
-        probe_end(PROBE_WARNING, "libunwind.so.8 cannot be loaded");
-    probe_end(PROBE_OK, "libunwind.so.8 loads");
-}
-
 const struct probe probe_checks[] = {
     {.name = "module",
      .run = check_module,
@@ -214,8 +205,5 @@ const struct probe probe_checks[] = {
     {.name = "shared quota",
      .run = check_sharing,
      .remedy = "Give --state-dir a node-local folder on which file locks work."},
-    {.name = "native stacks",
-     .run = check_unwinder,
-     .remedy = "Reports will show Python frames only. Install libunwind."},
 };
 const size_t probe_check_count = COUNT_OF(probe_checks);

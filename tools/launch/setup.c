@@ -1,12 +1,15 @@
 #include "launch/setup.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "core/base/message.h"
+#include "core/base/proc.h"
 #include "core/config/limit.h"
 #include "core/quota/quota_file.h"
+#include "util/child.h"
 #include "util/cuda.h"
 #include "util/flags.h"
 
@@ -29,12 +32,22 @@ void setup_print_options(const char *before)
         stdout);
 }
 
+static int try_loading(const void *path, int output)
+{
+    void *library = dlopen(path, RTLD_NOW);
+    if (library && dlsym(library, "vramcap_mark"))
+        return EXIT_SUCCESS;
+    dprintf(output, "%.400s", dlerror());
+    return EXIT_FAILURE;
+}
+
 const char *setup_library(void)
 {
     char *self = realpath("/proc/self/exe", NULL);
     char *wanted = alloc_text("%.*s../lib/" LIBRARY_NAME,
                               self ? (int)(text_file_name(self) - self) : 0, self ? self : "");
     char *path = realpath(wanted, NULL);
+    char why[512] = "";
     if (!path || access(path, R_OK) != 0) {
         message("cannot read %s: %s. Keep bin/ and lib/ side by side", wanted, strerror(errno));
         path = NULL;
@@ -42,6 +55,10 @@ const char *setup_library(void)
         message("cannot preload %s: LD_PRELOAD cannot name a path with a space, colon or dollar "
                 "sign. Move vramcap",
                 path);
+        path = NULL;
+    } else if (child_run((struct child){try_loading, path, why, sizeof why - 1, 0}) > 0) {
+        /* The loader would only warn, and run the job without it. */
+        message("cannot load %s: %s. Install vramcap again", path, *why ? why : "it is damaged");
         path = NULL;
     }
     free(self);
@@ -63,6 +80,12 @@ static const char *preload_with(const char *library)
         free(path);
     }
     return alloc_text("%s%s", kept, library);
+}
+
+void setup_leave_out_library(struct setup *setup)
+{
+    const char *others = preload_with("");
+    LIST_ADD(setup->variables, (struct variable){"LD_PRELOAD", *others ? others : NULL});
 }
 
 static bool is_present(const struct limit_item *item)
@@ -236,6 +259,8 @@ static void list_variables(struct setup *setup, const char *library)
     values[OPTION_INHERITED] =
         settings->sources.count ? must(limit_sources_format(&settings->sources)) : NULL;
     values[OPTION_LAUNCHER] = NULL;
+    if (!values[OPTION_QUOTA_USER] && limit_sources_enforce_shared(&settings->sources))
+        values[OPTION_QUOTA_USER] = alloc_text("%u", proc_outer_user());
     values[OPTION_LOG] = settings->log_dir;
     values[OPTION_STATE_DIR] = settings->state_dir;
     LIST_ADD(setup->variables, (struct variable){"LD_PRELOAD", preload_with(library)});

@@ -30,6 +30,9 @@ enum setup_outcome setup_prepare(struct setup *setup, int count, char **argument
 /* After a failure: variables under which CUDA does not start, and says why. */
 void setup_bar_cuda(struct setup *setup);
 
+/* For a program whose loader would fail on it. */
+void setup_leave_out_library(struct setup *setup);
+
 void setup_apply(const struct setup *setup);
 
 /* Prints `before`, and then the help of the options. */

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "core/base/message.h"
+#include "core/base/thread.h"
 #include "util/exit_status.h"
 
 /* A scheduler signals a job's processes one by one, so the witness may get its copy this much
@@ -33,6 +34,8 @@ struct supervisor {
     struct sighting sightings[NSIG];
     int own_stop; /* the stop signal that we were sent, and the one that stopped the job */
     int job_stop;
+    pid_t job_group; /* 0 unless it has made its own */
+    bool keeps_terminal;
 };
 
 static void die_with(pid_t parent)
@@ -56,9 +59,15 @@ static void close_inherited(void)
         closedir(listing);
 }
 
-/* An idle second child, which reports each signal that it gets. It takes the job's command line
+static bool is_enforced(const struct sampler *sampler)
+{
+    return sampler->limit != UINT64_MAX && !sampler->observes;
+}
+
+/* A second child, which reports each signal that it gets, and holds to the host limit whatever
+ * outlives us. It takes the job's command line
  * and not our name, so that a pkill reaches it exactly when it reaches the job. */
-static void witness(int pipe_end, char **command, char **own_arguments)
+static void witness(int pipe_end, char **command, char **own_arguments, struct sampler *sampler)
 {
     char **last = command;
     while (last[1])
@@ -71,12 +80,20 @@ static void witness(int pipe_end, char **command, char **own_arguments)
     close_inherited();
     sigset_t all;
     sigfillset(&all);
-    for (;;) {
-        int number = sigwaitinfo(&all, NULL);
+    sampler->spared = (uint32_t)getpid();
+    sampler->only_follows = true;
+    while ((uint32_t)getppid() == sampler->outsider) {
+        if (is_enforced(sampler))
+            sampler_tick(sampler);
+        int number = sigtimedwait(&all, NULL, &(struct timespec){.tv_nsec = SAMPLER_PERIOD});
         unsigned char byte = (unsigned char)number;
-        if (number > 0 && write(pipe_end, &byte, 1) < 0)
-            _exit(0);
+        if (number > 0)
+            (void)!write(pipe_end, &byte, 1);
     }
+    /* Whoever reads the job's errors must not be kept waiting by us. */
+    close(STDERR_FILENO);
+    sampler_take_over(sampler);
+    _exit(0);
 }
 
 static void settle(struct supervisor *supervisor, int number, uint64_t now)
@@ -148,16 +165,47 @@ void supervise_take_signal(int number)
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
-/* The shell must see us stop when Ctrl-Z stops the job. If the job alone was stopped we go on,
- * since whoever continues it would not know to continue us. */
+/* Makes `to` the terminal's foreground group, if `from` is. */
+static bool move_terminal(pid_t from, pid_t to)
+{
+    int terminal = from ? open("/dev/tty", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC) : -1;
+    bool is_moved = terminal >= 0 && tcgetpgrp(terminal) == from && tcsetpgrp(terminal, to) == 0;
+    if (terminal >= 0)
+        close(terminal);
+    return is_moved;
+}
+
+static bool terminal_take_back(pid_t from)
+{
+    return move_terminal(from, getpgrp());
+}
+
+/* The shell must see us stop when Ctrl-Z stops the job, or when it stops while it has the terminal.
+ * Otherwise we go on, since whoever continues the job would not know to continue us. */
 static void mirror_stop(struct supervisor *supervisor)
 {
     int number = supervisor->own_stop;
-    if (!number || !supervisor->job_stop)
+    if (!supervisor->job_stop || (!terminal_take_back(supervisor->job_group) && !number))
         return;
+    number = number ? number : supervisor->job_stop;
     supervisor->sightings[number] = (struct sighting){0};
     supervisor->own_stop = supervisor->job_stop = 0;
     supervise_take_signal(number);
+}
+
+/* Unwrapped, a job that makes a group of its own, as `timeout` does, would already lead ours, and
+ * so would keep the terminal. If another command of our pipeline wants that, it has it. */
+static void share_terminal(struct supervisor *supervisor)
+{
+    if ((supervisor->own_stop == SIGTTIN || supervisor->own_stop == SIGTTOU) &&
+        terminal_take_back(supervisor->job_group)) {
+        supervisor->sightings[supervisor->own_stop] = (struct sighting){0};
+        supervisor->keeps_terminal = true;
+        killpg(0, SIGCONT);
+    } else if (supervisor->job_group && !supervisor->keeps_terminal && getpgrp() == getpid() &&
+               move_terminal(getpgrp(), supervisor->job_group)) {
+        killpg(supervisor->job_group, SIGCONT);
+    }
 }
 
 static int watch(struct supervisor *supervisor, int own_signals, int witnessed)
@@ -174,7 +222,10 @@ static int watch(struct supervisor *supervisor, int own_signals, int witnessed)
                 return status;
             supervisor->job_stop = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
         }
+        if (getpgid(supervisor->job) == supervisor->job && getsid(supervisor->job) == getsid(0))
+            supervisor->job_group = supervisor->job;
         mirror_stop(supervisor);
+        share_terminal(supervisor);
         if (clock_now() >= next_sample) {
             next_sample = clock_now() + SAMPLER_PERIOD * 9 / 10;
             sampler_tick(supervisor->sampler);
@@ -235,20 +286,22 @@ struct outcome supervise(char **command, char **own_arguments, struct sampler *s
     int witnessed[2];
     if (own_signals < 0 || !make_pipe(witnessed, O_NONBLOCK))
         return cannot_start();
+    sampler->outsider = (uint32_t)self;
     pid_t second = fork();
     if (second == 0) {
-        die_with(self);
-        witness(witnessed[1], command, own_arguments);
+        if (!is_enforced(sampler))
+            die_with(self);
+        close(witnessed[0]);
+        witness(witnessed[1], command, own_arguments, sampler);
     }
     close(witnessed[1]);
 
     static struct supervisor supervisor;
     supervisor.witness = second;
     supervisor.sampler = sampler;
-    sampler->outsider = (uint32_t)self;
     sampler->spared = (uint32_t)second;
     /* Orphans come to us, so that none escapes the limit between two samples. */
-    if (sampler->limit != UINT64_MAX && !sampler->observes)
+    if (is_enforced(sampler))
         prctl(PR_SET_CHILD_SUBREAPER, 1);
     int failure[2];
     if (second < 0 || !make_pipe(failure, 0) || (supervisor.job = fork()) < 0)
@@ -264,8 +317,12 @@ struct outcome supervise(char **command, char **own_arguments, struct sampler *s
     char byte;
     struct outcome outcome = {.has_started = read(failure[0], &byte, 1) != 1};
     outcome.status = watch(&supervisor, own_signals, witnessed[0]);
-    if (supervisor.witness && kill(second, SIGKILL) == 0)
-        waitpid(second, NULL, 0);
+    terminal_take_back(supervisor.job_group);
     sampler_finish(sampler);
+    sampler_tick(sampler);
+    if (is_enforced(sampler) && table_count(&sampler->members))
+        thread_rest(2 * SAMPLER_PERIOD); /* for the witness to see them all */
+    else if (supervisor.witness && kill(second, SIGKILL) == 0)
+        waitpid(second, NULL, 0);
     return outcome;
 }

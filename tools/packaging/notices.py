@@ -13,7 +13,6 @@ SOURCES = {
     "elfutils": "https://sourceware.org/elfutils/ftp/{version}/",
     "jansson": "https://github.com/akheron/jansson",
     "liblzma": "https://github.com/tukaani-project/xz",
-    "libunwind": "https://github.com/libunwind/libunwind",
     "libzlib": "https://zlib.net/",
     "zstd": "https://github.com/facebook/zstd",
 }
@@ -30,8 +29,8 @@ vramcap itself is under the MIT licence. Each part below has its licence in the 
 libdw and libelf (elfutils) and libiberty are under the GNU LGPL. They are separate files in
 lib/vramcap, and you may replace any of them with your own build. elfutils/recipe has the patch and
 the script with which conda-forge built elfutils. libiberty.so is the demangler from Debian's
-libiberty.a, linked with `-shared -u cplus_demangle`. In libunwind.so.8, the DT_SONAME entry was
-changed to DT_SYMBOLIC. Nothing else was changed.
+libiberty.a, linked with `-shared -u cplus_demangle`. Nothing was changed. libvramcap.so also holds
+part of libgcc, under the GCC Runtime Library Exception.
 
 | Part | Version | In | Licence | Source |
 |---|---|---|---|---|

@@ -25,7 +25,6 @@ PACKAGES = [
     "kernel-headers_linux-64=3.10.0",
     "elfutils=0.194",
     "jansson=2.15.0",
-    "libunwind=1.6.2",
     "bzip2=1.0.8",
     "liblzma=5.8.3",
     "libzlib=1.3.2",
@@ -33,7 +32,6 @@ PACKAGES = [
 ]
 DEBIAN_HEADERS = ["ini.h", "libiberty", "uthash.h", "utlist.h"]
 PART_OF_GLIBC = re.compile(r"(libc|libdl|libm|libpthread|librt|ld-linux-x86-64)\.so\.\d")
-UNWINDER = "libunwind.so.8"
 
 
 def output_of(*command: str | Path) -> str:
@@ -93,18 +91,6 @@ def carry(names: list[str], packages: Path, carried: Path) -> None:
             carry(needs_of(carried / name), packages, carried)
 
 
-def isolate(library: Path) -> None:
-    """Turns the library's DT_SONAME entry into DT_SYMBOLIC. With no name, it is never taken for
-    the copy that a job wants; and it calls its own functions, even if the job has loaded others."""
-    soname, symbolic = 14, 16
-    dynamic = output_of("readelf", "-d", library)
-    start = int(re.findall(r"0x[0-9a-f]+", dynamic)[0], 16)
-    tags = [int(tag, 16) for tag in re.findall(r"^ +(0x[0-9a-f]+) ", dynamic, re.MULTILINE)]
-    with library.open("r+b") as file:
-        file.seek(start + 16 * tags.index(soname))
-        file.write(symbolic.to_bytes(16, "little"))
-
-
 def check_glibc(binary: Path) -> None:
     for wanted in re.findall(r"GLIBC_(\S+)", output_of("objdump", "-p", binary)):
         if not wanted[0].isdigit() or tuple(map(int, wanted.split("."))) > GLIBC:
@@ -123,8 +109,7 @@ def main(scratch: Path, output: Path) -> None:
     add_debians(packages)
     build(scratch, packages, tree)
     carried.mkdir()
-    carry([UNWINDER, *needs_of(command)], packages, carried)
-    isolate(carried / UNWINDER)
+    carry(needs_of(command), packages, carried)
     for binary in (command, tree / "lib/libvramcap.so", *carried.iterdir()):
         check_glibc(binary)
     notices.write(tree, packages, scratch / "build")

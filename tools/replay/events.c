@@ -20,6 +20,7 @@ static bool apply_peers(struct usage *usage, const struct record *record)
     const struct log_peers *body = (const void *)record->body;
     if (!record_body(record, sizeof *body + body->count * sizeof(uint64_t)))
         return false;
+    usage->has_peers = true;
     static uint64_t tokens[LOG_RECORD_MAX / sizeof(uint64_t)];
     memcpy(tokens, body + 1, body->count * sizeof *tokens);
     qsort(tokens, body->count, sizeof *tokens, ascending);
@@ -121,6 +122,8 @@ static bool apply_note(struct process *process, const struct record *record)
         job_note(process->job, text);
     process->has_address_limit |= body->code == LOG_NOTE_ADDRESS_LIMIT;
     process->log_stopped |= body->code == LOG_NOTE_LOG_STOPPED;
+    if (body->code == LOG_NOTE_DETAIL_LOST || body->code == LOG_NOTE_LOGS_REMOVED)
+        process->job->why_partial = "its log is incomplete";
     if (body->code == LOG_NOTE_TENSORS_STOPPED)
         holdings_drop_tensors(process);
     return true;
@@ -195,6 +198,7 @@ bool event_apply(struct process *process, const struct record *record)
     case LOG_HOST:
     case LOG_HOST_TOTAL:
     case LOG_RESERVATION:
+    case LOG_GONE:
         return host_apply(process, record);
     case LOG_MARK:
         return apply_mark(process, record_text(record, sizeof(struct log_mark)));

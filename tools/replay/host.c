@@ -1,6 +1,12 @@
 #include "replay/host.h"
 
+#include "replay/holdings.h"
 #include "replay/observer.h"
+
+struct silent {
+    struct entry entry;
+    struct process *process;
+};
 
 static uint64_t key_of(const struct log_header *writer, uint32_t pid, uint64_t start_ticks)
 {
@@ -12,6 +18,26 @@ struct task *host_task_of(const struct process *process)
 {
     const struct log_header *header = &process->reader.header;
     return table_find(&process->job->tasks, key_of(header, header->pid, header->start_ticks));
+}
+
+void host_note_silence(struct process *process)
+{
+    const struct log_header *header = &process->reader.header;
+    struct silent *silent =
+        alloc_entry(&process->job->by_task, key_of(header, header->pid, header->start_ticks),
+                    sizeof *silent, &(bool){false});
+    silent->process = process;
+}
+
+static bool apply_gone(const struct process *writer, const struct log_gone *gone)
+{
+    const struct silent *silent = table_find(
+        &writer->job->by_task, key_of(&writer->reader.header, gone->pid, gone->start_ticks));
+    if (silent && !silent->process->is_gone) {
+        silent->process->gone_time = writer->last;
+        holdings_drop_process(silent->process);
+    }
+    return true;
 }
 
 static bool apply_sample(struct process *writer, const struct log_host *sample)
@@ -76,5 +102,7 @@ bool host_apply(struct process *writer, const struct record *record)
         return apply_sample(writer, (const void *)record->body);
     if (record->type == LOG_HOST_TOTAL)
         return apply_total(writer, (const void *)record->body);
+    if (record->type == LOG_GONE)
+        return apply_gone(writer, (const void *)record->body);
     return apply_reservation(writer, record);
 }

@@ -10,4 +10,7 @@ bool host_apply(struct process *writer, const struct record *record);
 /* Null if the process was never sampled. */
 struct task *host_task_of(const struct process *process);
 
+/* Its log has ended with no word of the process's end, which a sampler may yet give. */
+void host_note_silence(struct process *process);
+
 #endif

@@ -98,6 +98,7 @@ struct usage {
     uint64_t refusal_generation;
     struct refusal last_refusal;
 
+    bool has_peers;  /* its log lists them, and so theirs show its end */
     bool has_failed; /* the last refusal was fatal: the process ended badly soon after it */
 
     const struct framework *framework;
@@ -181,6 +182,7 @@ struct process {
     int status; /* the exit status, or the signal */
     bool has_status;
     bool is_gone;
+    uint64_t gone_time; /* when a sampler missed it; 0 if none did */
     bool log_stopped;
     bool tensors_stopped;
     bool has_address_limit;
@@ -263,6 +265,8 @@ struct job {
     enum ending ending;
     int status;
     bool has_status;
+    const char *why_partial; /* why its peaks are lower bounds, or null */
+    struct table by_task;    /* of the processes whose logs ended with no word; see host.c */
 
     uint64_t chosen_time; /* for MOMENT_TIME, counted from the start */
     uint64_t time_generation;

@@ -85,7 +85,7 @@ const char *phrase_source(const struct frame *frame, const struct process *proce
 {
     if (!frame)
         return NULL;
-    return source_quote(process->sources, frame, process->folder, process->job->start)->text;
+    return source_quote(process->sources, frame, process->job->start)->text;
 }
 
 const char *phrase_process(const struct process *process)

@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "replay/events.h"
 #include "replay/holdings.h"
+#include "replay/host.h"
 #include "replay/summary.h"
 #include "util/progress.h"
 
@@ -59,6 +60,8 @@ static void note_end_of_log(struct process *process)
     }
     if (process->ending != ENDING_UNRECORDED)
         holdings_drop_process(process);
+    else
+        host_note_silence(process);
     for (int i = 0; i < LOG_GPU_MAX && !process->is_gone; i++)
         if (process->usages[i])
             LIST_ADD(process->usages[i]->card->silent, process);
@@ -124,6 +127,37 @@ static void play(struct job *job, struct queue *queue)
     reach_chosen_time(job);
 }
 
+/* Of a log and its copies, the longest is kept. */
+static struct paths without_copies(const struct paths *logs)
+{
+    struct original {
+        struct entry entry;
+        size_t index;
+        uint64_t size;
+    };
+    struct table originals = {0};
+    struct paths kept = {0};
+    LIST_EACH(path, logs->list) {
+        struct reader reader;
+        bool is_log = !reader_open(&reader, *path);
+        reader_stop(&reader, READER_WHOLE);
+        bool is_new;
+        struct original *original = alloc_entry(
+            &originals,
+            is_log ? hash_bytes(0, &reader.header, sizeof reader.header) : hash_text(0, *path),
+            sizeof *original, &is_new);
+        if (is_new) {
+            original->index = kept.list.count;
+            LIST_ADD(kept.list, *path);
+        } else if (reader.size > original->size) {
+            kept.list.items[original->index] = *path;
+        }
+        original->size = max_u64(original->size, reader.size);
+    }
+    table_clear(&originals);
+    return kept;
+}
+
 static struct process *open_process(struct job *job, const char *path, struct table *clocks)
 {
     struct process *process = alloc_zeroed(sizeof *process);
@@ -156,7 +190,8 @@ bool replay_job(struct job *job, const struct paths *logs)
     struct table clocks = {0};
     struct queue queue = {0};
     job->start = UINT64_MAX;
-    LIST_EACH(path, logs->list) {
+    struct paths kept = without_copies(logs);
+    LIST_EACH(path, kept.list) {
         struct process *process = open_process(job, *path, &clocks);
         if (process && advance(process)) {
             LIST_ADD(queue.list, process);
@@ -164,6 +199,7 @@ bool replay_job(struct job *job, const struct paths *logs)
         }
     }
     table_clear(&clocks);
+    free(kept.list.items);
     if (!job->processes.count && !job->launchers.count) {
         LIST_EACH(note, job->notes)
             message("%s", *note);

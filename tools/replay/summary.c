@@ -50,13 +50,18 @@ static void complete_process(struct process *process, struct naming *naming)
             site->kind != LOG_KIND_OVERHEAD)
             site->usage->framework = framework_of(site->stack);
     }
+    uint64_t pinned = 0;
     for (int i = 0; i < LOG_GPU_MAX; i++) {
         struct usage *usage = process->usages[i];
         if (usage && !process->is_gone)
             usage->charged_last = usage->layers[LAYER_DRIVER].now;
         if (usage)
             inventory_complete(usage);
+        pinned = add_u64(pinned, usage ? usage->layers[LAYER_HOST].bytes : 0);
     }
+    /* NVIDIA's module does not tell the kernel's counters what it pins. */
+    if (task)
+        task->pinned_peak = max_u64(task->pinned_peak, min_u64(pinned, INT64_MAX));
     if (!process->job->skips_names)
         roles_assign(process);
 }
@@ -201,6 +206,29 @@ static void note_compaction(struct job *job)
     free(note);
 }
 
+static void note_unknown_ends(struct job *job)
+{
+    LIST_EACH(process, job->processes) {
+        if ((*process)->ending == ENDING_RUNNING && job->ending != ENDING_RUNNING) {
+            job->why_partial = "some of its processes are still running";
+            job_note(job, "Some processes have outlived the command and are still running, so the "
+                          "peaks are lower bounds.");
+        }
+    }
+    LIST_EACH(card, job->cards) {
+        uint64_t peak =
+            max_u64((*card)->layers[LAYER_DRIVER].time, (*card)->layers[LAYER_TENSOR].time);
+        LIST_EACH(usage, (*card)->usages) {
+            const struct process *process = (*usage)->process;
+            if (!(*usage)->has_peers && (*usage)->charged_last &&
+                process->ending == ENDING_UNRECORDED && process->last < peak &&
+                (!process->is_gone || process->gone_time - peak < SECOND))
+                job_note(job, "With no state folder, the log cannot show just when a killed "
+                              "process ended, so the job's peak is an upper bound.");
+        }
+    }
+}
+
 void summary_complete(struct job *job)
 {
     LIST_SORT(job->processes, by_start);
@@ -223,6 +251,7 @@ void summary_complete(struct job *job)
     }
     decide_ending(job);
     note_compaction(job);
+    note_unknown_ends(job);
     char *unusable = symbols_unusable(&job->symbols);
     if (unusable) {
         char *note =

@@ -50,8 +50,8 @@ static void read_line(const char *path, const void *details, struct sandbox_answ
     const struct wanted *wanted = details;
     struct stat status;
     /* The kernel's own files claim to be empty, and reading one can have effects. */
-    if (stat(path, &status) != 0 || !status.st_size || (uint64_t)status.st_size > SOURCE_FILE_MAX ||
-        !file_is_older(&status, wanted->time))
+    if (!file_is_older(path, &status, wanted->time) || !status.st_size ||
+        (uint64_t)status.st_size > SOURCE_FILE_MAX)
         return;
     FILE *file = fopen(path, "re");
     if (!file)
@@ -76,8 +76,9 @@ bool source_add(struct table *sources, const struct record *record)
     bool is_new = false;
     struct source_quote *quote = text ? quote_at(sources, file, body->line, &is_new) : NULL;
     if (is_new)
-        *quote = (struct source_quote){quote->entry, must(strdup(text)), body->is_in_loop, true,
-                                       body->cell};
+        *quote =
+            (struct source_quote){quote->entry, *text || !body->line ? must(strdup(text)) : NULL,
+                                  body->is_in_loop, true, body->cell};
     return text != NULL;
 }
 
@@ -88,7 +89,7 @@ uint64_t source_cell(const struct table *sources, const char *file)
 }
 
 const struct source_quote *source_quote(struct table *sources, const struct frame *frame,
-                                        const char *folder, uint64_t time)
+                                        uint64_t time)
 {
     static const struct source_quote none;
     if (!frame || !frame->file || !frame->line)
@@ -101,16 +102,12 @@ const struct source_quote *source_quote(struct table *sources, const struct fram
         quote->text = found.text.length ? alloc_span(found.text) : NULL;
         quote->is_in_loop = found.is_in_loop;
     } else if (is_new) {
-        bool is_absolute = *frame->file == '/';
-        char *path =
-            alloc_text("%s%s%s", is_absolute ? "" : folder, is_absolute ? "" : "/", frame->file);
         struct wanted wanted = {time, frame->line};
-        struct sandbox_answer *answer = sandbox_ask(read_line, path, &wanted, sizeof wanted);
+        struct sandbox_answer *answer = sandbox_ask(read_line, frame->file, &wanted, sizeof wanted);
         char *loop = sandbox_take(answer);
         quote->is_in_loop = loop != NULL;
         quote->text = sandbox_take(answer);
         free(loop);
-        free(path);
     }
     return quote;
 }

@@ -20,9 +20,8 @@ bool source_add(struct table *sources, const struct record *record);
 /* The number of the notebook cell that `file` stands for, or 0. */
 uint64_t source_cell(const struct table *sources, const char *file);
 
-/* A file is read only if it is source code, and has not changed since `time`. `folder` is where a
- * relative one lies. */
+/* A file is read only if it is source code, and has not changed since `time`. */
 const struct source_quote *source_quote(struct table *sources, const struct frame *frame,
-                                        const char *folder, uint64_t time);
+                                        uint64_t time);
 
 #endif

@@ -1,5 +1,7 @@
 #include "symbols/symbols.h"
 
+#include <fnmatch.h>
+
 #include "core/base/text.h"
 #include "symbols/debug_info.h"
 
@@ -45,14 +47,28 @@ uint64_t symbols_binary_hash(const struct binary *binary)
  * user's own, so they are recognised by name. */
 static bool is_installed(const char *module)
 {
-    static const char *const names[] = {"libc.so",   "libc-",         "libc10",     "libcublas",
-                                        "libcuda",   "libcudnn",      "libffi",     "libgcc",
-                                        "libgomp",   "libnccl",       "libpthread", "libpython",
-                                        "libstdc++", "libtensorflow", "libtorch"};
+    static const char *const names[] = {
+        "libc.so*",
+        "libc-[0-9]*",
+        "libc10.so",
+        "libc10_cuda.so",
+        "libcublas?(Lt).so*",
+        "libcuda?(rt).so*",
+        "libcudnn?(_adv*|_cnn*|_engines*|_graph|_heuristic|_ops*).so*",
+        "libffi[.-]*",
+        "libgcc_s[.-]*",
+        "libgomp[.-]*",
+        "libnccl.so*",
+        "libpthread[.-]*",
+        "libpython[0-9]*",
+        "libstdc++.so*",
+        "libtensorflow?(_cc|_framework).so*",
+        "libtorch?(_cpu|_cuda|_cuda_linalg|_python).so"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (text_starts(text_file_name(module), names[i]))
+        if (fnmatch(names[i], text_file_name(module), FNM_EXTMATCH) == 0)
             return true;
-    return text_is_library_path(module) || text_starts(module, "/lib");
+    return text_is_library_path(module) || text_starts(module, "/lib/") ||
+           text_starts(module, "/lib64/");
 }
 
 static void resolve(struct binary *binary, uint64_t address, struct frames *frames)

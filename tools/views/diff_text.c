@@ -152,8 +152,8 @@ static const char *source_of(const struct diff *diff, const struct diff_row *row
     const struct process *process = row->sides[side].process;
     if (!row->sides[side].place)
         return NULL;
-    const struct source_quote *quote = source_quote(process->sources, row->sides[side].place,
-                                                    process->folder, process->job->start);
+    const struct source_quote *quote =
+        source_quote(process->sources, row->sides[side].place, process->job->start);
     bool may_be_newer =
         row->is_in_edited_file && diff->jobs[side]->start < diff->jobs[!side]->start;
     return quote->is_kept || !may_be_newer ? quote->text : NULL;

@@ -2,16 +2,22 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/util.h"
 
+int file_status(int descriptor, const char *path, struct stat *status)
+{
+    return (int)syscall(SYS_newfstatat, descriptor, path, status, AT_EMPTY_PATH);
+}
+
 int file_reopen(const char *path, ino_t inode)
 {
     int descriptor = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
-    if (descriptor >= 0 && (fstat(descriptor, &status) != 0 || status.st_ino != inode)) {
+    if (descriptor >= 0 && (file_status(descriptor, "", &status) != 0 || status.st_ino != inode)) {
         close(descriptor);
         errno = ENOENT;
         return -1;
@@ -54,8 +60,22 @@ bool file_read_all(int descriptor, void *bytes, uint64_t size, uint64_t offset)
     return transfer(descriptor, bytes, size, offset, false);
 }
 
-bool file_is_older(const struct stat *status, uint64_t time)
+static uint64_t nanoseconds(struct timespec time)
 {
-    return (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec <= time &&
-           (uint64_t)status->st_ctim.tv_sec * SECOND + (uint64_t)status->st_ctim.tv_nsec <= time;
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+/* A folder's ctime is past its mtime when it was itself moved, and not just given a new entry. */
+bool file_is_older(const char *path, struct stat *status, uint64_t time)
+{
+    char *part = *path == '/' ? strdup(path) : NULL;
+    bool is_older = part != NULL;
+    for (char *slash; is_older && *part && (slash = strrchr(part, '/')); *slash = '\0')
+        is_older = lstat(part, status) == 0 &&
+                   (nanoseconds(status->st_ctim) <= time ||
+                    (S_ISDIR(status->st_mode) &&
+                     nanoseconds(status->st_ctim) == nanoseconds(status->st_mtim)));
+    free(part);
+    return is_older && file_status(AT_FDCWD, path, status) == 0 &&
+           nanoseconds(status->st_mtim) <= time && nanoseconds(status->st_ctim) <= time;
 }

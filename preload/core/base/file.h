@@ -7,6 +7,10 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+/* As fstatat, with an empty path for the descriptor's own file. It asks the kernel itself, since a
+ * library that fakes files' times may have ended before our last call. */
+int file_status(int descriptor, const char *path, struct stat *status);
+
 /* Fails with ENOENT if `path` has come to name another file. */
 int file_reopen(const char *path, ino_t inode);
 
@@ -16,8 +20,8 @@ bool file_close_after(int descriptor, bool succeeded);
 bool file_write_all(int descriptor, const void *bytes, uint64_t size, uint64_t offset);
 bool file_read_all(int descriptor, void *bytes, uint64_t size, uint64_t offset);
 
-/* Whether it was last changed by `time`, on the wall clock. An older file that was moved into its
- * place keeps its mtime, but not its ctime. */
-bool file_is_older(const struct stat *status, uint64_t time);
+/* Whether `path` names the same unchanged file as it did at `time`, on the wall clock; if so, it
+ * fills in `status`. A relative path may have meant anything then. */
+bool file_is_older(const char *path, struct stat *status, uint64_t time);
 
 #endif

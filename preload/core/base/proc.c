@@ -1,5 +1,6 @@
 #include "core/base/proc.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 
 enum {
     STATE_FIELD = 3,
+    THREADS_FIELD = 20,
     START_FIELD = 22,
 };
 
@@ -28,18 +30,57 @@ size_t proc_read(const char *path, char *out, size_t room)
     return (size_t)length;
 }
 
-uint64_t proc_start_ticks(uint32_t pid)
+/* A field of /proc/PID/stat from the state on, or 0 if the process has ended. */
+static uint64_t stat_field(uint32_t pid, int wanted, bool *has_main_thread)
 {
     char path[32];
     char stat[1024];
     snprintf(path, sizeof path, "/proc/%u/stat", pid);
     proc_read(path, stat, sizeof stat);
     const char *at = strrchr(stat, ')');
-    if (!at || at[1] != ' ' || at[2] == 'Z' || at[2] == 'X')
-        return 0;
-    for (int field = STATE_FIELD; at && field <= START_FIELD; field++)
+    *has_main_thread = at && at[1] == ' ' && at[2] != 'Z' && at[2] != 'X';
+    for (int field = STATE_FIELD; at && field <= wanted; field++) {
         at = strchr(at + 1, ' ');
+        if (at && field == THREADS_FIELD && !*has_main_thread && strtoul(at, NULL, 10) < 2)
+            return 0;
+    }
     return at ? strtoull(at, NULL, 10) : 0;
+}
+
+uint64_t proc_start_ticks(uint32_t pid)
+{
+    return stat_field(pid, START_FIELD, &(bool){false});
+}
+
+uint32_t proc_live_thread(uint32_t pid)
+{
+    char path[32];
+    bool has_main_thread;
+    if (!stat_field(pid, THREADS_FIELD, &has_main_thread) || has_main_thread)
+        return pid;
+    snprintf(path, sizeof path, "/proc/%u/task", pid);
+    DIR *threads = opendir(path);
+    uint32_t found = pid;
+    for (const struct dirent *entry; threads && found == pid && (entry = readdir(threads));)
+        found = *entry->d_name == '.' ? pid : (uint32_t)strtoul(entry->d_name, NULL, 10);
+    if (threads)
+        closedir(threads);
+    return found;
+}
+
+/* Tools such as `unshare -r` and Apptainer map the user's own number alone. */
+uid_t proc_outer_user(void)
+{
+    char map[512];
+    proc_read("/proc/self/uid_map", map, sizeof map);
+    for (char *at = map; *at && strchr(at + 1, '\n');) {
+        unsigned long inner = strtoul(at, &at, 10);
+        unsigned long outer = strtoul(at, &at, 10);
+        unsigned long count = strtoul(at, &at, 10);
+        if (!count || (inner == geteuid() && count == 1))
+            return count ? (uid_t)outer : geteuid();
+    }
+    return geteuid();
 }
 
 uint64_t proc_pid_namespace(void)

@@ -1,7 +1,11 @@
 #include "core/base/thread.h"
 
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,6 +19,7 @@
 enum {
     CALL_CLOSE_RANGE = 436, /* on every architecture, from Linux 5.9 */
     CLOSE_AFTER_UNSHARING = 2,
+    WIPE_ON_FORK = 18, /* from Linux 4.14 */
     KINDS_OF_WORK = 4,
 };
 
@@ -34,7 +39,7 @@ static void *begin(void *work)
 {
     prctl(PR_SET_NAME, "vramcap");
     /* ThreadSanitizer would take our descriptors for the job's of the same numbers. */
-    if (!__tsan_acquire &&
+    if (!__tsan_acquire && !is_ending &&
         syscall(CALL_CLOSE_RANGE, STDERR_FILENO + 1, ~0U, CLOSE_AFTER_UNSHARING) == 0) {
         close(STDIN_FILENO);
         close(STDOUT_FILENO);
@@ -87,10 +92,44 @@ bool thread_start(void (*work)(void))
     return has_started;
 }
 
+bool thread_wait(atomic_uint *word, unsigned seen, uint64_t nanoseconds)
+{
+    int saved = errno;
+    struct timespec most = {(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, seen, &most);
+    errno = saved;
+    return !is_ending;
+}
+
+void thread_wake(atomic_uint *word)
+{
+    ++*word;
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
 bool thread_rest(uint64_t nanoseconds)
 {
-    syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = (long)nanoseconds}, NULL);
-    return !is_ending;
+    atomic_uint unwoken = 0;
+    return thread_wait(&unwoken, 0, nanoseconds);
+}
+
+bool thread_is_ending(void)
+{
+    return is_ending;
+}
+
+bool thread_outlive_main(void (*work)(void))
+{
+    return create(&(struct thread){.work = work});
+}
+
+atomic_bool *thread_flag_lost_at_fork(atomic_bool *otherwise)
+{
+    void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return otherwise;
+    madvise(page, 1, WIPE_ON_FORK);
+    return page;
 }
 
 void thread_end_all(void)

@@ -82,16 +82,20 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
     return hash_bytes(hash, text, strlen(text));
 }
 
+/* clock.c sets these as the process starts. */
+INTERNAL __attribute__((weak)) int (*clock_reader)(clockid_t, struct timespec *) = clock_gettime;
+INTERNAL __attribute__((weak)) uint64_t clock_shift = 0;
+
 static inline uint64_t clock_read(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(clock, &now);
+    clock_reader(clock, &now);
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
 static inline uint64_t clock_now(void)
 {
-    return clock_read(CLOCK_MONOTONIC);
+    return clock_read(CLOCK_MONOTONIC) - clock_shift;
 }
 
 #endif

@@ -14,16 +14,29 @@ enum {
     CGROUP_PATH_MAX = 1024,
 };
 
+/* Once its main thread has ended, a process's memory shows only through its other threads. */
+static void path_of(char path[static 64], uint32_t pid, const char *name)
+{
+    snprintf(path, 64, "/proc/%u/%s", proc_live_thread(pid), name);
+}
+
 /* From malloc; null if it is empty or cannot be read. */
 static char *read_file(uint32_t pid, const char *name)
 {
     char path[64];
     char *text = malloc(STATUS_MAX);
-    snprintf(path, sizeof path, "/proc/%u/%s", pid, name);
+    path_of(path, pid, name);
     if (text && proc_read(path, text, STATUS_MAX))
         return text;
     free(text);
     return NULL;
+}
+
+static FILE *open_file(uint32_t pid, const char *name)
+{
+    char path[64];
+    path_of(path, pid, name);
+    return fopen(path, "re");
 }
 
 /* `key` starts with a newline. */
@@ -70,9 +83,7 @@ static uint64_t *kind_of(struct log_host *sample, const char *line)
 
 void measure_mappings(struct log_host *sample)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%u/maps", sample->pid);
-    FILE *maps = fopen(path, "re");
+    FILE *maps = open_file(sample->pid, "maps");
     if (!maps)
         return;
     sample->reserved = sample->files = sample->heap = sample->devices = 0;
@@ -88,17 +99,69 @@ void measure_mappings(struct log_host *sample)
     fclose(maps);
 }
 
-void measure_pages(struct log_host *sample)
+struct pages {
+    uint64_t resident;
+    uint64_t proportional;
+    uint64_t used;
+};
+
+static uint64_t figure_on(const char *line, const char *key)
+{
+    return text_starts(line, key) ? strtoull(line + strlen(key), NULL, 10) * KIB : 0;
+}
+
+/* Adds up each mapping's figures, where the kernel does not. */
+static struct pages add_up(FILE *mappings)
+{
+    struct pages pages = {0};
+    char *line = NULL;
+    size_t room = 0;
+    uint64_t share = 0;
+    bool is_file = false;
+    while (getline(&line, &room, mappings) > 0) {
+        const char *path = strchr(line, '/');
+        if (line[strspn(line, "0123456789abcdef")] == '-') {
+            is_file = path && !text_starts(path, "/dev/") && !text_starts(path, "/memfd:") &&
+                      !text_starts(path, "/SYSV");
+            share = 0;
+        }
+        uint64_t part = figure_on(line, "Pss:");
+        share += part;
+        pages.proportional += part;
+        pages.resident += figure_on(line, "Rss:");
+        pages.used += (is_file ? min_u64(share, figure_on(line, "Anonymous:")) : part) +
+                      figure_on(line, "SwapPss:");
+    }
+    free(line);
+    fclose(mappings);
+    return pages;
+}
+
+bool measure_pages(struct log_host *sample)
 {
     char *text = read_file(sample->pid, "smaps_rollup");
-    sample->proportional = text ? figure(text, "\nPss:") : sample->resident;
-    sample->used = sample->unshared;
+    FILE *mappings = text ? NULL : open_file(sample->pid, "smaps");
+    struct pages pages = {sample->resident, sample->resident, sample->unshared};
+    if (mappings)
+        pages = add_up(mappings);
     /* Pages of files are left out, since the kernel can drop them at any time. */
     if (text)
-        sample->used =
-            min_u64(sample->used, sub_u64(sample->proportional, figure(text, "\nPss_File:")) +
-                                      figure(text, "\nSwapPss:"));
+        pages = (struct pages){UINT64_MAX, figure(text, "\nPss:"),
+                               sub_u64(figure(text, "\nPss:"), figure(text, "\nPss_File:")) +
+                                   figure(text, "\nSwapPss:")};
     free(text);
+    sample->proportional = pages.proportional;
+    sample->used = min_u64(sample->unshared, pages.used);
+    /* Any process shares some of libc, so a kernel that shows no sharing cannot tell. */
+    return pages.proportional < pages.resident || !pages.resident;
+}
+
+unsigned measure_threads(void)
+{
+    char *text = read_file((uint32_t)getpid(), "status");
+    unsigned count = text ? (unsigned)number(text, "\nThreads:") : 0;
+    free(text);
+    return count;
 }
 
 /* The limit, less the pages that cannot be dropped. The names are those of cgroup 2, then 1. */

@@ -13,11 +13,13 @@
 #include "core/host/measure.h"
 #include "core/log/log.h"
 
+/* So that the log of a killed job shows how long it ran. */
+#define HEARTBEAT (5 * SECOND)
+
 enum {
     /* Walking pages holds up the job's own page faults, so it gets a bounded share of the time. */
     REST_WHEN_NEAR_LIMIT = 4,
     REST_OTHERWISE = 50,
-    ANCESTORS_MAX = 256,
 };
 
 /* A member stays one when its parent dies. */
@@ -111,6 +113,10 @@ static uint64_t read_counters(struct sampler *sampler)
         next = member->entry.hh.next;
         sampler->has_changed |= !lives || is_worth_logging(member);
         most += lives ? sample->unshared : 0;
+        if (!lives && !sampler->only_follows && log_exists_for(sample->pid)) {
+            struct log_gone gone = {clock_now(), sample->start_ticks, sample->pid, 0};
+            LOG_RECORD(LOG_GONE, LOG_GPU_NONE, gone);
+        }
         if (!lives) {
             table_remove(&sampler->members, &member->entry);
             free(member);
@@ -119,22 +125,41 @@ static uint64_t read_counters(struct sampler *sampler)
     return most;
 }
 
+static void log_total(struct sampler *sampler)
+{
+    struct log_host_total total = {clock_now(), sampler->used, sampler->limit, 0, 0};
+    LOG_RECORD(LOG_HOST_TOTAL, LOG_GPU_NONE, total);
+    sampler->next_beat = total.time + HEARTBEAT;
+}
+
 static void walk_pages(struct sampler *sampler, bool is_near_limit)
 {
     uint64_t start = clock_now();
     uint64_t before = sampler->used;
     sampler->used = 0;
+    uint64_t unsure = 0; /* the largest of those that may share all their pages */
+    unsigned unsure_count = 0;
     TABLE_EACH(struct member, member, &sampler->members) {
-        measure_pages(&member->sample);
-        sampler->used += member->sample.used;
+        if (measure_pages(&member->sample)) {
+            sampler->used += member->sample.used;
+        } else if (proc_start_ticks(member->sample.pid)) {
+            unsure = max_u64(unsure, member->sample.used);
+            unsure_count++;
+        }
+    }
+    sampler->used += unsure;
+    if (unsure_count > 1 && is_near_limit && !sampler->has_warned) {
+        sampler->has_warned = true;
+        log_warn(LOG_NOTE_LIMIT_LAPSED,
+                 "this kernel does not show which pages are shared, so the host limit holds for "
+                 "each process, and not for their sum.");
     }
     uint64_t now = clock_now();
     sampler->next_walk =
         now + (now - start) * (is_near_limit ? REST_WHEN_NEAR_LIMIT : REST_OTHERWISE);
     sampler->times_over = sampler->used > sampler->limit ? sampler->times_over + 1 : 0;
-    struct log_host_total total = {now, sampler->used, sampler->limit, 0, 0};
     if (sampler->has_changed || has_moved(sampler->used, before))
-        LOG_RECORD(LOG_HOST_TOTAL, LOG_GPU_NONE, total);
+        log_total(sampler);
     sampler->has_changed = false;
 }
 
@@ -185,6 +210,8 @@ void sampler_tick(struct sampler *sampler)
     if (!log_is_on() && sampler->limit == SIZE_NONE)
         return;
     uint64_t most = read_counters(sampler);
+    if (sampler->only_follows)
+        return;
     bool is_near_limit = most > sampler->limit;
     if (!is_near_limit)
         sampler->times_over = 0;
@@ -197,6 +224,8 @@ void sampler_tick(struct sampler *sampler)
         sampler->most_walked = max_u64(sampler->most_walked, most);
         walk_pages(sampler, is_near_limit);
     }
+    if (clock_now() >= sampler->next_beat)
+        log_total(sampler);
     log_members(sampler);
     /* Twice, since a child of vfork shows its parent's memory again for an instant. */
     if (sampler->times_over >= 2 && !sampler->kill_time)
@@ -215,37 +244,12 @@ void sampler_finish(struct sampler *sampler)
     }
 }
 
-static void keep_sampling(void)
+void sampler_take_over(struct sampler *sampler)
 {
-    static struct sampler sampler;
-    sampler_init(&sampler, settings_get());
-    do
-        sampler_tick(&sampler);
-    while (thread_rest(SAMPLER_PERIOD));
-    if (sampler.limit != SIZE_NONE)
-        message("the main thread has ended, so --host-limit is no longer enforced in this process");
-}
-
-/* The variable also reaches processes that a scheduler starts elsewhere, out of the launcher's
- * sight. */
-static bool is_supervised(void)
-{
-    const char *text = settings_get()->values[OPTION_LAUNCHER];
-    uint32_t launcher = text ? (uint32_t)strtoul(text, NULL, 10) : 0;
-    struct log_host ancestor = {.parent_pid = (uint32_t)getppid()};
-    for (int i = 0; launcher && i < ANCESTORS_MAX; i++) {
-        ancestor.pid = ancestor.parent_pid;
-        if (ancestor.pid == launcher || !measure_counters(&ancestor))
-            return ancestor.pid == launcher && measure_counters(&ancestor) &&
-                   strcmp(ancestor.name, "vramcap") == 0;
+    sampler->only_follows = false;
+    sampler->outsider = (uint32_t)getpid();
+    while (table_count(&sampler->members)) {
+        sampler_tick(sampler);
+        thread_rest(SAMPLER_PERIOD);
     }
-    return false;
-}
-
-void sampler_start_if_unsupervised(void)
-{
-    bool observes;
-    bool has_limit = limit_sources_host_limit(&settings_get()->sources, &observes) != SIZE_NONE;
-    if ((has_limit || log_is_on()) && !is_supervised() && !thread_start(keep_sampling) && has_limit)
-        message("cannot start a thread, so --host-limit is not enforced in this process");
 }

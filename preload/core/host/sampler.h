@@ -17,11 +17,14 @@ struct sampler {
     struct table members;
     uint32_t outsider; /* our own process, if only its children are the job */
     uint32_t spared;   /* a child that is not part of the job */
+    bool only_follows; /* it keeps the list of members, for when it must take over */
     uint64_t limit;
     bool observes;
     uint64_t grace;
 
     bool has_changed;
+    bool has_warned;
+    uint64_t next_beat;
     bool was_near_limit;
     uint64_t next_walk;
     uint64_t most_walked; /* the highest sum of the counters at which pages were walked */
@@ -41,7 +44,7 @@ void sampler_tick(struct sampler *sampler);
 /* If the job was told to stop, waits out the grace period for what is left of it. */
 void sampler_finish(struct sampler *sampler);
 
-/* In a CUDA process: starts the thread, unless a launcher samples us or there is nothing to do. */
-void sampler_start_if_unsupervised(void);
+/* For one that only followed: holds its members to the limit until they have all ended. */
+void sampler_take_over(struct sampler *sampler);
 
 #endif

@@ -7,298 +7,320 @@
 #include <unistd.h>
 
 #include "core/base/io_guard.h"
-#include "core/base/lock.h"
 #include "core/base/message.h"
 #include "core/base/proc.h"
 #include "core/base/text.h"
 #include "core/base/thread.h"
 #include "core/log/rank.h"
+#include "core/log/writer.h"
 
-/* Always kept free for the note that says why the log stopped. */
-#define LAST_WORDS ((uint64_t)256)
-#define FLUSH_PERIOD (250 * MILLISECOND)
+/* The most that the job waits: for a driver call's record to be written; for the last records; and,
+ * when the log is behind, in one call and in all. */
+#define WRITE_TIME (100 * MILLISECOND)
+#define EXIT_TIME (2 * SECOND)
+#define PAUSE_TIME (4 * MILLISECOND)
+#define PAUSES_TIME (100 * MILLISECOND)
 
-static struct lock lock = LOCK_INIT(LOCK_LOG);
-static struct log_file file;
-static atomic_bool is_on;
-static atomic_bool is_buffered;
-static atomic_bool is_crowded;
-static uint64_t most;
-static pid_t owner;
+#define FELL_BEHIND                                                                                \
+    "The job outran its log for a moment, and the log dropped short-lived blocks. Peaks and "      \
+    "counts are lower bounds."
+
+struct writer writer = {.lock = LOCK_INIT(LOCK_LOG), .disk = LOCK_INIT(LOCK_LOG_DISK)};
+
+static atomic_bool never_opened;
+static atomic_bool *_Atomic is_on = &never_opened;
 static bool is_launcher;
-static bool is_leaving; /* by exit or exec */
+static atomic_uint_least64_t behind_since;
+static THREAD_LOCAL bool has_urgent_record;
 
-/* The old file and the new one share --log-max, so compaction starts at half of it. While it runs,
- * the old file may grow by a sixteenth; past that, writers wait. Guarded by the lock. */
-static struct {
-    struct compaction *running;
-    compact_function *compact;
-    keep_function *ask;
-    uint64_t next;    /* the size at which it is due */
-    uint64_t ceiling; /* of the old file */
-    atomic_bool is_due;
-    bool is_tight;
-    int error;
-} compaction;
+struct parts {
+    const void *body;
+    size_t body_size;
+    const void *tail;
+    size_t tail_size;
+};
 
 bool log_is_on(void)
 {
-    return is_on;
+    return *is_on;
 }
 
 bool log_is_crowded(void)
 {
-    return is_crowded;
+    return writer.is_crowded;
 }
 
-static void stop(const char *why)
+bool log_is_spooled(void)
 {
-    is_on = false;
-    if (!is_launcher) /* the job's own processes have said it */
-        message("the log %s stops here: %s. The job goes on, with its limits", file.path, why);
+    return writer.spool != NULL;
+}
+
+uint64_t writer_size(void)
+{
+    const struct spool *spool = writer.spool;
+    return writer.file.end + (spool ? spool->halves[0].used + spool->halves[1].used : 0);
+}
+
+static void fill(char *record, const struct parts *parts)
+{
+    memcpy(record + sizeof(struct log_head), parts->body, parts->body_size);
+    if (parts->tail_size)
+        memcpy(record + sizeof(struct log_head) + parts->body_size, parts->tail, parts->tail_size);
+}
+
+/* It leaves `spare` bytes free. Fails with EBUSY if the spool is full. */
+static bool put(struct log_head head, const struct parts *parts, uint32_t spare)
+{
+    struct spool *spool = writer.spool;
+    if (!spool) {
+        char *room = log_file_room(&writer.file, head.size + spare, writer.ceiling);
+        if (room) {
+            fill(room, parts);
+            log_file_commit(&writer.file, room, head);
+        }
+        return room != NULL;
+    }
+    if (spool->halves[spool->filling].used + head.size + spare > SPOOL_HALF &&
+        !flush_turn_spool()) {
+        errno = EBUSY;
+        return false;
+    }
+    struct spool_half *half = &spool->halves[spool->filling];
+    uint64_t used = half->used;
+    memset(half->bytes + used + head.size - LOG_ALIGNMENT, 0, LOG_ALIGNMENT);
+    fill(memcpy(half->bytes + used, &head, sizeof head), parts);
+    atomic_store_explicit(&half->used, used + head.size, memory_order_release);
+    if (used > SPOOL_HALF - 2 * LOG_RECORD_MAX && spool->halves[!spool->filling].used)
+        writer.is_behind = true;
+    return true;
+}
+
+static void put_last_words(enum log_note_code code, const char *format, const char *why)
+{
     struct {
         struct log_note note;
-        char text[LAST_WORDS - 3 * sizeof(struct log_head)];
-    } last = {.note.code = LOG_NOTE_LOG_STOPPED};
-    snprintf(last.text, sizeof last.text, "The log stopped before the process did: %s.", why);
-    uint32_t size = sizeof(struct log_head) + sizeof last;
-    char *room = log_file_room(&file, size, compaction.ceiling);
-    if (room) {
-        memcpy(room + sizeof(struct log_head), &last, sizeof last);
-        log_file_commit(&file, room, (struct log_head){LOG_NOTE, LOG_GPU_NONE, size});
-        log_file_flush(&file);
+        char text[LAST_WORDS / 2 - 3 * sizeof(struct log_head)];
+    } last = {.note.code = code};
+    snprintf(last.text, sizeof last.text, format, why);
+    put((struct log_head){LOG_NOTE, LOG_GPU_NONE, sizeof(struct log_head) + sizeof last},
+        &(struct parts){&last, sizeof last, NULL, 0}, 0);
+}
+
+void writer_stop(const char *why)
+{
+    if (!atomic_exchange(is_on, false))
+        return;
+    if (!is_launcher) /* the job's own processes have said it */
+        message("the log %s stops here: %s. The job goes on, with its limits", writer.file.path,
+                why);
+    put_last_words(LOG_NOTE_LOG_STOPPED, "The log stopped before the process did: %s.", why);
+}
+
+/* For a record that takes the log past `writer.next`, to `size`. False if it must wait. */
+static bool make_way(uint64_t size)
+{
+    if (writer.is_compacting && !writer.is_leaving) {
+        writer.is_behind = writer.is_behind || size + writer.most / 64 > writer.ceiling;
+        return size <= writer.ceiling;
     }
-}
-
-static void flush(void)
-{
-    if (is_on && !log_file_flush(&file))
-        stop(strerror(errno));
-}
-
-/* Once there is too little room for a second file, the log may use all of --log-max. */
-static void compact_at(uint64_t size)
-{
-    bool has_room = size <= most / 16 * 11;
-    compaction.next = has_room ? size : most / 4 * 3;
-    compaction.ceiling = has_room ? size + most / 16 : most;
-    compaction.is_due = false;
-}
-
-/* For a record that would take the file past `compaction.next`. False if the log has stopped. */
-static bool make_way(uint64_t size, bool may_wait)
-{
-    while (may_wait && compaction.running && file.end + size > compaction.ceiling) {
-        lock_give(&lock);
-        io_guard_pause(MILLISECOND);
-        lock_take(&lock);
-    }
-    if (file.end + size <= compaction.next || !is_on)
-        return is_on;
-    if (compaction.ceiling == most)
-        is_crowded = true;
-    else if (!compaction.running)
-        compaction.is_due = true;
-    if (file.end + size <= most)
+    if (writer.ceiling == writer.most)
+        writer.is_crowded = true;
+    else
+        writer.is_due = true;
+    if (size <= writer.most)
         return true;
     char why[128] = "it reached --log-max";
-    if (compaction.error)
+    if (writer.compaction_error)
         snprintf(why, sizeof why, "it reached --log-max, and could not be compacted (%.60s)",
-                 compaction.error == EFBIG ? "what is held does not fit"
-                                           : strerror(compaction.error));
-    stop(why);
+                 writer.compaction_error == EFBIG ? "what is held does not fit"
+                                                  : strerror(writer.compaction_error));
+    writer_stop(why);
     return false;
 }
 
-static void append(struct log_head head, const void *body, size_t body_size, const void *tail,
-                   size_t tail_size, bool may_wait)
+/* False if the record must wait, or the log has stopped. */
+static bool try_to_put(struct log_head head, const struct parts *parts)
 {
-    size_t fixed = sizeof head + body_size;
-    size_t kept = min_u64(tail_size, LOG_RECORD_MAX - fixed - 1);
-    head.size = (uint32_t)round_up(fixed + kept + (kept < tail_size), LOG_ALIGNMENT);
-    uint64_t needed = head.size + LAST_WORDS + sizeof head;
-    if (!is_on || (file.end + needed > compaction.next && !make_way(needed, may_wait)))
-        return;
-    char *room = log_file_room(&file, head.size + LAST_WORDS, compaction.ceiling);
-    if (!room) {
-        stop(strerror(errno));
+    uint64_t size = writer_size() + head.size + LAST_WORDS + sizeof head;
+    if (size > writer.next && !make_way(size))
+        return false;
+    bool is_put = put(head, parts, LAST_WORDS);
+    if (!is_put && errno != EBUSY)
+        writer_stop(strerror(errno));
+    return is_put;
+}
+
+void writer_catch_up(void)
+{
+    writer.is_behind = false;
+    for (struct waiting *first; (first = writer.backlog.first);
+         backlog_drop(&writer.backlog, first)) {
+        struct parts parts = {first->body, first->head.size - sizeof first->head, NULL, 0};
+        if (*is_on && !try_to_put(first->head, &parts) && *is_on)
+            return;
+    }
+    if (!writer.is_behind)
+        behind_since = 0;
+    thread_wake(&writer.progress);
+}
+
+static void hold_back(struct log_head head, const struct parts *parts)
+{
+    static bool was_noted;
+    if (!was_noted)
+        put_last_words(LOG_NOTE_DETAIL_LOST, "%s", FELL_BEHIND);
+    was_noted = true;
+    bool has_room = writer.backlog.bytes < max_u64(writer.most / 8, 8 * MIB);
+    struct waiting *record =
+        has_room ? calloc(1, offsetof(struct waiting, head) + head.size) : NULL;
+    if (!record) {
+        writer_stop(has_room ? strerror(ENOMEM) : "it fell too far behind the job");
         return;
     }
-    memcpy(room + sizeof head, body, body_size);
-    if (kept)
-        memcpy(room + fixed, tail, kept);
-    log_file_commit(&file, room, head);
+    record->head = head;
+    fill((char *)record + offsetof(struct waiting, head), parts);
+    backlog_add(&writer.backlog, record);
+}
+
+static void append(struct log_head head, struct parts parts)
+{
+    size_t fixed = sizeof head + parts.body_size;
+    size_t whole = parts.tail_size;
+    parts.tail_size = min_u64(whole, LOG_RECORD_MAX - fixed - 1);
+    head.size =
+        (uint32_t)round_up(fixed + parts.tail_size + (parts.tail_size < whole), LOG_ALIGNMENT);
+    if (*is_on && (writer.backlog.first || !try_to_put(head, &parts)) && *is_on)
+        hold_back(head, &parts);
+}
+
+/* What happens inside a pool comes too often to be written out each time. */
+static bool is_urgent(enum log_type type, const void *body)
+{
+    unsigned kind = type == LOG_ALLOC   ? ((const struct log_alloc *)body)->kind
+                    : type == LOG_FREE  ? ((const struct log_free *)body)->kind
+                    : type == LOG_GAUGE ? ((const struct log_gauge *)body)->kind
+                                        : LOG_KIND_MEMORY;
+    return log_has_time(type) ? type != LOG_MARK && log_layer_of(kind) != LOG_LAYER_TENSOR
+                              : type == LOG_NOTE || type == LOG_HOLDER || type == LOG_WALK;
 }
 
 void log_write(enum log_type type, uint16_t gpu, const void *body, size_t body_size,
                const void *tail, size_t tail_size)
 {
-    if (!is_on)
+    if (!*is_on)
         return;
-    lock_take(&lock);
-    append((struct log_head){(uint16_t)type, gpu, 0}, body, body_size, tail, tail_size, true);
-    lock_give(&lock);
+    if (writer.spool)
+        has_urgent_record |= is_urgent(type, body);
+    lock_take(&writer.lock);
+    append((struct log_head){(uint16_t)type, gpu, 0},
+           (struct parts){body, body_size, tail, tail_size});
+    lock_give(&writer.lock);
 }
 
-/* Returns the size of the file. */
-static uint64_t lock_and_flush(void)
+/* A short pause usually saves the detail. Once the pauses have added up, the job goes on. */
+static void pause_for_log(void)
 {
-    lock_take(&lock);
-    flush();
-    uint64_t end = file.end;
-    lock_give(&lock);
-    return end;
-}
-
-/* Unlocks. A failure costs no message: the old file is whole, and says so itself if it fills up. */
-static void end_compaction(struct compaction *work, bool has_succeeded)
-{
-    compaction.error = has_succeeded ? 0 : errno;
-    bool tries_at_once = compaction.error == EFBIG && !compaction.is_tight;
-    compaction.is_tight = has_succeeded ? file.end > most / 3 : errno == EFBIG;
-    if (!has_succeeded)
-        log_file_discard(&work->out);
-    compaction.running = NULL;
-    compact_at(has_succeeded
-                   ? most / 2
-                   : max_u64(file.end, compaction.next + (tries_at_once ? 0 : most / 32)));
-    lock_give(&lock);
-    log_file_discard(
-        &work->out); /* outside the lock, since dropping the old file's pages is slow */
-    free(work->keep.frames.bits);
-    free(work->keep.texts.bits);
-    free(work);
-}
-
-/* Copies the records that the job has written to the old file meanwhile. */
-static bool catch_up(struct compaction *work, uint64_t end)
-{
-    bool is_done = log_file_copy(&work->out, &work->in, end, work->out_max);
-    work->in.end = end;
-    return is_done;
-}
-
-/* The old file gets every record until the rename, so a kill at any point loses nothing. Most of
- * the catching up is done before the lock is taken, so that writers hardly wait. */
-static void compact(void)
-{
-    struct compaction *work = compaction.running;
-    bool is_ok = compaction.compact(work) && catch_up(work, lock_and_flush());
-    int error = errno;
-    lock_take(&lock);
-    flush();
-    errno = error;
-    end_compaction(work, is_ok && is_on && catch_up(work, file.end) &&
-                             log_file_replace(&file, &work->out));
-}
-
-/* This asks what to keep before the compaction counts as running. From then on a writer may wait
- * for it while holding a lock that the answer needs. */
-static bool begin_compaction(struct compaction *work)
-{
-    bool is_known = !compaction.ask || compaction.ask(&work->keep, compaction.is_tight);
-    lock_take(&lock);
-    flush();
-    compaction.ceiling = max_u64(compaction.ceiling, file.end + 2 * LAST_WORDS);
-    work->in = file;
-    work->out_max = sub_u64(most, compaction.ceiling + LAST_WORDS);
-    work->log_max = most;
-    work->is_tight = compaction.is_tight;
-    errno = is_known ? ECANCELED : ENOMEM;
-    if (!is_known || !is_on || is_leaving || !log_file_create_replacement(&work->out, &file)) {
-        end_compaction(work, false);
-        return false;
-    }
-    compaction.running = work;
-    compaction.is_due = false;
-    lock_give(&lock);
-    return true;
-}
-
-static void start_compaction(void)
-{
-    /* Other threads wait here, or they could fill the log while the first is held up. */
-    static struct lock starting = LOCK_INIT(LOCK_LOG_START);
-    if (!lock_take_if_safe(&starting))
-        return;
-    struct io_guard guard;
-    io_guard_begin(&guard);
-    struct compaction *work = compaction.is_due ? calloc(1, sizeof *work) : NULL;
-    if (work && begin_compaction(work) && !thread_start(compact))
-        compact();
-    io_guard_end(&guard);
-    lock_give(&starting);
-}
-
-void log_ask_before_compacting(keep_function *ask)
-{
-    compaction.ask = ask;
-}
-
-static void flush_if_buffered(void)
-{
-    if (is_on && is_buffered)
-        lock_and_flush();
+    uint64_t now = clock_now();
+    uint64_t since = 0;
+    unsigned seen = writer.progress;
+    if (writer.is_behind &&
+        (atomic_compare_exchange_strong(&behind_since, &since, now) || now < since + PAUSES_TIME))
+        thread_wait(&writer.progress, seen, PAUSE_TIME);
 }
 
 void log_flush(void)
 {
-    flush_if_buffered();
-    if (is_on && compaction.is_due)
-        start_compaction();
-}
-
-static atomic_bool has_flusher;
-
-static void flush_periodically(void)
-{
-    for (bool goes_on = true; goes_on && is_on; flush_if_buffered())
-        has_flusher = goes_on = thread_rest(FLUSH_PERIOD);
-}
-
-void log_flush_soon(void)
-{
-    static atomic_flag was_tried;
-    static atomic_uint_least64_t next;
-    if (!is_on)
+    if (!*is_on)
         return;
-    if (is_buffered && !has_flusher && !atomic_flag_test_and_set(&was_tried))
-        has_flusher = thread_start(flush_periodically);
-    /* With no thread, the first record that comes after each period does the flushing. */
-    if (is_buffered && !has_flusher && clock_now() >= next) {
-        next = clock_now() + FLUSH_PERIOD;
-        flush_if_buffered();
+    if (writer.is_due)
+        bound_start_compaction();
+    if (writer.spool) {
+        flush_await(has_urgent_record ? WRITE_TIME : 0, !is_launcher);
+        has_urgent_record = false;
     }
-    if (compaction.is_due)
-        start_compaction();
+    if (writer.is_behind)
+        pause_for_log();
 }
+
+/* Its caller may hold a lock, so the next flush writes it out. */
+static void write_note(enum log_note_code code, const char *start, const char *sentence)
+{
+    char text[600];
+    snprintf(text, sizeof text, "%s%s", start, sentence);
+    struct log_note note = {.code = code};
+    LOG_RECORD_TEXT(LOG_NOTE, LOG_GPU_NONE, note, text);
+}
+
+#define FORMAT(text)                                                                               \
+    char text[512];                                                                                \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    vsnprintf(text, sizeof(text), format, arguments);                                              \
+    va_end(arguments)
 
 void log_note(enum log_note_code code, const char *format, ...)
 {
     static atomic_bool written[LOG_NOTE_CODE_COUNT];
-    if (!is_on || atomic_exchange(&written[code], true))
+    if (!*is_on || atomic_exchange(&written[code], true))
         return;
-    char text[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    struct log_note note = {.code = code};
-    LOG_RECORD_TEXT(LOG_NOTE, LOG_GPU_NONE, note, text);
-    flush_if_buffered();
+    FORMAT(text);
+    write_note(code, "", text);
+}
+
+void log_warn(enum log_note_code code, const char *format, ...)
+{
+    FORMAT(text);
+    message("warning: %s", text);
+    write_note(code, "Warning: ", text);
+}
+
+static bool has_unwritten(void)
+{
+    return writer.backlog.first || writer_size() != writer.file.end;
 }
 
 void log_write_if_safe(enum log_type type, const void *body, size_t size)
 {
-    if (!is_on || getpid() != owner || !lock_take_if_safe(&lock))
+    if (!*is_on || getpid() != writer.owner || !lock_take_if_safe(&writer.lock))
         return;
-    append((struct log_head){(uint16_t)type, LOG_GPU_NONE, 0}, body, size, NULL, 0, false);
-    flush();
     if (type == LOG_STATE)
-        is_leaving = ((const struct log_state *)body)->code != LOG_STATE_RUNNING;
-    if (is_leaving && compaction.running) /* or its file would stay behind */
-        unlink(compaction.running->out.path);
-    lock_give(&lock);
+        writer.is_leaving = ((const struct log_state *)body)->code != LOG_STATE_RUNNING;
+    if (writer.is_leaving && writer.replacement) /* or that file would stay behind */
+        unlink(writer.replacement);
+    writer_catch_up();
+    append((struct log_head){(uint16_t)type, LOG_GPU_NONE, 0}, (struct parts){body, size, NULL, 0});
+    uint64_t deadline = clock_now() + (writer.is_leaving ? EXIT_TIME : WRITE_TIME);
+    for (bool is_first = true;
+         writer.spool && *is_on && (is_first || writer.backlog.first) && clock_now() < deadline;
+         is_first = false) {
+        lock_give(&writer.lock);
+        flush_await(sub_u64(deadline, clock_now()), false);
+        lock_take(&writer.lock);
+    }
+    if (writer.spool && writer.is_leaving && !has_unwritten())
+        spool_shrink(writer.spool);
+    lock_give(&writer.lock);
+}
+
+bool log_was_removed(void)
+{
+    if (getpid() != writer.owner || !lock_take_if_safe(&writer.lock))
+        return false;
+    bool is_gone =
+        (is_launcher || !writer.spool) && access(writer.file.path, F_OK) != 0 && errno == ENOENT;
+    lock_give(&writer.lock);
+    return is_gone;
+}
+
+bool log_exists_for(uint32_t pid)
+{
+    char path[PATH_MAX];
+    lock_take(&writer.lock);
+    const char *own = *is_on ? writer.file.path : "";
+    snprintf(path, sizeof path, "%.*s%s.%u.1" LOG_SUFFIX, (int)(text_file_name(own) - own), own,
+             writer.file.header.host, pid);
+    lock_give(&writer.lock);
+    return *is_on && access(path, F_OK) == 0;
 }
 
 void log_state(enum log_state_code code, uint32_t value)
@@ -309,7 +331,7 @@ void log_state(enum log_state_code code, uint32_t value)
 
 void log_forget(void)
 {
-    is_on = false;
+    *is_on = false;
 }
 
 static struct log_header describe_process(enum log_role role, uint64_t token)
@@ -364,17 +386,22 @@ void log_open(const struct settings *settings, enum log_role role, uint64_t toke
     for (char *slash; (slash = strchr(name, '/'));)
         *slash = '_';
     char *folder = text_printf("%s/%s", settings->log_dir, settings->job);
-    if (folder && log_file_create(&file, folder, name, settings->log_readers, &header)) {
-        most = settings->log_max;
-        owner = getpid();
-        is_launcher = role == LOG_ROLE_LAUNCHER;
-        is_buffered = !file.is_mapped;
-        compaction.compact = compactor;
-        compact_at(most / 2);
-        is_on = true;
+    struct log_file file;
+    struct spool *spool = NULL;
+    is_launcher = role == LOG_ROLE_LAUNCHER;
+    if (folder && log_file_create(&file, folder, name, settings->log_readers, &header) &&
+        (file.is_mapped ||
+         (spool = spool_open(&file, is_launcher ? NULL : settings->values[OPTION_LAUNCHER])))) {
+        writer = (struct writer){
+            LOCK_INIT(LOCK_LOG), LOCK_INIT(LOCK_LOG_DISK), file, spool, .most = settings->log_max,
+            .owner = getpid(),   .compact = compactor};
+        bound_compact_at(writer.most / 2);
+        is_on = thread_flag_lost_at_fork(is_on);
+        *is_on = true;
         write_command(settings->job, arguments, arguments_size);
         rank_log();
-        flush_if_buffered();
+        if (spool)
+            flush_await(WRITE_TIME, false);
     } else {
         message("cannot write a log in %s: %s. The job goes on with its limits, but unlogged",
                 settings->log_dir, strerror(errno));

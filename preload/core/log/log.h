@@ -30,13 +30,22 @@ void log_write(enum log_type type, uint16_t gpu, const void *body, size_t body_s
 /* Records a sentence for the report; only the first for each code is kept. */
 void log_note(enum log_note_code code, const char *format, ...) PRINTF_LIKE(2);
 
-/* Makes the records so far safe from SIGKILL. It costs nothing on a local disk. It also starts a
- * compaction that is due, so hold no lock. */
+/* Says it to the job too, and keeps every one. Call it only once for each cause. */
+void log_warn(enum log_note_code code, const char *format, ...) PRINTF_LIKE(2);
+
+/* Call it after an event's records, with no lock held. It starts a compaction that is due. On a
+ * network disk it waits briefly for a driver call's records to be written; those of tensors, pooled
+ * blocks and marks follow within a quarter of a second. */
 void log_flush(void);
 
-/* The same within a quarter of a second, for records too frequent to write one by one. On a network
- * file system the first call starts a thread. */
-void log_flush_soon(void);
+/* Whether it is on a disk that cannot be mapped. */
+bool log_is_spooled(void);
+
+/* Whether its file is gone, which a mapped log does not otherwise notice. */
+bool log_was_removed(void);
+
+/* Whether another process of the job, on this machine, has a log. */
+bool log_exists_for(uint32_t pid);
 
 /* For exec and exit, which may be called from a signal handler or a vfork child: these write and
  * flush only if this is the log's own process and the log is free. */

@@ -14,7 +14,8 @@
 #include "core/base/io_guard.h"
 #include "core/base/util.h"
 
-#define WINDOW_MIN (64 * KIB)
+#define LARGEST_PAGE (64 * KIB)
+#define DISK_BLOCK (4 * KIB)
 #define WINDOW_MAX MIB
 #define BUFFER_SIZE (256 * KIB)
 #define XFS_MAGIC 0x58465342
@@ -82,7 +83,7 @@ static bool write_header(struct log_file *file)
     return file_close_after(descriptor, written);
 }
 
-static bool take_final_path(struct log_file *file)
+bool log_file_finish(struct log_file *file)
 {
     if (rename(file->path, file->final_path) != 0)
         return false;
@@ -112,7 +113,7 @@ static bool create_named(struct log_file *file, const char *path)
     if (!set_paths(file, path) || !write_header(file))
         return false;
     if (access(path, F_OK) != 0)
-        return take_final_path(file);
+        return log_file_finish(file);
     errno = EEXIST;
     return false;
 }
@@ -149,16 +150,6 @@ bool log_file_create_replacement(struct log_file *replacement, const struct log_
     return set_paths(replacement, file->path) && write_header(replacement);
 }
 
-bool log_file_replace(struct log_file *file, struct log_file *replacement)
-{
-    if (!take_final_path(replacement))
-        return false;
-    struct log_file old = *file;
-    *file = *replacement;
-    *replacement = old;
-    return true;
-}
-
 bool log_file_read(const struct log_file *file, char *out, uint64_t size, uint64_t offset)
 {
     int descriptor = file_reopen(file->path, file->inode);
@@ -172,9 +163,9 @@ static bool map_next_window(struct log_file *file, uint64_t needed, uint64_t mos
     int descriptor = file_reopen(file->path, file->inode);
     if (descriptor < 0)
         return false;
-    uint64_t start = file->end & ~(WINDOW_MIN - 1);
-    uint64_t ahead = max_u64(WINDOW_MIN / 2, min_u64(file->end / 2, WINDOW_MAX));
-    uint64_t stop = min_u64(round_up(file->end + max_u64(needed, ahead), WINDOW_MIN), most);
+    uint64_t start = file->end & ~(LARGEST_PAGE - 1);
+    uint64_t ahead = min_u64(file->end, WINDOW_MAX);
+    uint64_t stop = min_u64(round_up(file->end + max_u64(needed, ahead), DISK_BLOCK), most);
     uint64_t length = max_u64(stop, file->end + needed) - start;
     void *window = MAP_FAILED;
     while ((errno = posix_fallocate(descriptor, (off_t)start, (off_t)length)) == EINTR)

@@ -31,8 +31,8 @@ bool log_file_create(struct log_file *file, const char *folder, const char *name
 /* Makes a file with the same header beside `file`, under a name that readers pass over. */
 bool log_file_create_replacement(struct log_file *replacement, const struct log_file *file);
 
-/* Renames the replacement over the file, and swaps the two structs. */
-bool log_file_replace(struct log_file *file, struct log_file *replacement);
+/* Renames a replacement over its file. */
+bool log_file_finish(struct log_file *replacement);
 
 /* Appends to a replacement the bytes of `in` from `in->end` to `end`, and flushes it. It fails with
  * EFBIG if the replacement would grow past `max_size`. */

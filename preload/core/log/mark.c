@@ -33,7 +33,7 @@ void mark_add(const char *label)
         char kept[LABEL_SIZE];
         snprintf(kept, sizeof kept, "%s", label);
         LOG_RECORD_TEXT(LOG_MARK, LOG_GPU_NONE, body, kept);
-        log_flush_soon();
+        log_flush();
         return;
     }
     uint64_t index = waiting_count++;

@@ -12,6 +12,7 @@
 
 #include "core/base/file.h"
 #include "core/base/io_guard.h"
+#include "core/base/proc.h"
 #include "core/base/util.h"
 
 enum {
@@ -57,7 +58,8 @@ static enum job_outcome map_file(struct quota_file *file, int folder, const char
     } start = {0};
     _Static_assert(offsetof(struct quota_map, used) == 16, "`start` has the layout of the map");
     bool is_read = pread(descriptor, &start, sizeof start, 0) == sizeof start;
-    if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || !is_private(&status, user)) {
+    if (file_status(descriptor, "", &status) != 0 || !S_ISREG(status.st_mode) ||
+        !is_private(&status, user)) {
         outcome = fail(file, file->path, "it is not a private file of its user");
     } else if (!is_read || start.magic != QUOTA_MAGIC ||
                (uint64_t)status.st_size < quota_file_size(start.used)) {
@@ -81,7 +83,7 @@ static enum job_outcome open_existing(struct quota_file *file, const char *folde
     struct stat status;
     if (descriptor < 0 && errno != EACCES)
         return fail_unless_absent(file, folder);
-    if (descriptor < 0 || fstat(descriptor, &status) != 0 || !is_private(&status, user)) {
+    if (descriptor < 0 || file_status(descriptor, "", &status) != 0 || !is_private(&status, user)) {
         if (descriptor >= 0)
             close(descriptor);
         return fail(file, folder, "it belongs to another user, or is open to others");
@@ -147,7 +149,7 @@ static enum job_outcome create(struct quota_file *file, const char *folder)
 static enum job_outcome check_state_dir(struct quota_file *file, const char *state_dir, uid_t user)
 {
     struct stat status;
-    if (stat(state_dir, &status) != 0)
+    if (file_status(AT_FDCWD, state_dir, &status) != 0)
         return fail(file, state_dir, strerror(errno));
     if ((status.st_mode & (S_IWGRP | S_IWOTH)) && !(status.st_mode & S_ISVTX))
         return fail(file, state_dir, "others can write to it, and it lacks the sticky bit");
@@ -162,7 +164,8 @@ bool quota_file_open(struct quota_file *file, const char *state_dir, uid_t user,
 {
     *file = (struct quota_file){0};
     char *folder;
-    if (asprintf(&folder, "%s/" QUOTA_FOLDER_PREFIX "%u", state_dir, user) < 0)
+    if (asprintf(&folder, "%s/" QUOTA_FOLDER_PREFIX "%u", state_dir,
+                 user == geteuid() ? proc_outer_user() : user) < 0)
         return fail(file, state_dir, strerror(ENOMEM)) == OPENED;
     struct io_guard guard;
     io_guard_begin(&guard);

@@ -1,4 +1,4 @@
-/* A preload that counts the calls which libvramcap.so and its unwinder make, and spoils one.
+/* A preload that counts the calls which libvramcap.so makes, and spoils one.
  *
  * SABOTAGE is "CLASS FIRST LAST ERRNO": calls FIRST to LAST of that class, counted from 1, fail
  * with ERRNO. With ERRNO 0 the process stops before the call instead, so that a test can act at
@@ -63,8 +63,7 @@ static bool is_ours(const void *caller)
     for (const struct link_map *object = _r_debug.r_map; object; object = object->l_next)
         if (object->l_addr <= (uintptr_t)caller && (!nearest || object->l_addr > nearest->l_addr))
             nearest = object;
-    return nearest &&
-           (strstr(nearest->l_name, "/libvramcap") || strstr(nearest->l_name, "/libunwind"));
+    return nearest && strstr(nearest->l_name, "/libvramcap");
 }
 
 static bool is_in_background(void)

@@ -1,44 +1,31 @@
 """The library and the simulator, cross-built and run under qemu. This machine's command reads the
 logs."""
 
-from pathlib import Path
-
 import pytest
 
 from harness import GIB, ROOT, line_with, lines_of
-from installing import build_job_parts, call, need, with_hooks
-from outside import unpacked_for
+from installing import build_job_parts, need, with_hooks
 
 COMPILER = "aarch64-linux-gnu-gcc"
 
 
 @pytest.fixture(scope="module")
-def unwinder():
-    return unpacked_for("arm64", "libunwind-dev", "libunwind8", "liblzma5")
-
-
-@pytest.fixture(scope="module")
-def build(tmp_path_factory, unwinder):
+def build(tmp_path_factory):
     need("gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-user")
     folder = tmp_path_factory.mktemp("aarch64")
-    headers = f"CPPFLAGS=-isystem {unwinder}/usr/include/aarch64-linux-gnu"
     more = ["lib/libvramcap.so", "simulator/old/libcuda.so.1", "tests/awkward"]
-    build_job_parts(
-        folder, f"CC={COMPILER}", headers, "WERROR=1", *(folder / file for file in more)
-    )
-    source = Path(__file__).with_name("process_vm_readv.c")
-    call(COMPILER, "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", folder / "readv.so", source)
+    build_job_parts(folder, f"CC={COMPILER}", "WERROR=1", *(folder / file for file in more))
     return folder
 
 
 @pytest.fixture
-def emulate(machine, build, unwinder):
+def emulate(machine, build):
     def run(program, *arguments, wrapped=True, drivers="simulator", also=""):
-        folders = [build / drivers, build / "simulator", *unwinder.glob("**/lib/aarch64-linux-gnu")]
+        folders = [build / drivers, build / "simulator"]
         qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
         qemu += ["-E", f"LD_LIBRARY_PATH={':'.join(map(str, folders))}"]
         if wrapped:
-            qemu += ["-E", f"LD_PRELOAD={build}/lib/libvramcap.so:{build}/readv.so{also}"]
+            qemu += ["-E", f"LD_PRELOAD={build}/lib/libvramcap.so{also}"]
         env = {"VRAMCAP_JOB_LIMIT": "2G", "EARLY": 1 if also else None}
         return machine.call(*qemu, build / "tests" / program, *arguments, env=env).stdout
 

@@ -158,32 +158,7 @@ def test_the_jobs_library_path_does_not_reach_the_command(machine, tree):
     assert ran.stdout == f"{machine.folder}\n{tree}/lib/libvramcap.so\n"
 
 
-@pytest.mark.parametrize("order", ["load(); start(); alloc(MIB)", "start(); alloc(MIB); load()"])
-def test_the_jobs_own_libunwind_and_ours_stay_apart(machine, tree, order):
-    code = f"""
-        def load(): ctypes.CDLL("libunwind.so.8", ctypes.RTLD_GLOBAL)
-        {order}
-        print(*{{row.split()[-1] for row in open("/proc/self/maps") if "libunwind.so" in row}})
-    """
-    env = {"LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": machine.folder / "bindings"}
-    ran = machine.call(tree / "bin/vramcap", "run", *machine.script(code), env=env)
-    ours = f"{tree}/lib/vramcap/libunwind.so.8"
-    (theirs,) = set(ran.stdout.split()) - {ours}
-    assert ours in ran.stdout and not theirs.startswith(str(tree))
-    bindings = "".join(file.read_text() for file in machine.folder.glob("bindings.*"))
-    pairs = set(re.findall(r"binding file (\S*/libunwind\S*) \S+ to (\S*/libunwind\S*)", bindings))
-    assert (ours, ours) in pairs and all(user == owner for user, owner in pairs)
-
-
-def test_a_bare_preload_through_a_link_finds_the_carried_libunwind(machine, tree):
-    link = machine.folder / "libvramcap.so"
-    link.symlink_to(tree / "lib/libvramcap.so")
-    code = "start(); alloc(MIB); print(open('/proc/self/maps').read())"
-    ran = machine.call(*machine.script(code), env={"LD_PRELOAD": link})
-    assert f"{tree}/lib/vramcap/libunwind.so.8" in ran.stdout
-
-
-def test_the_carried_demangler_and_unwinder_work_on_cpp(machine, tree):
+def test_the_carried_demangler_works_on_cpp(machine, tree):
     ran = machine.call(tree / "bin/vramcap", "run", "--limit", "2G", PROGRAMS / "exceptions")
     assert "caught out of memory" in ran.stdout
     report = machine.call(tree / "bin/vramcap", "report", "--stacks").stdout

@@ -1,0 +1,158 @@
+"""A limit holds, or says loudly that it does not; and it refuses nothing that fits."""
+
+import os
+import shutil
+import signal
+import time
+
+import pytest
+
+from harness import GIB, LIBRARY, MIB, PROGRAMS, VRAMCAP, has_ended, wait_until
+
+pytestmark = pytest.mark.simulated
+UNUSUAL = PROGRAMS / "unusual"
+HOG = "import time; pause(os.getpid()); held = b'x' * (600 * MIB); time.sleep(60)"
+
+
+def quota(machine, flags):
+    lines = machine.vramcap("env", *flags.split()).stdout.splitlines()
+    return dict(line[7:].split("=", 1) for line in lines)
+
+
+def test_a_stopped_peer_that_asks_for_too_much_blocks_nobody(machine):
+    env = quota(machine, "--job-limit 8G --no-log")
+    greedy = machine.start(
+        *machine.script("start(); print(flush=True)\nwhile True: alloc(9 * GIB)"), env=env
+    )
+    greedy.stdout.readline()
+    code = f"""
+        import time
+        start()
+        for _ in range(200):
+            os.kill({greedy.pid}, signal.SIGSTOP); time.sleep(0.001)
+            free(alloc(512) or sys.exit("refused"))
+            os.kill({greedy.pid}, signal.SIGCONT); time.sleep(0.001)
+    """
+    machine.call(*machine.script(code), env=env)
+
+
+def test_slow_frees_of_small_blocks_do_not_keep_a_peer_from_what_fits(machine):
+    env = quota(machine, "--job-limit 8G --no-log")
+    churn = """
+        import threading
+        context = start()
+        def work():
+            ok(cu.CtxSetCurrent(context))
+            while True: free(alloc(4 * KIB))
+        for _ in range(4): threading.Thread(target=work).start()
+        pause()
+    """
+    machine.start(*machine.script(churn), env={**env, "CUDASIM_FREE_US": 10000}).stdout.readline()
+    code = "start()\nfor _ in range(100): free(alloc(7000 * MIB) or sys.exit('refused'))"
+    machine.call(*machine.script(code), env=env)
+
+
+@pytest.mark.parametrize("size", [0, 5000])
+@pytest.mark.parametrize("command", [["run", "--limit=1G", "touch", "ran"], ["env", "--limit=1G"]])
+def test_no_job_starts_with_a_library_that_does_not_load(machine, size, command):
+    for folder in "bin", "lib":
+        (machine.folder / folder).mkdir()
+    shutil.copy(VRAMCAP, machine.folder / "bin")
+    (machine.folder / "lib" / LIBRARY.name).write_bytes(LIBRARY.read_bytes()[:size])
+    ended = machine.call("bin/vramcap", *command, status=125 if "run" in command else 1)
+    assert "cannot load" in ended.stderr and not (machine.folder / "ran").exists()
+
+
+def test_the_exit_of_a_child_forked_with_no_handlers_leaves_the_quota_alone(machine):
+    env = quota(machine, "--job-limit 2G")
+    parent = machine.start(UNUSUAL, "forks_with_no_handlers", env=env)
+    assert parent.stdout.readline() == "0\n"
+    machine.call(*machine.script("start(); same(room(), 848 * MIB)"), env=env)
+
+
+def test_a_worker_in_a_user_namespace_shares_its_jobs_limit(machine):
+    worker = machine.script("start(); same(room(), 848 * MIB)")
+    code = f"""
+        import subprocess
+        start(); alloc(600 * MIB)
+        subprocess.run(["unshare", "--map-user=4321", *{worker}], check=True)
+    """
+    assert machine.run("--job-limit 2G", code).stderr == ""
+
+
+def test_a_quota_file_that_is_removed_is_made_again_and_the_job_is_told(machine):
+    env = quota(machine, "--job-limit 2G")
+    holders = [
+        machine.start(*machine.script("start(); alloc(400 * MIB); pause(); pause(room())"), env=env)
+        for _ in range(2)
+    ]
+    for holder in holders:
+        holder.stdout.readline()
+    (folder,) = machine.state.iterdir()
+    shutil.rmtree(folder)
+    for holder in holders:
+        assert "was removed, so shared limits lapsed for a moment" in holder.stderr.readline()
+    machine.call(*machine.script("start(); same(room(), 348 * MIB)"), env=env)
+    holders[0].kill()
+    holders[0].wait()
+    assert holders[1].communicate("\n\n")[0] == f"{2 * GIB - 700 * MIB}\n"
+    assert "Warning: the quota file in" in machine.text()
+
+
+@pytest.mark.parametrize("launcher", ["ends", "is killed"])
+def test_the_host_limit_holds_what_outlives_the_launcher(machine, launcher):
+    hog = " ".join(machine.script(HOG))
+    line = f"exec 3<&0; setsid {hog} <&3 & {'sleep 60' if launcher == 'is killed' else 'sleep 0.3'}"
+    job = machine.launch("--host-limit 200M", ["sh", "-c", line])
+    if launcher == "is killed":
+        time.sleep(0.6)
+        job.kill()
+    job.wait()
+    print(file=job.stdin, flush=True)
+    wait_until(lambda: has_ended(int(job.first)), "the hog to be stopped", 20)
+
+
+def test_a_cuda_process_holds_itself_to_it_once_all_its_watchers_are_gone(machine):
+    job = machine.launch("--host-limit 200M", ["setsid", "-fw", *machine.script(f"start(); {HOG}")])
+    os.killpg(job.pid, signal.SIGKILL)
+    print(file=job.stdin, flush=True)
+    wait_until(lambda: has_ended(int(job.first)), "the hog to be stopped", 20)
+    assert "its limit is 200 MiB" in job.stderr.read()
+
+
+@pytest.mark.parametrize("has_launcher", [False, True])
+def test_the_host_limit_outlasts_the_main_thread(machine, has_launcher):
+    wrapper = machine.wrapped("--host-limit 200M", []) if has_launcher else []
+    env = None if has_launcher else quota(machine, "--host-limit 200M")
+    ended = machine.call(
+        *wrapper, UNUSUAL, "outgrows_its_main_thread", env=env, status=-signal.SIGTERM
+    )
+    assert "its limit is 200 MiB" in ended.stderr
+    ended = machine.call(*wrapper, UNUSUAL, "outlives_its_main_thread", env=env)
+    assert (ended.stdout, ended.stderr) == ("left in a buffer\n", "")
+
+
+FORKS = """
+    import time
+    held = b"x" * (210 * MIB)
+    for _ in range(4):
+        if not os.fork():
+            held = held if not sys.argv[1:] else b"y" * (210 * MIB)
+            time.sleep(2); os._exit(0)
+    for _ in range(4): os.wait()
+"""
+
+
+def test_shared_pages_count_once_where_the_kernel_does_not_sum_them(machine):
+    env = {"LD_PRELOAD": PROGRAMS / "libold_kernel.so", "HIDDEN": "smaps_rollup,"}
+    assert machine.run("--host-limit 600M", FORKS, env=env).stderr == ""
+    assert 210 * MIB < machine.whole_report()["job"]["host_used_peak"] < 260 * MIB
+    machine.run(
+        "--host-limit 600M", [*machine.script(FORKS), "own"], env=env, status=-signal.SIGTERM
+    )
+
+
+def test_where_it_shows_no_sharing_at_all_the_job_is_told_and_not_killed(machine):
+    env = {"LD_PRELOAD": PROGRAMS / "libold_kernel.so", "HIDDEN": "smaps_rollup,smaps,"}
+    assert "holds for each process" in machine.run("--host-limit 600M", FORKS, env=env).stderr
+    assert "holds for each process" in machine.text()
