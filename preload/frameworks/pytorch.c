@@ -8,7 +8,6 @@
 
 #define USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
-#define LIBRARY "libc10.so"
 
 enum {
     TYPE_CUDA = 1
@@ -44,13 +43,9 @@ static struct device *note_pool(struct torch_device where, uint64_t reserved)
 void entry_pytorch_usage(void *address, int64_t change, size_t allocated, size_t reserved,
                          struct torch_device where)
 {
-    static usage_function *_Atomic real;
-    static atomic_bool was_sought;
+    static struct symbol symbol = {.name = USAGE};
+    usage_function *real = tensor_real(&symbol, __builtin_return_address(0), true);
     int saved = errno;
-    if (!was_sought) {
-        real = tensor_find_real(USAGE, __builtin_return_address(0), LIBRARY);
-        was_sought = true;
-    }
     struct device *device = note_pool(where, reserved);
     if (device && change > 0)
         tensor_made(&(struct tensor){device, (uintptr_t)address, (uint64_t)change, (uint64_t)change,
@@ -65,13 +60,9 @@ void entry_pytorch_usage(void *address, int64_t change, size_t allocated, size_t
 void entry_pytorch_failure(int64_t bytes, size_t allocated, size_t reserved,
                            struct torch_device where)
 {
-    static failure_function *_Atomic real;
-    static atomic_bool was_sought;
+    static struct symbol symbol = {.name = FAILURE};
+    failure_function *real = tensor_real(&symbol, __builtin_return_address(0), true);
     int saved = errno;
-    if (!was_sought) {
-        real = tensor_find_real(FAILURE, __builtin_return_address(0), LIBRARY);
-        was_sought = true;
-    }
     struct tensor tensor = {
         note_pool(where, reserved), 0, (uint64_t)bytes, (uint64_t)bytes, NULL, NULL};
     if (tensor.device) {

@@ -1,6 +1,7 @@
 #include "frameworks/tensor.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 
 #include "charge/charge.h"
 #include "charge/refusal.h"
@@ -8,19 +9,39 @@
 #include "driver/real_dlsym.h"
 #include "stacks/stack.h"
 
-static void *find_in(const char *library, const char *name)
+struct binding {
+    const struct binding *next;
+    const void *place;
+    void *function;
+};
+
+void *tensor_find_in(const char *library, const char *name)
 {
-    void *handle = library ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    return handle ? lookup_real_dlsym()(handle, name) : NULL;
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    void *found = handle ? lookup_real_dlsym()(handle, name) : NULL;
+    dlerror();
+    return found;
 }
 
-void *tensor_find_real(const char *name, const void *caller, const char *library)
+void *tensor_real(struct symbol *symbol, const void *place, bool may_be_elsewhere)
 {
+    for (const struct binding *known = symbol->bindings; known; known = known->next)
+        if (known->place == place)
+            return known->function;
+    int saved = errno;
     Dl_info info;
-    void *found = dladdr(caller, &info) ? find_in(info.dli_fname, name) : NULL;
-    found = found ? found : find_in(library, name);
-    found = found ? found : lookup_real_dlsym()(RTLD_DEFAULT, name);
-    dlerror();
+    void *found = dladdr(place, &info) ? tensor_find_in(info.dli_fname, symbol->name) : NULL;
+    if (!found && may_be_elsewhere) {
+        found = lookup_real_dlsym()(RTLD_DEFAULT, symbol->name);
+        dlerror();
+    }
+    struct binding *binding = found || may_be_elsewhere ? malloc(sizeof *binding) : NULL;
+    if (binding) {
+        *binding = (struct binding){symbol->bindings, place, found};
+        while (!atomic_compare_exchange_weak(&symbol->bindings, &binding->next, binding))
+            continue;
+    }
+    errno = saved;
     return found;
 }
 

@@ -5,12 +5,22 @@
 
 #include "charge/device.h"
 
-/* Exports `function` under a C++ name, as hooks/entry.c does the driver's: calls bind to it, and
- * dlsym passes it over. */
+/* Exports `function` under a C++ name, as interpose/entry.c does the driver's: calls bind to it,
+ * and dlsym passes it over. */
 #define TENSOR_INTERPOSE(function, name) __asm__(".symver " #function "," name "@VRAMCAP")
 
-/* The framework's own `name`, from the library that `caller` is in or from `library`. */
-void *tensor_find_real(const char *name, const void *caller, const char *library);
+/* A function of a framework's, which several libraries may each have a copy of. */
+struct symbol {
+    const char *name;
+    const struct binding *_Atomic bindings;
+};
+
+/* The copy that belongs to the library in which `place` lies, or to one that it needs. Failing
+ * that, and with `may_be_elsewhere`, a global one. A library that has one is kept loaded. */
+void *tensor_real(struct symbol *symbol, const void *place, bool may_be_elsewhere);
+
+/* Null unless that library is loaded. */
+void *tensor_find_in(const char *library, const char *name);
 
 bool tensor_is_recorded(void);
 

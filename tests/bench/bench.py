@@ -12,7 +12,7 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
-from harness import BUILD, KIB, LIBRARY, MIB, SIMULATOR, VRAMCAP, Machine
+from harness import BUILD, KIB, LIBRARY, MIB, PROGRAMS, SIMULATOR, VRAMCAP, Machine
 from outside import installed
 
 PAIRS = BUILD / "bench/pairs"
@@ -113,6 +113,71 @@ def bench_kernels(machine):
     show("Load and first launch of 300 kernels", f"adds {load / 1e6:.0f} ms", "100 ms", load < 1e8)
     show("  a step that loads and unloads one", f"adds {step / 1e6:.2f} ms", "1 ms", step < 1e6)
     against_heaptrack(machine, [("  a repeated launch", 0.1, launch)])
+
+
+def costs(machine, flags, *work, env=None):
+    """The mean and the longest."""
+    forget_logs(machine)
+    output = machine.call(*capped(*flags), BUILD / "bench/costs", *work, env=env).stdout
+    return [float(figure) for figure in output.split()]
+
+
+def show_ratio(name, most, **measures):
+    plain, other = in_turns(**measures).values()
+    figure = f"{other:.0f} ns against {plain:.0f}: {other / plain:.2f} times"
+    show(name, figure, f"at most {most}", other <= most * plain)
+
+
+def bench_network(machine):
+    network = {"LD_PRELOAD": PROGRAMS / "libnetwork.so"}
+    for work in "pooled", "tensor":
+        show_ratio(
+            f"A {work} pair on the network path",
+            2,
+            local=lambda work=work: costs(machine, [], work, 500_000)[0],
+            network=lambda work=work: costs(machine, [], work, 500_000, env=network)[0],
+        )
+
+
+def bench_stalls(machine):
+    plain, logged = (
+        min(costs(machine, flags, "pair", 20_000_000)[1] for _ in range(2)) / 1e6
+        for flags in (["--no-log"], [])
+    )
+    figure = f"{logged:.1f} ms, against {plain:.1f} with no log"
+    show("The longest of 20 million pairs", figure, "20 ms more", logged < plain + 20)
+
+
+def bench_plugin(machine):
+    show_ratio(
+        "100 call paths, after a plug-in was unloaded",
+        3,
+        plain=lambda: costs(machine, [], "paths", 200_000)[0],
+        after=lambda: costs(machine, [], "paths", 200_000, PROGRAMS / "libplugin_a.so")[0],
+    )
+
+
+def bench_peers(machine):
+    job = {"LD_PRELOAD": LIBRARY, "VRAMCAP_JOB_LIMIT": "1T", "VRAMCAP_JOB": "peers"}
+    for _ in range(64):
+        machine.start(PAIRS, 2 * MIB, 1, 0, 0, env=job).stdout.readline()
+
+    def mean(work):
+        return float(machine.call(BUILD / "bench/costs", work, 50_000, env=job).stdout.split()[0])
+
+    took = mean("pair"), mean("peak")  # once, since the job's peak stays raised
+    figure = f"{took[1]:.0f} ns against {took[0]:.0f}: {took[1] / took[0]:.2f} times"
+    show("A pair that raises the peak, with 64 peers", figure, "at most 3", took[1] <= 3 * took[0])
+
+
+def bench_processes(machine):
+    machine.call(
+        *capped(), "sh", "-c", f"for i in $(seq 10000); do {BUILD}/bench/costs pair 1; done"
+    )
+    disk = sum(log.stat().st_blocks * 512 for log in machine.logs()) / 10_000
+    show("10,000 short processes", f"{disk / KIB:.1f} KiB of disk each", "12 KiB", disk < 12 * KIB)
+    _, resident = cost_of(machine, VRAMCAP, "report")
+    show("  their report", f"{resident / MIB:.0f} MiB", "100 MiB", resident < 100 * MIB)
 
 
 def pytorch_job(name):

@@ -36,3 +36,10 @@ ANSWERS(cuDeviceTotalMem_v2, (size_t * bytes, CUdevice device), *bytes = 1024 * 
 ANSWERS(cuDeviceGetUuid, (CUuuid * uuid, CUdevice device), *uuid = (CUuuid){{1}})
 ANSWERS(cuDeviceGetName, (char *name, int room, CUdevice device), *name = '\0')
 ANSWERS(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned *flags, int *active), *active = 1)
+ANSWERS(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status), *status = 0)
+ANSWERS(cuDeviceGetMemPool, (CUmemoryPool * pool, CUdevice device), *pool = (CUmemoryPool)&lock)
+ANSWERS(cuMemPoolGetAttribute, (CUmemoryPool pool, CUmemPool_attribute attribute, void *value),
+        *(uint64_t *)value = 32 * MIB)
+ANSWERS(cuMemAllocAsync, (CUdeviceptr * address, size_t bytes, CUstream stream),
+        cuMemAlloc_v2(address, bytes))
+ANSWERS(cuMemFreeAsync, (CUdeviceptr address, CUstream stream), cuMemFree_v2(address))

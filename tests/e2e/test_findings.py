@@ -181,18 +181,33 @@ def test_with_no_view_into_a_pool_the_cause_of_a_failure_is_not_guessed(machine)
     assert kinds(machine, code, status=1) == {"out-of-memory"}
 
 
-def test_an_unknown_release_of_a_framework_runs_untouched_and_the_report_says_so(machine):
+def test_an_unknown_release_of_tensorflow_loses_only_names_and_shapes(machine):
     code = f"""
         start()
         framework = ctypes.CDLL("{PROGRAMS}/libnewer_framework.so")
-        same([framework.make_tensor(c_uint64(size)) for size in (MIB, 2 * GIB)], [1, 0])
+        framework.own_allocator.restype = c_uint64
+        pool = c_uint64(framework.own_allocator())
+        same([framework.make_tensor(pool, c_uint64(size)) for size in (MIB, 2 * GIB)], [1, 0])
+        sys.exit(1)
     """
-    machine.run("--limit 1G", code)
-    assert machine.sites(kind="tensor") == []
-    assert (
-        "This is TensorFlow 2.140.0, and vramcap can read the pool of 2.14.x only."
-        in machine.text()
-    )
+    machine.run("--limit 1G", code, status=1)
+    (site,) = machine.sites(kind="tensor")
+    assert (site["bytes_at_peak"], site["place"]["line"], site["op"]) == (MIB, 6, None)
+    assert machine.report()["verdict"]["cause"] == "one-request"
+    assert "This is TensorFlow 2.140.0. Its tensors have sizes and lines, but" in machine.text()
+
+
+def test_two_libraries_with_tensorflows_allocator_each_run_their_own(machine):
+    code = f"""
+        import shutil
+        start()
+        a, b = (ctypes.CDLL(shutil.copy("{PROGRAMS}/libnewer_framework.so", f"./{{name}}.so")) for name in "ab")
+        a.own_allocator.restype = b.own_allocator.restype = c_uint64
+        for caller, owner in (a, a), (b, b), (a, b):
+            caller.make_tensor(c_uint64(owner.own_allocator()), c_uint64(MIB))
+        same((a.count_calls(), b.count_calls()), (1, 2))
+    """
+    machine.run("", code)
 
 
 @pytest.mark.parametrize(("flags", "limit"), [("--limit 2G", 2 * GIB), ("", -1)])

@@ -1,6 +1,6 @@
 # The parsers under libFuzzer, in a build of their own. docs/reliability.md says what is checked.
 FUZZ_CC ?= clang
-FUZZ_TARGETS = $(addprefix $(BUILD)/bin/fuzz_,log values scheduler policy quota)
+FUZZ_TARGETS = $(addprefix $(BUILD)/bin/fuzz_,log compact program values scheduler policy quota)
 FUZZ_WRAPPED = malloc calloc realloc strdup vasprintf watchdog_allow_for sandbox_ask
 FUZZ_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined \
 	-fno-sanitize-recover=all -w

@@ -70,6 +70,18 @@ def logs(machine):
     return [bytes([view]) * 8 + whole for whole in wholes for view in range(VIEWS)]
 
 
+def own_logs(machine):
+    machine.run(
+        "--limit 100M", [PROGRAMS / "stress", 1, 1, 2, "mixed"], env={"CUDASIM_CONTEXT_MIB": 8}
+    )
+    files = [*machine.logs(), *(ROOT / "tests/samples").glob("*/*.vramcap")]
+    return [whole[:-8] for whole in [*map(thinned, files), framework_log()]]
+
+
+def programs(machine):
+    return [b"#! /bin/sh -e\n", Path("/bin/sh").read_bytes()[:1024], b"#!program"]
+
+
 def values(machine):
     flags = "--limit 25% --limit 1=0.5GiB --job-limit 4g --host-limit 2147483648.000000"
     env = {"CUDA_VISIBLE_DEVICES": "1,0"}
@@ -123,6 +135,8 @@ def quota(machine):
 # The samples, the runs of a quick test, and the seconds of a long one.
 TARGETS = {
     "log": (logs, 2000, 900),
+    "compact": (own_logs, 5000, 120),
+    "program": (programs, 5000, 20),
     "values": (values, 20_000, 60),
     "scheduler": (scheduler, 3000, 60),
     "policy": (policy, 5000, 60),

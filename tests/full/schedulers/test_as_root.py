@@ -52,6 +52,22 @@ def test_users_have_their_own_quotas_and_only_root_sees_everyones(node):
     assert seen(BOB) == [(BOB, 1000)]
 
 
+def test_two_users_who_are_each_root_of_a_namespace_have_their_own_quotas(node):
+    for user in ALICE, BOB:
+        job = node.script("start(); assert alloc(700 * MIB); pause()")
+        *become, vramcap = as_user(node, user)
+        child = node.start(
+            *become, "unshare", "-r", vramcap, "run", "--no-log", "--user-limit=1G", *job
+        )
+        assert child.stdout.readline(), child.stderr.read()
+
+
+def test_a_worker_of_another_user_says_that_it_has_limits_of_its_own(node):
+    worker = [*as_user(node, BOB)[:-1], *node.script("start()")]
+    job = node.call(node.folder / "bin/vramcap", "run", "--no-log", "--job-limit=1G", *worker)
+    assert "warning: a process runs as another user than its job" in job.stderr
+
+
 @pytest.mark.parametrize("mode", [0o700, 0o777])
 def test_a_folder_planted_by_another_user_is_never_used(node, mode):
     planted = node.state / f"vramcap-{ALICE}"

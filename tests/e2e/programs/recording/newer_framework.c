@@ -16,8 +16,11 @@ void *annotation(void)
     abort();
 }
 
+static int calls;
+
 void *allocate(void *allocator, size_t alignment, size_t bytes, const void *options)
 {
+    calls++;
     SAME(allocator && alignment == 64 && options, true);
     __typeof__(cuMemAlloc_v2) *take = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuMemAlloc_v2");
     CUdeviceptr address = 0;
@@ -25,7 +28,25 @@ void *allocate(void *allocator, size_t alignment, size_t bytes, const void *opti
     return (void *)address;
 }
 
-int make_tensor(size_t bytes)
+typedef void *method(void *, size_t, size_t, const void *);
+static method *const methods[] = {allocate};
+struct allocator {
+    method *const *methods;
+};
+
+struct allocator *own_allocator(void)
 {
-    return allocate(&bytes, 64, bytes, &bytes) != NULL;
+    static struct allocator allocator = {methods};
+    return &allocator;
+}
+
+/* The allocator may be another library's. */
+int make_tensor(struct allocator *allocator, size_t bytes)
+{
+    return allocator->methods[0](allocator, 64, bytes, &bytes) != NULL;
+}
+
+int count_calls(void)
+{
+    return calls;
 }
