@@ -31,6 +31,7 @@ struct gpu {
     uint64_t held;
     uint64_t pending;
     uint64_t peak;
+    bool checks_all; /* even reserved growth, for an overshoot */
     /* Held by this process or a sibling, so that it counts against shared limits alone. */
     uint64_t doubtful;
     struct quota_activity *activity; /* the slot's, or else `unshared` */

@@ -155,6 +155,8 @@ void charge_check_overshoot(struct device *device, enum log_kind kind, uint64_t 
 {
     static struct message_rate rate;
     struct shortfall over;
+    /* Calls in flight were let in on figures without this growth, and may yet pass the limit. */
+    device->gpu.checks_all |= growth && device->gpu.activity->taking;
     if (!growth || !budget_is_over(&device->gpu, 0, BOUNDS_ENFORCED, &over))
         return;
     struct log_refusal body = {

@@ -130,7 +130,8 @@ static void settle(const struct claim *claim, uint64_t charge)
         claim->pool->asked -= claim->block.size;
     budget_change(&device->gpu, 0, -(int64_t)claim->reserved);
     quota_add(&device->gpu.activity->taking, -claim->most);
-    charge_check_overshoot(device, claim->block.kind, charge, claim->block.stack);
+    if (charge > claim->reserved || device->gpu.checks_all)
+        charge_check_overshoot(device, claim->block.kind, charge, claim->block.stack);
 }
 
 CUresult claim_keep(struct claim *claim, uint64_t id)

@@ -6,6 +6,7 @@
 
 CUresult hook_cuInit(unsigned flags)
 {
+    clock_attach();
     if (!process_may_start())
         return CUDA_ERROR_INVALID_VALUE;
     if (process_is_started() || process_is_forked())

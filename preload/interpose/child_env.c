@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "core/base/message.h"
-#include "core/base/proc.h"
 #include "core/base/text.h"
 #include "core/base/util.h"
 #include "core/config/settings.h"
@@ -64,13 +63,7 @@ void child_env_prepare(const char *own_path)
     offer(OPTION_LOG_READERS, settings->values[OPTION_LOG_READERS], IF_MISSING);
     offer(OPTION_LAUNCHER, settings->values[OPTION_LAUNCHER], IF_MISSING);
     offer(OPTION_LIFT, settings->values[OPTION_LIFT], IF_MISSING);
-    const char *user = settings->values[OPTION_QUOTA_USER];
-    char own_user[16];
-    if (!user && limit_sources_enforce_shared(&settings->sources)) {
-        snprintf(own_user, sizeof own_user, "%u", proc_outer_user());
-        user = own_user;
-    }
-    offer(OPTION_QUOTA_USER, user, IF_MISSING);
+    offer(OPTION_QUOTA_USER, settings->values[OPTION_QUOTA_USER], IF_MISSING);
     bool observes;
     char grace[24];
     snprintf(grace, sizeof grace, "%u", (unsigned)(settings->host_grace / SECOND));

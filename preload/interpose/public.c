@@ -9,6 +9,7 @@
 void vramcap_mark(const char *label)
 {
     int saved = errno;
+    clock_attach();
     if (label)
         mark_add(label);
     errno = saved;

@@ -55,6 +55,7 @@ static bool asks_for_help(const char *word)
 
 int main(int count, char **arguments)
 {
+    clock_attach();
     if (count < 2) {
         list_commands(stderr);
         return EXIT_USAGE;

@@ -138,11 +138,10 @@ static bool is_from_failed_attempt(const struct sorting *sorting, const struct h
     const struct steps *steps = sorting->steps;
     const struct refusal *refusal = sorting->out->refusal;
     const struct stack_tree *tree = &block->site->usage->process->stacks;
-    for (uint64_t i = 0; i < min_u64(steps->attempt_count, COUNT_OF(steps->attempts)); i++) {
+    for (uint64_t i = 0; i < min_u64(steps->attempt_count, STEPS_ATTEMPTS); i++) {
         const struct attempt *attempt = &steps->attempts[i];
         const struct birth *then = &attempt->at.now;
-        bool is_last =
-            (i + 1) % COUNT_OF(steps->attempts) == steps->attempt_count % COUNT_OF(steps->attempts);
+        bool is_last = (i + 1) % STEPS_ATTEMPTS == steps->attempt_count % STEPS_ATTEMPTS;
         if ((refusal && is_last && refusal->record.scope == LOG_SCOPE_POOL) ||
             block->birth.serial > then->serial ||
             (!refusal && then->serial >= sorting->out->at.now.serial) || !block->site->stack->place)

@@ -122,7 +122,9 @@ void steps_free(struct steps *steps, struct site *site, const struct birth *birt
 
 void steps_fail(struct steps *steps, uint32_t stack)
 {
-    steps->attempts[steps->attempt_count++ % COUNT_OF(steps->attempts)] =
+    if (!steps->attempts)
+        steps->attempts = alloc_zeroed(STEPS_ATTEMPTS * sizeof *steps->attempts);
+    steps->attempts[steps->attempt_count++ % STEPS_ATTEMPTS] =
         (struct attempt){steps->progress, stack};
     steps->progress.phase = PHASE_OTHER; /* a retry is a new pass */
 }

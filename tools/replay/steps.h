@@ -10,6 +10,10 @@
 
 struct site;
 
+enum {
+    STEPS_ATTEMPTS = 16
+};
+
 /* One call of a model in the job's code, by its whole call path. */
 struct call {
     struct entry entry;
@@ -73,7 +77,7 @@ struct steps {
     uint64_t weights;        /* blocks made in building */
     uint32_t usual_forwards; /* between the last two backward passes */
     LIST(struct site *) unsettled;
-    struct attempt attempts[16]; /* the latest */
+    struct attempt *attempts; /* the latest STEPS_ATTEMPTS; null before the first */
     uint64_t attempt_count;
 };
 

@@ -1,15 +1,18 @@
-/* Makes all of a machine's processes read the same clock, so that their logs can be merged. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <gnu/lib-names.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "core/base/proc.h"
 #include "core/base/util.h"
 
 /* A library that fakes the time is passed by. It may also be gone before our last call. */
-__attribute__((constructor(101))) static void find_true_clock(void)
+void clock_attach(void)
 {
+    static atomic_bool is_done;
+    if (is_done)
+        return;
     int saved = errno;
     void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
     if (libc)
@@ -17,8 +20,9 @@ __attribute__((constructor(101))) static void find_true_clock(void)
     char text[128];
     if (proc_read("/proc/self/timens_offsets", text, sizeof text)) {
         char *rest = text + strcspn(text, " ");
-        clock_shift = (uint64_t)strtoll(rest, &rest, 10) * SECOND;
-        clock_shift += strtoull(rest, NULL, 10);
+        uint64_t seconds = (uint64_t)strtoll(rest, &rest, 10);
+        clock_shift = seconds * SECOND + strtoull(rest, NULL, 10);
     }
+    is_done = true;
     errno = saved;
 }

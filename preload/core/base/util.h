@@ -82,9 +82,13 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
     return hash_bytes(hash, text, strlen(text));
 }
 
-/* clock.c sets these as the process starts. */
-INTERNAL __attribute__((weak)) int (*clock_reader)(clockid_t, struct timespec *) = clock_gettime;
-INTERNAL __attribute__((weak)) uint64_t clock_shift = 0;
+/* Makes this process read the same clock as the machine's others, so that their logs can be merged.
+ * It calls the dynamic loader, and sets the two variables below. */
+void clock_attach(void);
+
+INTERNAL
+    __attribute__((weak)) int (*_Atomic clock_reader)(clockid_t, struct timespec *) = clock_gettime;
+INTERNAL __attribute__((weak)) _Atomic uint64_t clock_shift = 0;
 
 static inline uint64_t clock_read(clockid_t clock)
 {

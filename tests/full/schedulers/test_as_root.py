@@ -95,7 +95,7 @@ def test_in_a_pid_namespace_our_entry_is_the_one_that_came_with_our_context(mach
     print(file=neighbour.stdin, flush=True)
     neighbour.stdout.readline()
     assert (job.communicate("\n")[1], job.returncode) == ("", 0)
-    assert machine.device()["overhead_is_estimate"] is False
+    assert machine.device()["overhead_peak"] == 400 * MIB
 
 
 def test_a_neighbour_that_starts_in_the_same_instant_never_causes_a_refusal(machine):
