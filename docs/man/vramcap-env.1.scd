@@ -23,7 +23,10 @@ processes that use CUDA, and their children.
 *--managed*, *--log*, *--no-log*, *--log-max*, *--record*, *--state-dir*,
 *--policy*, *--no-follow* and *--quiet* are as in *vramcap-run*(1).
 
-*--site* grid-engine|slurm
+*--csh*
+	Print lines for csh or tcsh.
+
+*--site* grid-engine|slurm|pbs|lsf|htcondor
 	Be that scheduler's wrapper of every job. It then always succeeds: after an
 	error, CUDA fails to start and says why, and other jobs run as before.
 

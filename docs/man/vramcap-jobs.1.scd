@@ -6,28 +6,41 @@ vramcap-jobs - list many jobs with their requests and peaks
 
 # SYNOPSIS
 
-*vramcap jobs* [--csv | --json] [_folder_...]
+*vramcap jobs* [_options_] [_folder_...]
 
 # DESCRIPTION
 
-Prints one row for each job in folders of jobs, for capacity planning: what it
-requested, its peak and its refusals. The default _folder_ is *$VRAMCAP_LOG*, or
-_vramcap-logs_.
+Prints one row for each job in folders of logs or of records: what it requested,
+what it used and how it ended. The default is the policy's records, and
+*$VRAMCAP_LOG* or _vramcap-logs_. It exits with 1 if something cannot be read.
 
 # OPTIONS
 
-*--csv*
-	For a spreadsheet. This is the default.
+*--table*, *--csv*, *--json*
+	The default is a table on a terminal, and CSV elsewhere.
 
-*--json*
-	For programs.
+*--since* _date_, *--until* _date_
+	Jobs that began from the start, or by the end, of a day or a month.
+
+*--user* _name_
+	One user's jobs.
+
+*--outcome* _outcome_
+	finished, out-of-memory, host-memory, failed, killed, running or unknown.
+
+*--would-refuse*
+	Jobs that a limit would have failed, had it not only been observed.
+
+*--by* user|account|queue
+	Totals, with the GiB-hours requested and used.
 
 # EXAMPLES
 
 ```
+vramcap jobs --since 2026-03 --until 2026-03 --by user
 vramcap jobs /home/*/vramcap-logs >jobs.csv
 ```
 
 # SEE ALSO
 
-*vramcap*(1), *vramcap-report*(1), *vramcap-top*(1)
+*vramcap*(1), *vramcap-report*(1), *vramcap-epilog*(1)

@@ -11,6 +11,7 @@ vramcap-top - show this node's jobs against their limits
 # DESCRIPTION
 
 Shows each wrapped job on each GPU: everyone's to root, and otherwise your own.
+GPU processes that are not wrapped are listed below them.
 On a terminal the table refreshes until Ctrl-C. Elsewhere it is printed once.
 
 # OPTIONS

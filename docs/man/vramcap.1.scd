@@ -40,6 +40,15 @@ Each has a *--help*, which *vramcap help* _command_ prints too.
 *vramcap-jobs*(1)
 	List many jobs with their requests and peaks.
 
+*vramcap-policy*(1)
+	Check a site's policy, and show what a job would get.
+
+*vramcap-epilog*(1)
+	Record a scheduler's finished job, and tell its user.
+
+*vramcap-expire*(1)
+	Remove the logs of old jobs.
+
 *vramcap-top*(1)
 	Show this node's jobs against their limits.
 

@@ -104,6 +104,16 @@ struct log_command {
     uint32_t unused;
 };
 
+/* Who set a limit. */
+enum log_origin {
+    LOG_ORIGIN_USER = 0,
+    LOG_ORIGIN_REQUEST = 1,
+    LOG_ORIGIN_CEILING = 2,
+    LOG_ORIGIN_DEFAULT = 3,
+    LOG_ORIGIN_FALLBACK = 4,
+    LOG_ORIGINS,
+};
+
 /* Followed by the GPU's name. Limits are by scope; bit n of `observed` is set if limit n is. */
 struct log_gpu {
     uint64_t time;
@@ -111,7 +121,8 @@ struct log_gpu {
     uint64_t limits[3];
     uint8_t uuid[16];
     uint32_t ordinal;
-    uint32_t observed;
+    uint8_t observed;
+    uint8_t origins[3];
 };
 
 /* Followed by the text. Texts, modules and frames are each numbered from 1, in order; compaction

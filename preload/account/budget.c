@@ -21,31 +21,27 @@ void budget_init(struct gpu *gpu, const struct limit_gpu *card, const struct lim
             if (bytes == SIZE_NONE)
                 continue;
             uint64_t group = scope == LOG_SCOPE_JOB ? quota_job_key(source->job) : QUOTA_WHOLE_USER;
-            gpu->bounds[gpu->bound_count++] = (struct bound){scope, source->observe, group, bytes};
+            gpu->bounds[gpu->bound_count++] =
+                (struct bound){scope, source->observe, group, bytes, source->origin};
             gpu->is_shared |= scope != LOG_SCOPE_PROCESS && !source->observe;
         }
     }
 }
 
-uint64_t budget_limit(const struct gpu *gpu, enum log_scope scope, bool *observe)
+void budget_describe(const struct gpu *gpu, struct log_gpu *body)
 {
-    uint64_t smallest[2] = {SIZE_NONE, SIZE_NONE};
-    for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count; bound++)
-        if (bound->scope == scope)
-            smallest[bound->observe] = min_u64(smallest[bound->observe], bound->bytes);
-    *observe = smallest[false] == SIZE_NONE && smallest[true] != SIZE_NONE;
-    return smallest[*observe];
-}
-
-uint32_t budget_limits(const struct gpu *gpu, uint64_t limits[SOURCE_SCOPES])
-{
-    uint32_t observed = 0;
     for (unsigned scope = 0; scope < SOURCE_SCOPES; scope++) {
-        bool observe;
-        limits[scope] = budget_limit(gpu, scope, &observe);
-        observed |= (unsigned)observe << scope;
+        const struct bound *best = NULL;
+        for (const struct bound *bound = gpu->bounds; bound < gpu->bounds + gpu->bound_count;
+             bound++)
+            if (bound->scope == scope &&
+                (!best ||
+                 (bound->observe == best->observe ? bound->bytes < best->bytes : best->observe)))
+                best = bound;
+        body->limits[scope] = best ? best->bytes : SIZE_NONE;
+        body->origins[scope] = best ? (uint8_t)best->origin : 0;
+        body->observed |= (uint8_t)((best && best->observe) << scope);
     }
-    return observed;
 }
 
 uint64_t budget_total(const struct gpu *gpu, uint64_t card)
@@ -83,7 +79,10 @@ const char *budget_join(struct gpu *gpu, const struct settings *settings)
     for (int i = 0; i < settings->sources.count; i++)
         if (settings->sources.items[i].limits[LOG_SCOPE_JOB])
             model.groups[groups++] = quota_job_key(settings->sources.items[i].job);
-    model.observed = budget_limits(gpu, model.limits);
+    struct log_gpu described = {0};
+    budget_describe(gpu, &described);
+    model.observed = described.observed;
+    memcpy(model.limits, described.limits, sizeof model.limits);
     strncpy(model.job_name, settings->job, sizeof model.job_name - 1);
     prctl(PR_GET_NAME, model.command);
 
@@ -127,7 +126,7 @@ static enum fit judge(const struct gpu *gpu, const struct bound *bound, struct q
     if (add_u64(own.claimed, others.claimed) <= bound->bytes)
         return FIT_YES;
     *shortfall = (struct shortfall){bound->scope, bound->observe, bound->bytes,
-                                    add_u64(gpu->held, others.held)};
+                                    add_u64(gpu->held, others.held), bound->origin};
     return add_u64(own.held, others.held) > bound->bytes ? FIT_FULL : FIT_BUSY;
 }
 

@@ -18,6 +18,7 @@ struct bound {
     bool observe;
     uint64_t group; /* for a shared scope, whose processes share it */
     uint64_t bytes;
+    enum log_origin origin;
 };
 
 struct gpu {
@@ -50,6 +51,7 @@ struct shortfall {
     bool observe;
     uint64_t limit;
     uint64_t charged;
+    enum log_origin origin;
 };
 
 enum bounds {
@@ -72,11 +74,8 @@ static inline void account_unlock(void)
 void budget_init(struct gpu *gpu, const struct limit_gpu *card,
                  const struct limit_sources *sources);
 
-/* The smallest limit of a scope, or SIZE_NONE. An enforced one is preferred. */
-uint64_t budget_limit(const struct gpu *gpu, enum log_scope scope, bool *observe);
-
-/* That of each scope. Returns a bit for each scope whose limit only observes. */
-uint32_t budget_limits(const struct gpu *gpu, uint64_t limits[SOURCE_SCOPES]);
+/* Fills in the smallest limit of each scope, or SIZE_NONE. An enforced one is preferred. */
+void budget_describe(const struct gpu *gpu, struct log_gpu *body);
 
 /* The card's size as the job should see it. Needs no lock. */
 uint64_t budget_total(const struct gpu *gpu, uint64_t card);

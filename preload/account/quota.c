@@ -172,8 +172,10 @@ struct quota_slot *quota_join(const struct quota_slot *model, const char **why)
 
     struct quota_slot *slot = &file.map->slots[index];
     slot->token = 0;
+    uint64_t refusals = slot->job == model->job ? slot->refusals : 0; /* of one that has ended */
     size_t start = offsetof(struct quota_slot, claimed);
     memcpy((char *)slot + start, (const char *)model + start, sizeof *slot - start);
+    slot->refusals = refusals;
     slot->token = quota_token();
     EACH_PEER(peer, slot)
         peer->arrivals++;

@@ -11,6 +11,7 @@
 extern THREAD_LOCAL struct charge_trail {
     struct device *device;
     int64_t bytes;
+    bool is_sizing_pool; /* set by the hook, where a framework takes what it is shown to be free */
 } charge_trail;
 
 /* Enters a block that the driver has made, and returns its charge. The ledger owns it from now on.

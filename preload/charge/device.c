@@ -71,7 +71,7 @@ static void log_device(const struct device *device, const char *name)
     struct log_gpu body = {
         .time = clock_now(), .total = device->gpu.card.total, .ordinal = (uint32_t)device->ordinal};
     memcpy(body.uuid, device->gpu.card.uuid.bytes, sizeof body.uuid);
-    body.observed = budget_limits(&device->gpu, body.limits);
+    budget_describe(&device->gpu, &body);
     LOG_RECORD_TEXT(LOG_GPU, device->gpu.index, body, name);
 }
 

@@ -7,6 +7,7 @@
 
 #include "account/budget.h"
 #include "charge/device.h"
+#include "charge/tally.h"
 #include "core/base/io_guard.h"
 #include "core/base/message.h"
 #include "core/base/proc.h"
@@ -154,11 +155,19 @@ void process_open_log(void)
     open_log_once(false);
 }
 
+static void do_chores(void)
+{
+    if (limit_sources_enforce_shared(&settings_get()->sources))
+        device_keep_quota();
+    tally_update();
+}
+
 void process_start(void)
 {
     if (!open_log_once(true))
-        warden_start(limit_sources_enforce_shared(&settings_get()->sources) ? device_keep_quota
-                                                                            : NULL);
+        warden_start(tally_open() || limit_sources_enforce_shared(&settings_get()->sources)
+                         ? do_chores
+                         : NULL);
     note_unknown_call();
     stack_attach();
 }
@@ -188,6 +197,7 @@ __attribute__((destructor)) static void at_exit(void)
 {
     if (opener != getpid())
         return;
+    tally_update();
     if (log_is_on() && log_was_removed() && !settings_get()->values[OPTION_LAUNCHER])
         message("warning: this process's log was removed while it ran");
     log_state(exit_status < 0 ? LOG_STATE_EXITING : LOG_STATE_EXITED, (uint32_t)exit_status);

@@ -2,7 +2,9 @@
 
 #include <stdio.h>
 
+#include "charge/charge.h"
 #include "charge/nvml_usage.h"
+#include "charge/tally.h"
 #include "core/base/message.h"
 #include "core/log/log.h"
 #include "stacks/native.h"
@@ -58,16 +60,24 @@ void refusal_by_limit(const struct refusal *refusal, const struct shortfall *sho
     static const char scopes[][8] = {"", "job ", "user "};
     static struct message_rate rate;
     record(refusal, shortfall);
-    if (shortfall->observe || !message_is_due(&rate))
+    static atomic_flag has_warned;
+    if (!shortfall->observe || !charge_trail.is_sizing_pool)
+        tally_note_refusal(shortfall->observe);
+    /* Under a real limit such a pool would be smaller, and so would what follows it. */
+    if (shortfall->observe ? atomic_flag_test_and_set(&has_warned) || charge_trail.is_sizing_pool
+                           : !message_is_due(&rate))
         return;
     char line[128];
     bool has_line = native_has_headroom() && python_user_line(line, sizeof line);
-    message(
-        "refused %s%s on GPU %d: %s of the %s %slimit is in use%s%s%s",
-        refusal->requested ? SIZE_TEXT(refusal->requested) : "a call that may take more",
-        refusal->requested && refusal->kind == LOG_KIND_OVERHEAD ? " for a context or module" : "",
-        refusal->device->ordinal, SIZE_TEXT(shortfall->charged), SIZE_TEXT(shortfall->limit),
-        scopes[shortfall->scope], has_line ? " (" : "", has_line ? line : "", has_line ? ")" : "");
+    const char *origin = limit_origin_phrase(shortfall->origin);
+    message("%s %s%s on GPU %d: %s of the %s %slimit is in use%s%s%s%s%s",
+            shortfall->observe ? "only observing, but would have refused" : "refused",
+            refusal->requested ? SIZE_TEXT(refusal->requested) : "a call that may take more",
+            refusal->requested && refusal->kind == LOG_KIND_OVERHEAD ? " for a context or module"
+                                                                     : "",
+            refusal->device->ordinal, SIZE_TEXT(shortfall->charged), SIZE_TEXT(shortfall->limit),
+            scopes[shortfall->scope], has_line ? " (" : "", has_line ? line : "",
+            has_line ? ")" : "", origin ? ". The limit is " : "", origin ? origin : "");
     say_where_the_log_is();
 }
 

@@ -6,13 +6,6 @@
 /* A sanitizer's runtime calls dlsym before it can run instrumented or intercepted code. */
 #define BEFORE_RUNTIMES __attribute__((no_sanitize("address", "thread", "undefined")))
 
-/* The oldest symbol version of glibc on this architecture. */
-#ifdef __x86_64__
-#define FIRST_GLIBC "GLIBC_2.2.5"
-#else
-#define FIRST_GLIBC "GLIBC_2.17"
-#endif
-
 typedef void *dlsym_function(void *handle, const char *name);
 
 dlsym_function *lookup_real_dlsym(void);

@@ -163,9 +163,10 @@ void *entry_tensorflow_allocate(void *allocator, size_t alignment, size_t bytes,
 {
     static struct symbol symbol = {.name = ALLOCATE};
     allocate_function *real = real_method(&symbol, allocator, __builtin_return_address(0));
-    charge_trail = (struct charge_trail){0};
+    charge_trail = (struct charge_trail){.is_sizing_pool = true};
     void *address = real(allocator, alignment, bytes, options);
     struct charge_trail trail = charge_trail;
+    charge_trail.is_sizing_pool = false;
     int saved = errno;
     struct pool *pool = pool_of_allocator(allocator, trail.device, (const void *)real);
     if (pool && bytes && tensor_is_recorded()) {

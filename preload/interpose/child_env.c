@@ -57,13 +57,15 @@ void child_env_prepare(const char *own_path)
     offer(OPTION_SCHEDULER_JOB, settings->values[OPTION_SCHEDULER_JOB], ALWAYS);
     offer(OPTION_STATE_DIR, settings->state_dir,
           limit_sources_enforce_shared(&settings->sources) ? ALWAYS : IF_MISSING);
-    offer(OPTION_LOG, settings->log_dir, IF_MISSING);
+    /* A site's wrapper would take our own default for the user's choice. */
+    offer(OPTION_LOG, settings->is_new_job ? NULL : settings->log_dir, IF_MISSING);
     offer(OPTION_NO_LOG, settings->log_dir ? NULL : "1", IF_MISSING);
     offer(OPTION_LOG_MAX, settings->values[OPTION_LOG_MAX], IF_MISSING);
     offer(OPTION_LOG_READERS, settings->values[OPTION_LOG_READERS], IF_MISSING);
     offer(OPTION_LAUNCHER, settings->values[OPTION_LAUNCHER], IF_MISSING);
     offer(OPTION_LIFT, settings->values[OPTION_LIFT], IF_MISSING);
     offer(OPTION_QUOTA_USER, settings->values[OPTION_QUOTA_USER], IF_MISSING);
+    offer(OPTION_TALLY, settings->values[OPTION_TALLY], ALWAYS);
     bool observes;
     char grace[24];
     snprintf(grace, sizeof grace, "%u", (unsigned)(settings->host_grace / SECOND));

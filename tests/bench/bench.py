@@ -180,6 +180,22 @@ def bench_processes(machine):
     show("  their report", f"{resident / MIB:.0f} MiB", "100 MiB", resident < 100 * MIB)
 
 
+def bench_jobs(machine):
+    pairs(machine, [VRAMCAP, "run", "--"], rounds=1)
+    (record,) = machine.folder.glob("vramcap-logs/*/.record")
+    line = record.read_text().replace(record.parent.name, "JOB")
+    (machine.folder / "all.jsonl").write_text(
+        "".join(line.replace("JOB", str(n)) for n in range(100_000))
+    )
+    seconds, resident = cost_of(machine, VRAMCAP, "jobs", "all.jsonl")
+    show(
+        "jobs, on 100,000 records",
+        f"{seconds:.1f} s, {resident / MIB:.0f} MiB",
+        "10 s",
+        seconds < 10,
+    )
+
+
 def pytorch_job(name):
     return [installed("pytorch") / "bin/python", Path(__file__).resolve().with_name(name)]
 

@@ -1,39 +1,17 @@
-"""The policy file, and what is taken from a scheduler, here with scripts for its clients.
-tests/full has the real ones."""
+"""The policy file."""
 
-import csv
-import json
 import os
 import pwd
-import socket
+import re
 import time
 
 import pytest
 
-from harness import GIB, MIB, ROOT
+from harness import ROOT
+from sites import TOTAL, set_policy, total
 
 pytestmark = pytest.mark.simulated
-TOTAL = "ok(cu.Init(0)); print(make(cu.DeviceTotalMem_v2, 0) // MIB)"
 USER = pwd.getpwuid(os.getuid()).pw_name
-
-
-def set_policy(machine, text):
-    (machine.folder / "bin").mkdir(exist_ok=True)
-    head = f"state_dir = {machine.state}\nscheduler_bin = {machine.folder}/bin\n"
-    (machine.folder / "site.conf").write_text(head + text)
-    machine.env["VRAMCAP_POLICY"] = "site.conf"
-
-
-def client(machine, name, output, first=""):
-    path = machine.folder / "bin" / name
-    path.write_text(
-        f"#!/bin/sh\nPATH=/usr/bin:/bin\necho {name} >>asked\n{first}\ncat <<'END'\n{output}\nEND\n"
-    )
-    path.chmod(0o755)
-
-
-def total(machine, flags="", **env):
-    return int(machine.run(flags, TOTAL, env=env).stdout)
 
 
 @pytest.mark.parametrize(
@@ -76,10 +54,19 @@ def test_a_user_cannot_move_the_policys_quota_or_uncount_managed_memory(machine)
     ("text", "error"),
     [
         ("\nlimt = 4G", '4: there is no key "limt"'),
-        ("[user other]\nlimit = 1,5G", '4: limit: cannot use "1,5G": a comma is ambiguous'),
+        (f"[user {USER}]\nlimit = 1,5G", '4: limit: cannot use "1,5G": a comma is ambiguous'),
         ("[users a]\nlimit = 1G", "4: this is in [users a]"),
         ("limit 4G", "3: this is neither a [section] nor a key = value"),
         ("limit = 1G\rjob_limit = 2G", "3: lines end in a carriage return alone"),
+        (
+            "log = /scratch/$JOB/logs",
+            "3: log: a path can have ~/, $HOME, $USER and %u, and no other",
+        ),
+        ("[user a b]\nlimit = 1G", "4: this is in [user a b], but part names with commas"),
+        (
+            "[host n[01-12]]\nlimit = 1G",
+            "4: this is in [host n[01-12]], but brackets in a name match one",
+        ),
         ("limit =", "3: limit: it is empty"),
         ("limit = 1G\nLIMIT = 2G", "4: LIMIT is set twice"),
         ("observe = maybe", '3: observe: cannot use "maybe": write yes or no'),
@@ -93,6 +80,7 @@ def test_a_broken_policy_is_named_with_its_line_and_stops_only_cuda(machine, tex
     error = f"{machine.folder}/site.conf:{error}"
     assert error in machine.run("", ["true"], status=125).stderr
     assert error in machine.vramcap("doctor", status=1).stdout
+    assert error in machine.vramcap("policy", machine.folder / "site.conf", status=1).stdout
     setup = machine.vramcap("env", status=1).stdout
     job = machine.call(
         "sh", "-c", f"{setup}echo fine; {' '.join(machine.script('same(cu.Init(0), 1)'))}"
@@ -100,16 +88,70 @@ def test_a_broken_policy_is_named_with_its_line_and_stops_only_cuda(machine, tex
     assert job.stdout == "fine\n" and error in job.stderr
 
 
-def test_the_shipped_policy_is_frugal_unless_the_user_asks(machine):
+@pytest.mark.parametrize(
+    ("text", "warns"),
+    [
+        ("[user other]\nlimit = 1,5G", False),
+        ("limt = 1G\nlimit 4G\n[oops\n[default]\nenabled = no", False),
+        ("limt = 1G\nobserve = yes", True),
+    ],
+)
+def test_an_error_stops_no_job_that_it_could_not_have_limited(machine, text, warns):
+    set_policy(machine, text)
+    job = machine.run("", TOTAL)
+    assert job.stdout == "16384\n" and ("That line is ignored" in job.stderr) == warns
+    machine.vramcap("policy", "site.conf", status=1)
+
+
+def test_a_file_beside_it_switches_off_a_policy_that_cannot_be_read_at_all(machine):
+    set_policy(machine, "")
+    (machine.folder / "site.conf").write_text("limit = 1G", "utf-16")
+    (machine.folder / "site.conf.off").touch()
+    assert total(machine) == 16384
+
+
+@pytest.mark.parametrize(
+    ("section", "applies"),
+    [
+        ("queue cpu.q,  GPU.q , gpu*", True),
+        ("queue cpu*, gpu", False),
+        (f"queue {', '.join(f'other{n}.q' for n in range(40))}, gpu.q", True),
+        ("Host N[0-4]?", True),
+        ("host n12.cluster", True),
+        ("host n1", False),
+        ("qos HIGH", True),
+        ('account "deep vision"', True),
+        ("group @root", True),
+        ("group ro*, domain users", True),
+        ("group domain users", False),
+        ("user nobody, 0", True),
+    ],
+)
+def test_policy_shows_what_a_job_would_get(machine, section, applies):
+    set_policy(machine, f"limit = 1G\n[{section}]\nlimit = 2G\nlog = ${{HOME}}/$USER.%u")
+    job = [
+        "--user=root",
+        "--queue=gpu.q",
+        "--host=n12.cluster",
+        "--qos=high",
+        "--account=deep vision",
+    ]
+    output = " ".join(machine.vramcap("policy", *job, "site.conf").stdout.split())
+    assert ("limit = 2G line 5" if applies else "limit = 1G line 3") in output
+    assert ("log = /root/root.root line 6" in output) == applies
+    assert ('knows no "domain users"' in output) == ("domain" in section)
+
+
+def test_the_shipped_policy_is_sound_and_records_tensors(machine):
     shipped = ROOT / "tools/site/vramcap.conf"
     (machine.folder / "p").write_text(shipped.read_text().replace("~/", f"{machine.folder}/%u/"))
     setup = machine.vramcap("env", "--policy", "p").stdout
-    for line in "RECORD=native,python", "LOG_MAX=16M", f"LOG={machine.folder}/{USER}/vramcap-logs":
-        assert f"export VRAMCAP_{line}\n" in setup
     assert (
-        "RECORD=all\n"
-        in machine.vramcap("env", "--policy", "p", env={"VRAMCAP_RECORD": "all"}).stdout
+        f"export VRAMCAP_LOG={machine.folder}/{USER}/vramcap-logs\n" in setup
+        and "RECORD" not in setup
     )
+    (machine.folder / "p").write_text(re.sub(r"(?m)^# (\w+ =|\[)", r"\1", shipped.read_text()))
+    machine.vramcap("policy", "p")
 
 
 def test_the_policy_says_who_reads_logs_and_how_long_they_stay(machine):
@@ -125,127 +167,5 @@ def test_the_policy_says_who_reads_logs_and_how_long_they_stay(machine):
             os.utime(path, (time.time() - days * 86400,) * 2)
     machine.run("", ["true"])
     assert machine.logs() == [recent] and not old.parent.exists()
-
-
-def grid_engine(machine, consumable, requests, usual="0"):
-    entry = "<qstat_l_requests><CE_name>{}</CE_name><CE_doubleval>{}.000000</CE_doubleval></qstat_l_requests>"
-    hard = "".join(entry.format(*item) for item in requests.items())
-    lists = f"<JB_hard_resource_list>{hard}</JB_hard_resource_list>{entry.format('vram', 99 * MIB)}"
-    client(machine, "qstat", f"<JB_job_number>7</JB_job_number>{lists}")
-    client(
-        machine,
-        "qconf",
-        f"vram vr MEMORY <= YES {consumable} {usual} 0\nmem_free mf MEMORY <= YES NO 0 0",
-    )
-    (machine.folder / "hosts").write_text(
-        f"other 5 q@other\n{socket.gethostname()}.cluster 3 q@here\n"
-    )
-    machine.env.update(
-        JOB_ID="7", SGE_TASK_ID="undefined", NSLOTS="8", PE_HOSTFILE="hosts", QUEUE="q"
-    )
-
-
-@pytest.mark.parametrize(
-    ("consumable", "requests", "usual", "wanted"),
-    [
-        ("YES", {"vram": GIB}, "0", 3072),
-        ("JOB", {"vram": GIB}, "0", 1024),
-        ("JOB", {}, "2G", 2048),
-        ("JOB", {}, "2g", 1907),
-        ("YES", {}, "0", 6144),
-    ],
-)
-def test_grid_engines_units_defaults_and_slots_on_this_node(
-    machine, consumable, requests, usual, wanted
-):
-    set_policy(machine, "gpu_resource = vr\n[queue q]\ndefault_job_limit = 6G")
-    grid_engine(machine, consumable, requests, usual)
-    assert total(machine) == wanted
-
-
-def test_a_site_can_have_mem_free_enforced_and_doctor_says_where_limits_come_from(machine):
-    set_policy(machine, "gpu_resource = vram\nhost_resources = h_rss, mem_free\nlimit = 50%")
-    grid_engine(machine, "JOB", {"vram": 4 * GIB, "mem_free": GIB})
-    output = " ".join(machine.vramcap("doctor", env={"VRAMCAP_USER_LIMIT": "9G"}).stdout.split())
-    assert "--job-limit 4096M, from the request to Grid Engine" in output
-    assert "--host-limit 3072M, from the request to Grid Engine" in output
-    assert f"--limit 50%, from {machine.folder}/site.conf:5" in output
-    assert "--user-limit 9G, from VRAMCAP_USER_LIMIT" in output
-
-
-def slurm(machine, lines, first=""):
-    names = '[ "$2" = hostnames ] && { [ "$3" = "n[1-2]" ] && printf "n1\\nn2\\n"; exit 0; }'
-    client(
-        machine,
-        "scontrol",
-        "JobId=9\n" + "".join(f"     Nodes={line}\n" for line in lines),
-        f"{first}\n{names}",
-    )
-    machine.env.update(SLURM_JOB_ID="9", SLURMD_NODENAME="n2")
-
-
-@pytest.mark.parametrize(
-    ("lines", "wanted"),
-    [
-        (["n2 Mem=1 GRES=gpu:a100:2(IDX:0-1),gpu_mem(CNT:4294967296)"], 4096),
-        (["n2 GRES=old_gpu_mem(CNT:1048576),shard:a100:6(IDX:0)"], 3072),
-        (
-            ["n3 GRES=shard:1(IDX:0)", "n[4-5] GRES=shard:2(IDX:0)", "n[1-2] GRES=shard:4(IDX:0)"],
-            2048,
-        ),
-        (["n2 GRES="], 16384),
-    ],
-)
-def test_slurms_request_on_this_node(machine, lines, wanted):
-    set_policy(machine, "shard_size = 512M")
-    slurm(machine, lines)
-    assert total(machine) == wanted
-
-
-def test_a_request_can_be_divided_among_the_jobs_gpus(machine):
-    set_policy(machine, "divide_among_gpus = yes")
-    slurm(machine, ["n2 GRES=gpu_mem(CNT:4294967296)"])
-    assert [total(machine), total(machine, CUDA_VISIBLE_DEVICES="1")] == [2048, 4096]
-
-
-def test_tasks_that_start_together_ask_once_and_share_a_folder(machine):
-    set_policy(machine, "")
-    slurm(machine, ["n2 GRES=gpu_mem(CNT:4294967296)"], "sleep 0.3")
-    tasks = [machine.start(*machine.wrapped("", TOTAL)) for _ in range(8)]
-    assert [task.communicate()[0] for task in tasks] == ["4096\n"] * 8
-    assert (machine.folder / "asked").read_text() == "scontrol\n"
-    assert {log.parent.name for log in machine.logs()} == {"slurm-9"}
-
-
-def test_a_step_on_another_node_gets_that_nodes_share(machine):
-    set_policy(machine, "")
-    slurm(machine, ["n2 GRES=gpu_mem(CNT:4294967296)"])
-    first = {"VRAMCAP_INHERITED": "slurm-9@elsewhere::1024M::::----+", "VRAMCAP_JOB_LIMIT": "1024M"}
-    setup = machine.vramcap("env", "--site", "slurm", "--policy", "site.conf", env=first).stdout
-    assert "export VRAMCAP_JOB_LIMIT=4096M\n" in setup and "1024M" not in setup
-
-
-@pytest.mark.parametrize("fault", ["sleep 99", "exit 1"])
-def test_a_scheduler_that_does_not_answer_costs_a_warning_and_the_fallback(machine, fault):
-    set_policy(machine, "scheduler_timeout = 1\nfallback_job_limit = 2G")
-    slurm(machine, [], fault)
-    job = machine.run("", TOTAL)
-    assert job.stdout == "2048\n" and "the policy's fallback applies" in job.stderr
-
-
-def test_jobs_gives_a_row_for_each_and_no_cell_becomes_a_formula(machine):
-    machine.run("--job-limit 1G --host-limit 2G", "start(); alloc(100 * MIB); alloc(GIB)")
-    machine.run("", ['=cmd"x,\n'], status=127)
-    machine.run("", ["@sum"], status=127)
-    rows = sorted(
-        json.loads(machine.vramcap("jobs", "--json").stdout)["jobs"], key=lambda row: row["peak"]
-    )
-    keys = ["requested", "peak", "refusals", "host_requested", "user"]
-    assert [rows[-1][key] for key in keys] == [GIB, 400 * MIB, 1, 2 * GIB, USER]
-    table = list(csv.DictReader(machine.vramcap("jobs", "vramcap-logs").stdout.splitlines()))
-    assert [list(row) for row in table] == [list(rows[0])] * 3
-    assert sorted(row["command"] for row in table if not row["requested"]) == [
-        "'=cmd\"x,\\x0a'",
-        "'@sum",
-    ]
-    machine.vramcap("jobs", "missing", status=1)
+    assert machine.vramcap("expire", "--days=5").stdout == "Removed the logs of 1 job.\n"
+    assert machine.logs() == []

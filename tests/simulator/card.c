@@ -52,7 +52,10 @@ uint64_t card_total(int card)
 
 struct uuid card_uuid(int card)
 {
-    uint64_t halves[] = {hash_word(1, (uint64_t)card), hash_word(2, (uint64_t)card)};
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    uint64_t halves[] = {hash_word(hash_text(1, host), (uint64_t)card),
+                         hash_word(2, (uint64_t)card)};
     struct uuid uuid;
     memcpy(uuid.bytes, halves, sizeof halves);
     return uuid;

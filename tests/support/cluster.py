@@ -1,11 +1,14 @@
 """A real scheduler, in network, PID and mount namespaces of its own. It has only a loopback and its
-own /etc and /dev/shm, so it can neither reach nor disturb a scheduler that is on the machine."""
+own /etc, /opt and /dev/shm, so it can neither reach nor disturb a scheduler that is on the machine.
+vramcap is installed by the commands in docs/schedulers.md."""
 
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import textwrap
@@ -13,7 +16,8 @@ from pathlib import Path
 
 from harness import BUILD, PRELUDE, ROOT, wait_until
 
-USER = 61003
+USER, COLLEAGUE = 61003, 61004
+HOLD = "import time; start(); alloc(500 * MIB); print('holding', flush=True); time.sleep(999)"
 
 MODEST_JOB = """
     import time
@@ -23,19 +27,29 @@ MODEST_JOB = """
 """
 
 
+def recipe(title):
+    """The block of docs/schedulers.md that starts with that comment."""
+    page = (ROOT / "docs/schedulers.md").read_text()
+    (block,) = re.findall(
+        rf"^```\w*\n(# {re.escape(title)}\n.*?)^```", page, re.MULTILINE | re.DOTALL
+    )
+    return block
+
+
 class Cluster:
     def __init__(self, folder, pid):
         self.folder, self.pid, self.scripts = folder, pid, 0
         self.home = folder / "home"
-        self.share = folder / "vramcap/share/vramcap"
+        self.policy = ""
         self.env = {
-            "PATH": f"{folder}/vramcap/bin:/usr/sbin:/usr/bin:/bin",
+            "PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/bin",
             "HOME": str(self.home),
             "SGE_ROOT": f"{folder}/root",
             "SGE_CELL": "default",
             "SGE_QMASTER_PORT": "16444",
             "SGE_EXECD_PORT": "16445",
-            "SLURM_CONF": f"{folder}/slurm.conf",
+            "SLURM_CONF": "/etc/slurm/slurm.conf",
+            "CUDASIM_STATE": "/dev/shm/cards",
         }
 
     def root(self, *command, check=True):
@@ -51,14 +65,38 @@ class Cluster:
         assert not (check and done.returncode), text
         return text
 
-    def user(self, *command, **options):
+    def user(self, *command, uid=USER, **options):
         return self.root(
-            "setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups", *command, **options
+            "setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", *command, **options
         )
 
-    def set_policy(self, more=""):
-        text = (self.share / "vramcap.conf").read_text() + f"\n{more}\n"
-        self.root("sh", "-c", 'printf %s "$0" >/etc/vramcap.conf', text)
+    def follow(self, title):
+        text = (
+            recipe(title).replace(" NODE", f" {socket.gethostname()}").replace(" QUEUE", " all.q")
+        )
+        return self.root("sh", "-ec", text)
+
+    def write(self, path, text):
+        self.root("sh", "-c", 'printf %s "$1" >"$0"', path, text)
+
+    def set_policy(self, more="", enforces=True):
+        """The recipes' policy, and `more`."""
+        self.write("/etc/vramcap.conf", f"{self.policy}{more}\n")
+        self.root("rm", "-f", "/etc/vramcap.conf.off", "go")
+        if enforces:
+            self.root("sh", "-c", recipe("To enforce, on every node"), check=False)
+
+    def record(self, job):
+        """As staff see it."""
+
+        def find():
+            rows = json.loads(self.root("vramcap", "jobs", "--json", "/srv/vramcap-records"))[
+                "jobs"
+            ]
+            return [row for row in rows if row["job"] == job]
+
+        (row,) = wait_until(find, f"the record of {job}")
+        return row
 
     def script(self, shell):
         self.scripts += 1
@@ -72,10 +110,7 @@ class Cluster:
         self.scripts += 1
         job = self.home / f"job{self.scripts}.py"
         job.write_text(PRELUDE + textwrap.dedent(code).lstrip("\n"))
-        paths = f"LD_LIBRARY_PATH={self.folder}/simulator CUDASIM_STATE={self.home}/cards"
-        return self.script(
-            f"export {paths} CUDASIM_GPUS=16384\n{start.replace('job.py', str(job))}"
-        )
+        return self.script(start.replace("job.py", str(job)))
 
     def output(self, name):
         path = self.home / name
@@ -85,30 +120,52 @@ class Cluster:
         wait_until(lambda: text in self.output(name), f"{text} in {name}", seconds=200)
 
     def report(self, job):
-        return json.loads(self.user("vramcap", "report", "--json", f"vramcap-logs/{job}"))
+        return json.loads(self.user("vramcap", "report", "--json", job))
 
 
 def prepare(cluster):
     folder = cluster.folder
-    install = ["make", "-s", "-C", ROOT, "install", f"BUILD={BUILD}", f"PREFIX={folder}/vramcap"]
-    subprocess.run(install, check=True)
+    name = "vramcap-VERSION-linux-x86_64"
+    subprocess.run(
+        ["make", "-s", "-C", ROOT, "install", f"BUILD={BUILD}", f"PREFIX={folder}/{name}"],
+        check=True,
+    )
+    shutil.make_archive(cluster.home / name, "gztar", folder, name)
     shutil.copytree(BUILD / "simulator", folder / "simulator")
     shutil.copy(ROOT / "tests/e2e/jobs/cuda.py", cluster.home)
-    os.chown(cluster.home, USER, USER)
+    cluster.home.chmod(0o1777)
     private = f"""
         ip link set lo up
-        mount -t tmpfs none /dev/shm
+        for place in /dev/shm /opt /srv /usr/local/bin /var/local /var/cache/ldconfig; do mount -t tmpfs none $place; done
         mkdir {folder}/etc && mount -t tmpfs none {folder}/etc && cp -a /etc/. {folder}/etc
         mount --bind {folder}/etc /etc
+        mkdir {folder}/driver {folder}/colleague && chown {COLLEAGUE} {folder}/colleague
+        cp {folder}/simulator/lib{{cuda,nvidia-ml}}.so.1 {folder}/driver
+        echo {folder}/driver >/etc/ld.so.conf.d/0.conf && ldconfig -X
         echo researcher:x:{USER}:{USER}::{cluster.home}:/bin/sh >>/etc/passwd
+        echo colleague:x:{COLLEAGUE}:{USER}::{folder}/colleague:/bin/tcsh >>/etc/passwd
         echo researcher:x:{USER}: >>/etc/group
     """
-    cluster.root("sh", "-ec", private)
-    cluster.set_policy()
+    cluster.root("bash", "-ec", private)
+    cluster.follow("On every node")
+    cluster.follow("Once, on a disk that all nodes share")
+
+
+def start_slurm(cluster):
+    for name in "slurm.conf", "gres.conf":
+        cluster.write(f"/etc/slurm/{name}", recipe(name))
+    cluster.follow("On every Slurm node")
+    cluster.root("bash", ROOT / "tests/full/schedulers/slurm.sh", cluster.folder)
+
+
+def start_grid_engine(cluster):
+    cluster.root("bash", ROOT / "tests/full/schedulers/grid-engine.sh", cluster.folder)
+    cluster.follow("On the Grid Engine master")
+    cluster.follow("On every Grid Engine node")
 
 
 @contextlib.contextmanager
-def running(name):
+def running(start):
     with tempfile.TemporaryDirectory(prefix="vc") as scratch:
         folder = Path(scratch)
         folder.chmod(0o755)
@@ -121,12 +178,8 @@ def running(name):
         try:
             cluster = Cluster(folder, first)
             prepare(cluster)
-            cluster.root(
-                "bash",
-                ROOT / f"tests/full/schedulers/{name}.sh",
-                folder,
-                cluster.share / "slurm-task-prolog",
-            )
+            start(cluster)
+            cluster.policy = cluster.root("cat", "/etc/vramcap.conf")
             yield cluster
         finally:
             os.kill(first, signal.SIGKILL)  # and with it, all that is in its namespace

@@ -4,22 +4,26 @@
 #include <errno.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/message.h"
+#include "core/base/proc.h"
+#include "site/job_file.h"
+#include "util/cuda.h"
 
-struct tally {
+struct summed {
     struct entry entry;
     struct node_job job;
 };
 
 /* Slots of ended processes count towards the peak and the refusals until they are taken again. */
-static void add_slot(struct table *tallies, const struct quota_slot *slot, bool lives)
+static void add_slot(struct table *sums, const struct quota_slot *slot, bool lives)
 {
     bool is_new;
     uint64_t key = hash_bytes(slot->job, &slot->uuid, sizeof slot->uuid);
     struct node_job *job =
-        &((struct tally *)alloc_entry(tallies, key, sizeof(struct tally), &is_new))->job;
+        &((struct summed *)alloc_entry(sums, key, sizeof(struct summed), &is_new))->job;
     job->peak = max_u64(job->peak, slot->job_peak);
     job->refusals = add_u64(job->refusals, slot->refusals);
     if (!lives)
@@ -31,6 +35,7 @@ static void add_slot(struct table *tallies, const struct quota_slot *slot, bool 
         memcpy(job->command, slot->command, sizeof job->command - 1);
         memset(job->limits, 0xff, sizeof job->limits);
     }
+    LIST_ADD(job->pids, slot->pid);
     job->charged = add_u64(job->charged, slot->held);
     job->peak = max_u64(job->peak, job->charged);
     job->observes |= slot->observed != 0;
@@ -39,7 +44,7 @@ static void add_slot(struct table *tallies, const struct quota_slot *slot, bool 
 }
 
 /* By pread and never through the mapping, which the file's owner could make fatal to root. */
-static void read_slots(int descriptor, struct table *tallies)
+static void read_slots(int descriptor, struct table *sums)
 {
     unsigned used = 0;
     if (pread(descriptor, &used, sizeof used, offsetof(struct quota_map, used)) != sizeof used)
@@ -48,7 +53,80 @@ static void read_slots(int descriptor, struct table *tallies)
         struct quota_slot slot;
         off_t offset = (off_t)(offsetof(struct quota_map, slots) + i * sizeof slot);
         if (pread(descriptor, &slot, sizeof slot, offset) == sizeof slot)
-            add_slot(tallies, &slot, slot.token && quota_file_slot_lives(descriptor, i));
+            add_slot(sums, &slot, slot.token && quota_file_slot_lives(descriptor, i));
+    }
+}
+
+static const char *name_of(uid_t uid)
+{
+    const struct passwd *user = getpwuid(uid);
+    return user ? alloc_text("%s", user->pw_name) : alloc_text("%u", uid);
+}
+
+/* Null unless that user has such a process: a container's PID is another's here. */
+static const char *command_line_of(uint32_t pid, uid_t uid)
+{
+    char text[256];
+    struct stat status;
+    const char *path = alloc_text("/proc/%u/cmdline", pid);
+    size_t length =
+        stat(path, &status) == 0 && status.st_uid == uid ? proc_read(path, text, sizeof text) : 0;
+    for (size_t i = 0; i + 1 < length; i++)
+        text[i] = (char)(text[i] ? text[i] : ' ');
+    return length ? alloc_text("%s", text) : NULL;
+}
+
+static void read_totals(const char *state_dir, uid_t uid, struct node_jobs *jobs)
+{
+    struct tally totals;
+    if (job_file_totals(&totals, state_dir, uid))
+        LIST_ADD(jobs->users,
+                 (struct node_user){name_of(uid), {totals.refusals[false], totals.refusals[true]}});
+}
+
+static void add_if_stray(struct node_jobs *jobs, struct node_stray stray)
+{
+    struct stat status;
+    FILE *maps = fopen(alloc_text("/proc/%u/maps", stray.pid), "re");
+    if (!maps)
+        return;
+    char *line = NULL;
+    size_t room = 0;
+    bool is_wrapped = false;
+    while (!is_wrapped && getline(&line, &room, maps) > 0)
+        is_wrapped = strstr(line, "/libvramcap.so") != NULL;
+    if (!is_wrapped && fstat(fileno(maps), &status) == 0) {
+        stray.user = name_of(status.st_uid);
+        stray.command_line = command_line_of(stray.pid, status.st_uid);
+        LIST_ADD(jobs->strays, stray);
+    }
+    free(line);
+    fclose(maps);
+}
+
+static void ask_nvml(struct node_jobs *jobs)
+{
+    static bool is_started;
+    unsigned cards = 0;
+    if ((is_started = is_started || (CUDA(nvmlInit_v2) && CUDA(nvmlInit_v2)() == NVML_SUCCESS)))
+        CUDA(nvmlDeviceGetCount_v2)(&cards);
+    for (unsigned card = 0; card < cards; card++) {
+        static nvmlProcessInfo_v1_t processes[1024];
+        unsigned count = COUNT_OF(processes);
+        char text[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
+        struct uuid uuid;
+        nvmlDevice_t handle;
+        if (CUDA(nvmlDeviceGetHandleByIndex_v2)(card, &handle) != NVML_SUCCESS ||
+            CUDA(nvmlDeviceGetUUID)(handle, text, sizeof text) != NVML_SUCCESS ||
+            uuid_parse(span_of(text), &uuid) != UUID_DIGITS)
+            continue;
+        LIST_EACH(job, jobs->list)
+            job->card = uuid_matches(&job->uuid, &uuid, UUID_DIGITS) ? (int)card : job->card;
+        if (CUDA(nvmlDeviceGetComputeRunningProcesses)(handle, &count, processes) != NVML_SUCCESS)
+            continue;
+        for (unsigned i = 0; i < count; i++)
+            add_if_stray(jobs, (struct node_stray){NULL, processes[i].pid, (int)card, uuid,
+                                                   processes[i].usedGpuMemory, NULL});
     }
 }
 
@@ -60,24 +138,23 @@ static bool read_user(const char *state_dir, uid_t uid, struct node_jobs *jobs)
             message("cannot read %s", file.error);
         return !*file.error;
     }
-    struct table tallies = {0};
+    struct table sums = {0};
     int descriptor = quota_file_descriptor(&file);
     if (descriptor >= 0) {
-        read_slots(descriptor, &tallies);
+        read_slots(descriptor, &sums);
         close(descriptor);
     }
     quota_file_close(&file);
-    const struct passwd *user = getpwuid(uid);
-    TABLE_EACH(struct tally, tally, &tallies) {
-        tally->job.uid = uid;
-        if (user)
-            snprintf(tally->job.user, sizeof tally->job.user, "%s", user->pw_name);
-        else
-            snprintf(tally->job.user, sizeof tally->job.user, "%u", uid);
-        if (tally->job.processes)
-            LIST_ADD(jobs->list, tally->job);
+    TABLE_EACH(struct summed, summed, &sums) {
+        summed->job.uid = uid;
+        summed->job.card = -1;
+        snprintf(summed->job.user, sizeof summed->job.user, "%s", name_of(uid));
+        if (summed->job.processes)
+            summed->job.command_line = command_line_of(*summed->job.pids.items, uid);
+        if (summed->job.processes)
+            LIST_ADD(jobs->list, summed->job);
     }
-    table_clear(&tallies);
+    table_clear(&sums);
     return true;
 }
 
@@ -100,13 +177,12 @@ static bool read_everyone(const char *state_dir, struct node_jobs *jobs)
         return false;
     }
     for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (!text_starts(entry->d_name, QUOTA_FOLDER_PREFIX))
-            continue;
-        uid_t uid = (uid_t)strtoul(entry->d_name + strlen(QUOTA_FOLDER_PREFIX), NULL, 10);
-        char name[32];
-        snprintf(name, sizeof name, QUOTA_FOLDER_PREFIX "%u", uid);
-        if (strcmp(name, entry->d_name) == 0)
+        const char *dash = strrchr(entry->d_name, '-');
+        uid_t uid = dash ? (uid_t)strtoul(dash + 1, NULL, 10) : 0;
+        if (strcmp(alloc_text(QUOTA_FOLDER_PREFIX "%u", uid), entry->d_name) == 0)
             read_user(state_dir, uid, jobs);
+        if (strcmp(alloc_text(TALLY_FOLDER_PREFIX "%u", uid), entry->d_name) == 0)
+            read_totals(state_dir, uid, jobs);
     }
     closedir(folder);
     return true;
@@ -114,9 +190,12 @@ static bool read_everyone(const char *state_dir, struct node_jobs *jobs)
 
 bool node_read(const char *state_dir, struct node_jobs *jobs)
 {
-    jobs->list.count = 0;
+    jobs->list.count = jobs->strays.count = jobs->users.count = 0;
+    if (geteuid())
+        read_totals(state_dir, geteuid(), jobs);
     bool is_read =
         geteuid() ? read_user(state_dir, geteuid(), jobs) : read_everyone(state_dir, jobs);
     LIST_SORT(jobs->list, by_user_job_and_gpu);
+    ask_nvml(jobs);
     return is_read;
 }

@@ -19,10 +19,31 @@ struct node_job {
     uint64_t limits[SOURCE_SCOPES];
     bool observes;
     uint64_t refusals;
+    int card; /* NVML's number, or -1 */
+    LIST(uint32_t) pids;
+    const char *command_line; /* of the first of those; or null */
+};
+
+/* A process that uses a GPU and has not loaded the library. */
+struct node_stray {
+    const char *user;
+    uint32_t pid;
+    int card;
+    struct uuid uuid;
+    uint64_t used; /* or LOG_UNKNOWN */
+    const char *command_line;
+};
+
+/* What has been refused to a user's jobs under a scheduler, since the state folder was made. */
+struct node_user {
+    const char *name;
+    uint64_t refusals[2]; /* real ones, and then those that were only observed */
 };
 
 struct node_jobs {
     LIST(struct node_job) list; /* by user, job and GPU */
+    LIST(struct node_stray) strays;
+    LIST(struct node_user) users;
 };
 
 /* Everyone's for root, else the caller's own. False, after a message, if they cannot be read. */

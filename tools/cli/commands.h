@@ -14,6 +14,9 @@ int command_diff(int count, char **arguments);
 int command_export(int count, char **arguments);
 int command_jobs(int count, char **arguments);
 int command_top(int count, char **arguments);
+int command_policy(int count, char **arguments);
+int command_epilog(int count, char **arguments);
+int command_expire(int count, char **arguments);
 int command_doctor(int count, char **arguments);
 
 /* Prints a command's help and returns its exit status. */

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <gnu/libc-version.h>
 #include <inttypes.h>
@@ -161,6 +162,18 @@ static void put_limit(struct doctor *doctor, enum option_id option, const char *
             alloc_text("%s, from %s", value, source), NULL);
 }
 
+/* The path could name the user, so it is not shown. */
+static void check_log_folder(struct doctor *doctor, const char *log_dir)
+{
+    char *folder = log_dir ? alloc_text("%s/.", log_dir) : NULL;
+    while (folder && access(folder, W_OK) != 0 && errno == ENOENT && strrchr(folder, '/') > folder)
+        *strrchr(folder, '/') = '\0';
+    if (folder && access(folder, W_OK) != 0)
+        put_row(doctor, "log folder", PROBE_WARNING, strerror(errno),
+                "Jobs will be capped, but get no report. Choose another with --log, or log in the "
+                "policy.");
+}
+
 static bool check_settings(struct doctor *doctor)
 {
     static struct settings settings;
@@ -180,10 +193,16 @@ static bool check_settings(struct doctor *doctor)
     put_row(doctor, "policy", PROBE_OK,
             site.policy.path ? alloc_text("%s%s", site.policy.path, state) : "there is none", NULL);
     if (site.job.scheduler)
-        put_row(doctor, "scheduler", site.warning ? PROBE_WARNING : PROBE_OK,
-                site.warning ? site.warning : site.job.name,
-                "Check that its client commands work on this node, or set scheduler_bin in the "
-                "policy.");
+        put_row(doctor, "scheduler", PROBE_OK,
+                alloc_text("%s%s", site.job.name,
+                           site.owns_gpus ? "; it owns its GPUs, so they are not capped" : ""),
+                NULL);
+    LIST_EACH(warning, site.warnings)
+        put_row(doctor, "site", PROBE_WARNING, *warning, NULL);
+    if (site.policy.errors.count)
+        put_row(doctor, "policy", PROBE_WARNING, *site.policy.errors.items,
+                "vramcap policy lists all of its errors.");
+    check_log_folder(doctor, settings.log_dir);
     for (int i = 0; i < before_site; i++)
         for (int option = 0; option < SOURCE_LIMITS; option++)
             if (settings.sources.items[i].limits[option])
@@ -247,7 +266,7 @@ int command_doctor(int count, char **arguments)
     terminal_line(STYLE_STRONG, "vramcap %s on %s %s %s, glibc %s%s", VRAMCAP_VERSION,
                   system.sysname, system.release, system.machine, gnu_get_libc_version(),
                   proc_has_host_pids() ? "" : ", in a PID namespace");
-    if (!setup_library())
+    if (!setup_library(true))
         return EXIT_FAILURE;
     if (check_settings(&doctor))
         examine(&doctor);

@@ -1,5 +1,7 @@
 #include "cli/job_arguments.h"
 
+#include <unistd.h>
+
 #include "core/base/message.h"
 #include "site/site.h"
 
@@ -49,7 +51,24 @@ bool job_arguments_moment(const char *typed, enum moment *at, struct job *job)
 const char *job_arguments_usual_folder(void)
 {
     const char *folder = site_setting(OPTION_LOG);
-    return folder && *folder ? folder : "vramcap-logs";
+    return folder && *folder ? folder : SETTINGS_LOG_DIR;
+}
+
+static const char *path_of(const char *typed)
+{
+    if (!*typed || strchr(typed, '/') ||
+        (access(typed, F_OK) == 0 &&
+         (locate_has_logs(typed) || typed[strspn(typed, "0123456789")])))
+        return typed;
+    const char *home = getenv("HOME");
+    const char *folders[] = {job_arguments_usual_folder(),
+                             policy_text(&site_current()->policy, OPTION_LOG, SETTINGS_LOG_DIR),
+                             SETTINGS_LOG_DIR,
+                             alloc_text("%s/" SETTINGS_LOG_DIR, home ? home : ".")};
+    const char *found = NULL;
+    for (size_t i = 0; !found && i < COUNT_OF(folders); i++)
+        found = locate_named(folders[i], typed);
+    return found ? found : typed;
 }
 
 bool job_arguments_logs(int count, char **names, struct paths *logs)
@@ -57,7 +76,7 @@ bool job_arguments_logs(int count, char **names, struct paths *logs)
     if (!count)
         return locate_logs(job_arguments_usual_folder(), logs);
     for (int i = 0; i < count; i++)
-        if (!locate_logs(names[i], logs))
+        if (!locate_logs(path_of(names[i]), logs))
             return false;
     return true;
 }

@@ -18,6 +18,9 @@ static const struct {
     {"jobs", command_jobs, "list many jobs with their requests and peaks"},
     {"top", command_top, "show this node's jobs against their limits"},
     {"doctor", command_doctor, "check whether the cap holds on this machine"},
+    {"policy", command_policy, "check a site's policy, and show what a job would get"},
+    {"epilog", command_epilog, "record a scheduler's finished job, and tell its user"},
+    {"expire", command_expire, "remove the logs of old jobs"},
 };
 
 int command_help(const char *text)

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "analysis/job_row.h"
 #include "cli/commands.h"
 #include "core/base/message.h"
 #include "core/base/program.h"
@@ -13,6 +14,7 @@
 #include "launch/setup.h"
 #include "launch/supervise.h"
 #include "replay/replay.h"
+#include "site/log_folder.h"
 #include "util/child.h"
 #include "views/report.h"
 
@@ -52,15 +54,23 @@ static const char *relative_to_here(const char *path)
 static int summarise(const void *context, int output)
 {
     (void)output;
-    const struct settings *settings = context;
+    const struct settings *settings = &((const struct setup *)context)->settings;
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     static struct job job;
     struct paths logs = {0};
     const char *folder = alloc_text("%s/%s", settings->log_dir, settings->job);
-    if (locate_logs(folder, &logs) && replay_job(&job, &logs))
-        report_summary(diagnose(&job), relative_to_here(folder));
+    if (!locate_logs(folder, &logs) || !replay_job(&job, &logs))
+        return EXIT_SUCCESS;
+    const struct diagnosis *diagnosis = diagnose(&job);
+    report_summary(diagnosis, relative_to_here(folder));
+    /* It spares `jobs` the replay. A scheduler's job may have more to come. */
+    if (!job.why_partial && !((const struct setup *)context)->site.job.scheduler) {
+        struct job_account account = job_row_account(diagnosis);
+        job_row_append(&account.row, alloc_text("%s/" LOG_FOLDER_RECORD, folder),
+                       0600 | settings->log_readers);
+    }
     return EXIT_SUCCESS;
 }
 
@@ -133,6 +143,6 @@ int command_run(int count, char **arguments)
         log_state(LOG_STATE_JOB_SIGNALLED, (uint32_t)WTERMSIG(job.status));
     remove_unused_quota(&setup.settings);
     if (job.has_started && has_log && !setup.settings.quiet)
-        child_run((struct child){.work = summarise, .context = &setup.settings});
+        child_run((struct child){.work = summarise, .context = &setup});
     return exit_as(job.status);
 }

@@ -41,7 +41,7 @@ static int try_loading(const void *path, int output)
     return EXIT_FAILURE;
 }
 
-const char *setup_library(void)
+const char *setup_library(bool must_load)
 {
     char *self = realpath("/proc/self/exe", NULL);
     char *wanted = alloc_text("%.*s../lib/" LIBRARY_NAME,
@@ -56,7 +56,8 @@ const char *setup_library(void)
                 "sign. Move vramcap",
                 path);
         path = NULL;
-    } else if (child_run((struct child){try_loading, path, why, sizeof why - 1, 0}) > 0) {
+    } else if (must_load &&
+               child_run((struct child){try_loading, path, why, sizeof why - 1, 0}) > 0) {
         /* The loader would only warn, and run the job without it. */
         message("cannot load %s: %s. Install vramcap again", path, *why ? why : "it is damaged");
         path = NULL;
@@ -162,9 +163,11 @@ static bool take_flag(struct settings *settings, struct limit_source *flags, int
 static enum setup_outcome read_flags(struct setup *setup, struct limit_source *flags, int count,
                                      char **arguments)
 {
-    struct option options[OPTION_FLAG_COUNT + 3] = {{"help", no_argument, NULL, 'h'}};
-    if (strcmp(arguments[0], "env") == 0)
+    struct option options[OPTION_FLAG_COUNT + 4] = {{"help", no_argument, NULL, 'h'}};
+    if (strcmp(arguments[0], "env") == 0) {
         options[OPTION_FLAG_COUNT + 1] = (struct option){"site", required_argument, NULL, 's'};
+        options[OPTION_FLAG_COUNT + 2] = (struct option){"csh", no_argument, NULL, 'c'};
+    }
     for (int id = 0; id < OPTION_FLAG_COUNT; id++)
         options[id + 1] = (struct option){option_rows[id].flag,
                                           *option_rows[id].value ? required_argument : no_argument,
@@ -174,6 +177,8 @@ static enum setup_outcome read_flags(struct setup *setup, struct limit_source *f
             return SETUP_HELP;
         if (option == 's')
             setup->site_scheduler = optarg;
+        else if (option == 'c')
+            setup->is_for_csh = true;
         else if (option == '?' || !take_flag(&setup->settings, flags, option - FIRST_FLAG))
             return SETUP_BAD_USAGE;
     }
@@ -264,9 +269,26 @@ static void list_variables(struct setup *setup, const char *library)
     values[OPTION_LOG] = settings->log_dir;
     values[OPTION_STATE_DIR] = settings->state_dir;
     LIST_ADD(setup->variables, (struct variable){"LD_PRELOAD", preload_with(library)});
+    if (setup->site.devices)
+        LIST_ADD(setup->variables, (struct variable){"CUDA_VISIBLE_DEVICES", setup->site.devices});
+    /* A prolog does not see all of the job's variables: we may have dropped some on its way here.
+     */
     for (int id = 0; id < OPTION_COUNT; id++)
-        if (values[id] || option_getenv(option_rows[id].variable))
+        if (values[id] || option_getenv(option_rows[id].variable) || setup->site_scheduler)
             LIST_ADD(setup->variables, (struct variable){option_rows[id].variable, values[id]});
+}
+
+static void adopt_job(struct setup *setup, const struct scheduler *scheduler)
+{
+    struct settings scratch = setup->settings;
+    site_read(&setup->site, &scratch);
+    scheduler->adopt(&setup->site.policy);
+    const char *names[] = {scheduler->job_variable, "SGE_TASK_ID",
+                           scheduler->variables[SECTION_QUEUE]};
+    for (size_t i = 0; scheduler->job_name() && i < COUNT_OF(names); i++)
+        LIST_ADD(setup->variables, (struct variable){names[i], getenv(names[i])});
+    settings_read_environment(&scratch);
+    setup->settings.values[OPTION_SCHEDULER_JOB] = scratch.values[OPTION_SCHEDULER_JOB];
 }
 
 /* What a user submitted with the job must not choose the policy or the scheduler; and what the job
@@ -274,9 +296,15 @@ static void list_variables(struct setup *setup, const char *library)
 static void distrust_submission(struct setup *setup)
 {
     struct settings *settings = &setup->settings;
-    scheduler_forget_others(scheduler_named(setup->site_scheduler));
+    const struct scheduler *scheduler = scheduler_named(setup->site_scheduler);
+    scheduler_forget_others(scheduler);
     if (!settings->is_flag[OPTION_POLICY])
         settings->values[OPTION_POLICY] = NULL;
+    settings->values[OPTION_ERROR] = NULL;
+    if (scheduler && scheduler->adopt && !scheduler->job_name())
+        adopt_job(setup, scheduler);
+    char own_host[256] = "";
+    gethostname(own_host, sizeof own_host - 1);
     struct limit_sources all;
     struct limit_sources kept = {0};
     const char *inherited = settings->values[OPTION_INHERITED];
@@ -284,7 +312,7 @@ static void distrust_submission(struct setup *setup)
         return;
     for (int i = 0; i < all.count; i++) {
         const char *host = strchr(all.items[i].job, '@');
-        if (!host || strcmp(host + 1, site_host()) == 0)
+        if (!host || strcmp(host + 1, own_host) == 0)
             limit_sources_add(&kept, &all.items[i]);
     }
     for (int scope = 0; scope < SOURCE_LIMITS; scope++)
@@ -306,6 +334,8 @@ static enum setup_outcome resolve(struct setup *setup, int count, char **argumen
         distrust_submission(setup);
     respect_enclosing_job(settings, old_state_dir);
     const char *error = site_read(&setup->site, settings);
+    if (setup->site_scheduler && (!setup->site.job.scheduler || (setup->site.is_off && !error)))
+        return SETUP_NOT_WANTED;
     if (error) {
         settings_fail(settings, "%s", error);
         return SETUP_BAD_POLICY;
@@ -327,9 +357,11 @@ enum setup_outcome setup_prepare(struct setup *setup, int count, char **argument
         message("%s", setup->settings.error);
     if (outcome != SETUP_READY)
         return outcome;
-    if (setup->site.warning)
-        message("warning: %s", setup->site.warning);
-    const char *library = setup_library();
+    if (setup->site_scheduler)
+        site_prepare_job(&setup->site, &setup->settings);
+    LIST_EACH(warning, setup->site.warnings)
+        message("warning: %s", *warning);
+    const char *library = setup_library(limit_sources_enforce(&setup->settings.sources));
     if (!library)
         return SETUP_FAILED;
     list_variables(setup, library);
@@ -338,7 +370,7 @@ enum setup_outcome setup_prepare(struct setup *setup, int count, char **argument
 
 void setup_bar_cuda(struct setup *setup)
 {
-    const char *library = setup_library();
+    const char *library = setup_library(false);
     const char *stamp = setup->settings.values[OPTION_SCHEDULER_JOB];
     if (!library)
         return;

@@ -13,13 +13,15 @@ struct setup {
     struct settings settings;
     struct site_rules site;
     const char *site_scheduler; /* from --site: a scheduler is calling, for every job */
+    bool is_for_csh;
     LIST(struct variable) variables;
 };
 
 enum setup_outcome {
     SETUP_READY,
     SETUP_HELP,
-    SETUP_BAD_USAGE, /* these come after a message */
+    SETUP_NOT_WANTED, /* with --site: it is switched off, or this is no job */
+    SETUP_BAD_USAGE,  /* these come after a message */
     SETUP_BAD_POLICY,
     SETUP_FAILED,
 };
@@ -39,6 +41,6 @@ void setup_apply(const struct setup *setup);
 void setup_print_options(const char *before);
 
 /* The library that belongs to this command; null, after a message, if it cannot be preloaded. */
-const char *setup_library(void);
+const char *setup_library(bool must_load);
 
 #endif

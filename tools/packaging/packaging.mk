@@ -24,8 +24,7 @@ install: all $(if $(HAS_SCDOC),manuals)
 	install -D -m 644 $(LIBRARY) "$(TREE)/lib/libvramcap.so"
 	install -D -m 644 include/vramcap/vramcap.h "$(TREE)/include/vramcap/vramcap.h"
 	install -d "$(TREE)/share/vramcap" "$(TREE)/share/doc/vramcap/docs" "$(TREE)/share/man/man1"
-	install -m 755 tools/site/grid-engine-starter tools/site/slurm-task-prolog \
-		"$(TREE)/share/vramcap"
+	install -m 755 $(wildcard tools/site/grid-engine-* tools/site/slurm-*) "$(TREE)/share/vramcap"
 	install -m 644 tools/site/vramcap.conf "$(TREE)/share/vramcap"
 	install -m 644 README.md LICENSE "$(TREE)/share/doc/vramcap"
 	install -m 644 $(wildcard docs/*.*) "$(TREE)/share/doc/vramcap/docs"

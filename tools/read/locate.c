@@ -82,9 +82,8 @@ static uint64_t start_of(const char *folder)
     return start;
 }
 
-static struct paths newest_job(const char *folder)
+static const char *newest_of(struct paths jobs)
 {
-    struct paths jobs = list_folder(folder, is_other);
     const char *newest = NULL;
     uint64_t newest_start = 0;
     unsigned count = 0;
@@ -98,6 +97,13 @@ static struct paths newest_job(const char *folder)
     }
     if (count > 1)
         message("showing %s, the newest of %u jobs", newest, count);
+    return newest;
+}
+
+static struct paths newest_job(const char *folder)
+{
+    struct paths jobs = list_folder(folder, is_other);
+    const char *newest = newest_of(jobs);
     struct paths logs = newest ? list_folder(newest, is_log) : (struct paths){0};
     free_paths(jobs);
     return logs;
@@ -157,17 +163,36 @@ bool locate_logs(const char *path, struct paths *paths)
     return is_found;
 }
 
-bool locate_jobs(const char *folder, struct paths *jobs)
+struct paths locate_entries(const char *folder)
 {
-    if (access(folder, R_OK | X_OK) != 0) {
-        message("cannot read %s: %s", folder, strerror(errno));
-        return false;
-    }
-    struct paths all = list_folder(folder, is_other);
-    LIST_ADD(all.list, must(strdup(folder)));
-    LIST_EACH(path, all.list)
-        if (start_of(*path))
-            LIST_ADD(jobs->list, must(strdup(*path)));
-    free_paths(all);
-    return true;
+    return list_folder(folder, is_other);
+}
+
+bool locate_has_logs(const char *folder)
+{
+    struct paths logs = list_folder(folder, is_log);
+    free_paths(logs);
+    return logs.list.count;
+}
+
+/* "41" stands for slurm-41, sge-41.3 or slurm-41-restart1, and a whole name for itself. */
+static bool answers_to(const char *name, const char *typed)
+{
+    const char *number = strchr(name, '-');
+    for (const char *at = name; at; at = at == name && number && name[0] > '9' ? number + 1 : NULL)
+        if (text_starts(at, typed) && strchr("-._", at[strlen(typed)]))
+            return true;
+    return false;
+}
+
+const char *locate_named(const char *folder, const char *typed)
+{
+    struct paths jobs = list_folder(folder, is_other);
+    size_t kept = 0;
+    LIST_EACH(job, jobs.list)
+        if (answers_to(text_file_name(*job), typed))
+            jobs.list.items[kept++] = *job;
+    jobs.list.count = kept;
+    const char *newest = newest_of(jobs);
+    return newest ? newest : kept ? jobs.list.items[0] : NULL;
 }

@@ -14,7 +14,12 @@ struct paths {
  * each log, so that no command can read one unguarded. */
 bool locate_logs(const char *path, struct paths *paths);
 
-/* The job folders in `folder`. False, after a message, if it cannot be read. */
-bool locate_jobs(const char *folder, struct paths *jobs);
+/* What is in `folder` besides logs and hidden files. */
+struct paths locate_entries(const char *folder);
+
+bool locate_has_logs(const char *folder);
+
+/* The folder in `folder` of the newest job with that name or scheduler's number; or null. */
+const char *locate_named(const char *folder, const char *typed);
 
 #endif

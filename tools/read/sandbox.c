@@ -3,10 +3,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <limits.h>
 #include <poll.h>
-#include <pwd.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -17,6 +15,7 @@
 #include "core/base/message.h"
 #include "read/watchdog.h"
 #include "util/alloc.h"
+#include "util/child.h"
 
 #define PATIENCE (30 * SECOND)
 #define PATIENCE_IN_ALL (600 * SECOND)
@@ -24,7 +23,6 @@
 
 enum {
     LOSSES_MAX = 3,
-    NOBODY = 65534,
 };
 
 struct question {
@@ -53,16 +51,8 @@ void sandbox_act_for(uid_t owner)
 {
     if (geteuid() != 0 || !owner || owner == client)
         return;
-    client = client ? NOBODY : owner;
+    client = client ? CHILD_NOBODY : owner;
     dismiss();
-}
-
-static bool become_client(void)
-{
-    const struct passwd *user = getpwuid(client);
-    gid_t group = user ? user->pw_gid : NOBODY;
-    return (user ? initgroups(user->pw_name, group) : setgroups(0, NULL)) == 0 &&
-           setgid(group) == 0 && setuid(client) == 0;
 }
 
 /* It keeps neither the terminal nor any file of the reader's. */
@@ -85,7 +75,7 @@ static _Noreturn void serve(int end)
     static struct question question;
     static struct sandbox_answer answer;
     let_go_of_all_but(end);
-    if (client && !become_client())
+    if (client && !child_become(client))
         _exit(EXIT_FAILURE);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_DUMPABLE, 0);

@@ -65,6 +65,7 @@ static bool apply_gpu(struct process *process, const struct record *record)
     usage->index = record->gpu;
     usage->ordinal = body->ordinal;
     usage->observed = body->observed;
+    memcpy(usage->origins, body->origins, sizeof usage->origins);
     memcpy(usage->limits, body->limits, sizeof usage->limits);
     LIST_ADD(usage->card->usages, usage);
     process->usages[record->gpu] = usage;

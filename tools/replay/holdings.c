@@ -68,6 +68,8 @@ static void move_site(struct site *site, int64_t bytes, int blocks)
 static void move_peak(struct peak *peak, int64_t change, const struct process *process)
 {
     uint64_t time = process->last;
+    peak->area += (double)peak->now * (double)sub_u64(time, peak->since);
+    peak->since = time;
     peak->now = moved(peak->now, change);
     if (peak->now > peak->bytes) {
         peak->bytes = peak->now;

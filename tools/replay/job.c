@@ -60,6 +60,32 @@ bool card_is_all_tensors(const struct card *card)
     return true;
 }
 
+bool card_would_refuse(const struct card *card)
+{
+    uint64_t sum = 0;
+    bool has_pool = false;
+    LIST_EACH(each, card->usages) {
+        const struct usage *usage = *each;
+        bool is_seen = usage->has_framework_pool && usage_has_tensors(usage);
+        bool sizes_itself = usage->framework->takes_pool_at_once || usage->framework->pool_percent;
+        uint64_t need = is_seen        ? add_u64(usage->layers[LAYER_TENSOR].bytes,
+                                                 max_u64(usage->outside_peak, usage->overhead_peak))
+                        : sizes_itself ? usage->overhead_peak
+                                       : usage->layers[LAYER_DRIVER].bytes;
+        if (usage->observed_refusals && need > usage->limits[LOG_SCOPE_PROCESS])
+            return true;
+        has_pool |= is_seen || sizes_itself;
+        sum = add_u64(sum, need);
+    }
+    return card->observed_refusals &&
+           (!has_pool || sum > min_u64(card->limits[LOG_SCOPE_JOB], card->limits[LOG_SCOPE_USER]));
+}
+
+enum log_scope card_main_scope(const struct card *card)
+{
+    return card->limits[LOG_SCOPE_JOB] == LOG_NO_LIMIT ? LOG_SCOPE_PROCESS : LOG_SCOPE_JOB;
+}
+
 static uint64_t generation_of(const struct site *site, enum moment moment)
 {
     const struct usage *usage = site->usage;

@@ -34,7 +34,9 @@ struct peak {
     uint64_t bytes;
     uint64_t time;
     uint64_t generation; /* see struct site */
-    const char *label;   /* the job's own last mark before it, or null */
+    double area;         /* byte-nanoseconds, up to `since` */
+    uint64_t since;
+    const char *label; /* the job's own last mark before it, or null */
 };
 
 struct site {
@@ -84,6 +86,7 @@ struct usage {
     uint32_t ordinal;
     uint64_t limits[3];
     uint32_t observed;
+    uint8_t origins[3];
 
     struct peak layers[LAYER_COUNT]; /* the driver's is the charge */
     uint64_t charged_last;
@@ -136,6 +139,7 @@ struct card {
     /* The tightest of its processes' limits, by scope, and sums of their counts. */
     uint64_t limits[3];
     uint32_t observed;
+    uint8_t origins[3];
     uint64_t refusals;
     uint64_t card_refusals;
     uint64_t observed_refusals;
@@ -293,6 +297,13 @@ enum layer_id usage_inner_layer(const struct usage *usage);
 
 /* Whether frameworks' tensors explain nearly all that was taken from the driver. */
 bool card_is_all_tensors(const struct card *card);
+
+/* Whether a limit that was only observed would have failed the job. A framework's pool would have
+ * been smaller under it, so only what was in that counts. */
+bool card_would_refuse(const struct card *card);
+
+/* The scope whose limit stands for the job's on that GPU. */
+enum log_scope card_main_scope(const struct card *card);
 
 void site_hold(struct site *site, struct level level);
 uint64_t site_bytes_at(const struct site *site, enum moment moment);

@@ -81,6 +81,7 @@ static void add_usage(struct card *card, struct usage *usage)
     for (unsigned scope = 0; scope < COUNT_OF(card->limits); scope++) {
         if (usage->limits[scope] < card->limits[scope]) {
             card->limits[scope] = usage->limits[scope];
+            card->origins[scope] = usage->origins[scope];
             card->observed = (card->observed & ~(1U << scope)) | (usage->observed & 1U << scope);
         }
     }

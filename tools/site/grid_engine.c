@@ -1,13 +1,23 @@
 /* Grid Engine. A job's requests are in neither its environment nor the spool, so qstat is asked;
  * whether one is for each slot or for the job shows only in the list of complexes. */
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/proc.h"
 #include "core/base/text.h"
+#include "core/host/measure.h"
 #include "site/scheduler.h"
 
-#define HOSTFILE_MAX MIB
+#define FILE_MAX MIB
+#define SHEPHERD "sge_shepherd-"
+
+enum {
+    NOT_REQUESTED = -1,
+    GARBLED = -2,
+    RESCHEDULE = 99,
+    ANCESTORS_MAX = 64,
+};
 
 /* Lower-case units are decimal, and upper-case ones binary. */
 static uint64_t memory_value(const char *text)
@@ -21,15 +31,49 @@ static uint64_t memory_value(const char *text)
     return value > 0 && value < 1e18 ? (uint64_t)value : 0;
 }
 
-/* Users' text in the document is escaped, so it cannot imitate these tags. -1 if none is requested.
- */
+/* With a newline before it, so that every line has one. Empty if it cannot be read. */
+static char *read_file(const char *folder, const char *name)
+{
+    char *text = alloc_zeroed(FILE_MAX + 1);
+    if (folder)
+        proc_read(alloc_text("%s%s", folder, name), stpcpy(text, "\n"), FILE_MAX);
+    return text;
+}
+
+/* A setting in one of the files that the execution daemon keeps for the job; or "". */
+static const char *spooled(const char *file, const char *key)
+{
+    char *text = read_file(getenv("SGE_JOB_SPOOL_DIR"), file);
+    const char *line = strstr(text, alloc_text("\n%s=", key));
+    line = line ? line + strlen(key) + 2 : "";
+    line = alloc_text("%.*s", (int)strcspn(line, "\n"), line);
+    free(text);
+    return line;
+}
+
+/* The largest of the hard requests. Open Cluster Scheduler has a list for each kind of task. Users'
+ * text in the document is escaped, so it cannot imitate these tags. */
 static int64_t requested(const char *document, const char *name)
 {
-    const char *list = strstr(document, "<JB_hard_resource_list>");
-    const char *end = list ? strstr(list, "</JB_hard_resource_list>") : NULL;
-    const char *entry = end ? strstr(list, alloc_text("<CE_name>%s</CE_name>", name)) : NULL;
-    const char *value = entry ? strstr(entry, "<CE_doubleval>") : NULL;
-    return value && value < end ? (int64_t)memory_value(value + strlen("<CE_doubleval>")) : -1;
+    static const char list_tag[] = "_hard_resource_list>";
+    const char *entry_tag = alloc_text("<CE_name>%s</CE_name>", name);
+    const char *list = strstr(document, list_tag);
+    if (!list && !strstr(document, "_soft_resource_list>") &&
+        strstr(document, alloc_text(">%s<", name)))
+        return GARBLED;
+    int64_t largest = NOT_REQUESTED;
+    for (const char *end; list; list = strstr(end + 1, list_tag)) {
+        if (!(end = strstr(list + 1, list_tag)))
+            return GARBLED;
+        const char *entry = memmem(list, (size_t)(end - list), entry_tag, strlen(entry_tag));
+        const char *value = entry ? strstr(entry, "<CE_doubleval>") : NULL;
+        if (entry && (!value || value > end))
+            return GARBLED;
+        int64_t bytes =
+            value ? (int64_t)memory_value(value + strlen("<CE_doubleval>")) : NOT_REQUESTED;
+        largest = bytes > largest ? bytes : largest;
+    }
+    return largest;
 }
 
 static bool is_this_host(const char *name)
@@ -42,12 +86,9 @@ static bool is_this_host(const char *name)
 
 static uint64_t slots_here(void)
 {
-    const char *path = getenv("PE_HOSTFILE");
     const char *all = scheduler_number("NSLOTS");
-    char *text = alloc_zeroed(HOSTFILE_MAX);
+    char *text = read_file(getenv("PE_HOSTFILE"), "");
     uint64_t slots = 0;
-    if (path)
-        proc_read(path, text, HOSTFILE_MAX);
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
         if (strchr(line, ' ') && is_this_host(line))
             slots += strtoull(strchr(line, ' '), NULL, 10);
@@ -57,7 +98,7 @@ static uint64_t slots_here(void)
 
 /* Grid Engine multiplies its own memory limits by the slots, consumable or not. */
 static uint64_t bytes_of(const char *document, const char *complexes, struct span wanted,
-                         bool is_limit)
+                         bool is_limit, bool *is_garbled)
 {
     for (struct span rest = span_of(complexes); rest.start;) {
         struct span line = span_next(&rest, "\n");
@@ -73,10 +114,12 @@ static uint64_t bytes_of(const char *document, const char *complexes, struct spa
             continue;
         bool is_plain = strcmp(consumable, "NO") == 0;
         int64_t value = requested(document, name);
+        *is_garbled |= value == GARBLED;
         uint64_t bytes = value >= 0 ? (uint64_t)value : is_plain ? 0 : memory_value(usual);
         bool is_per_slot = strcmp(consumable, "YES") == 0 || (is_plain && is_limit);
         return mul_u64(bytes, is_per_slot ? slots_here() : 1);
     }
+    *is_garbled |= requested(document, alloc_span(wanted)) != NOT_REQUESTED;
     return 0;
 }
 
@@ -87,19 +130,94 @@ static bool ask(const struct policy *policy, struct scheduled *request)
     char *complexes = document && strstr(document, "<JB_job_number>")
                           ? scheduler_run(policy, (const char *[]){"qconf", "-sc", NULL})
                           : NULL;
-    bool is_known = complexes != NULL;
-    if (is_known) {
-        request->gpu =
-            bytes_of(document, complexes,
-                     span_of(policy_text(policy, POLICY_GPU_RESOURCE, "gpu_mem")), false);
-        /* mem_free is often only a hint for placement, so a site must opt in to killing by it. */
+    bool is_garbled = !complexes;
+    if (complexes) {
+        request->gpu = bytes_of(document, complexes,
+                                span_of(policy_text(policy, POLICY_GPU_RESOURCE, "gpu_mem")), false,
+                                &is_garbled);
+        request->whole_gpus = (uint32_t)min_u64(
+            UINT32_MAX,
+            bytes_of(document, complexes, span_of(policy_text(policy, POLICY_GPU_MAP, "gpu")),
+                     false, &is_garbled));
+        /* mem_free is often only a hint for placement, so a site must opt in to killing by it. The
+         * spool has the queue's own limits. */
         struct span rest = span_of(policy_text(policy, POLICY_HOST_RESOURCES, "h_rss"));
-        while (rest.start && !request->host)
-            request->host = bytes_of(document, complexes, span_next(&rest, ", "), true);
+        while (rest.start && !request->host) {
+            struct span name = span_next(&rest, ", ");
+            request->host =
+                name.length ? bytes_of(document, complexes, name, true, &is_garbled) : 0;
+            request->host =
+                request->host ? request->host : memory_value(spooled("/config", alloc_span(name)));
+        }
     }
     free(document);
     free(complexes);
-    return is_known;
+    return !is_garbled;
+}
+
+/* An RSMAP's names are like "0", "gpu0" or a UUID, and may repeat. */
+static const char *devices(const struct policy *policy)
+{
+    const char *granted =
+        getenv(alloc_text("SGE_HGR_%s", policy_text(policy, POLICY_GPU_MAP, "gpu")));
+    const char *list = "";
+    for (struct span rest = span_of(granted && !strchr(granted, '.') ? granted : ""); rest.start;) {
+        const char *name = alloc_span(span_next(&rest, " ,"));
+        if (!text_starts(name, "GPU-") && !text_starts(name, "MIG-"))
+            name += strcspn(name, "0123456789");
+        if (*name && !strstr(alloc_text("%s,", list), alloc_text(",%s,", name)))
+            list = alloc_text("%s,%s", list, name);
+    }
+    return *list ? list + 1 : NULL;
+}
+
+static void ask_end(const struct policy *policy, struct scheduled_end *end)
+{
+    (void)policy;
+    const char *status = spooled("/usage", "exit_status");
+    end->is_known = *status;
+    end->status = (int)strtol(status, NULL, 10);
+    end->is_killed = strtol(spooled("/usage", "signal"), NULL, 10) != 0;
+    end->is_rescheduled = end->status == RESCHEDULE;
+    end->is_first_node = true;
+    char *hosts = read_file(getenv("PE_HOSTFILE"), "");
+    for (char *rest = hosts, *line; (line = strsep(&rest, "\n"));)
+        if (*line)
+            end->nodes = alloc_text("%s%s%.*s", end->nodes ? end->nodes : "", end->nodes ? "," : "",
+                                    (int)strcspn(line, " "), line);
+    free(hosts);
+}
+
+static uint64_t run(void)
+{
+    struct stat status = {0};
+    const char *spool = getenv("SGE_JOB_SPOOL_DIR");
+    if (spool)
+        stat(alloc_text("%s/config", spool), &status);
+    return hash_word((uint64_t)status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec);
+}
+
+/* qlogin and a bare qrsh may give their shell none of the job's variables. Its shepherd's name has
+ * the job's number. */
+static void adopt(const struct policy *policy)
+{
+    char text[256] = "";
+    struct log_host ancestor = {.parent_pid = (uint32_t)getppid()};
+    for (int i = 0; i < ANCESTORS_MAX && !text_starts(text, SHEPHERD); i++) {
+        ancestor.pid = ancestor.parent_pid;
+        if (!measure_counters(&ancestor))
+            return;
+        proc_read(alloc_text("/proc/%u/cmdline", ancestor.pid), text, sizeof text);
+    }
+    const char *id = alloc_text("%llu", strtoull(text + strlen(SHEPHERD), NULL, 10));
+    setenv("JOB_ID", id, 1);
+    setenv("SGE_TASK_ID", "undefined", 1);
+    char *jobs = scheduler_run(policy, (const char *[]){"qstat", "-xml", NULL});
+    const char *job = jobs ? strstr(jobs, alloc_text("<JB_job_number>%s<", id)) : NULL;
+    const char *queue = job ? strstr(job, "<queue_name>") : NULL;
+    if (queue && (queue += strlen("<queue_name>")))
+        setenv("QUEUE", alloc_text("%.*s", (int)strcspn(queue, "@<"), queue), 1);
+    free(jobs);
 }
 
 static const char *job_name(void)
@@ -117,8 +235,13 @@ const struct scheduler scheduler_grid_engine = {
     .title = "Grid Engine",
     .word = "grid-engine",
     .job_variable = "JOB_ID",
-    .queue_variable = "QUEUE",
+    .cluster_variable = "SGE_CLUSTER_NAME",
+    .variables = {[SECTION_QUEUE] = "QUEUE", [SECTION_ACCOUNT] = "SGE_ACCOUNT"},
     .has_soft_limits = true,
     .job_name = job_name,
+    .run = run,
+    .adopt = adopt,
     .ask = ask,
+    .devices = devices,
+    .ask_end = ask_end,
 };

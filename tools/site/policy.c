@@ -1,30 +1,24 @@
 #include "site/policy.h"
 
 #include <errno.h>
-#include <grp.h>
 #include <ini.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "core/base/size.h"
 
 enum {
-    NUMBER_MAX = 100000
-};
-
-enum rank {
-    RANK_NOT_OURS,
-    RANK_DEFAULT,
-    RANK_QUEUE,
-    RANK_GROUP,
-    RANK_USER,
+    NUMBER_MAX = 100000,
+    ERRORS_MAX = 100,
+    LINE_LENGTH_MAX = 197, /* inih's */
 };
 
 enum form {
     FORM_OPTION, /* checked as the option `like` is */
     FORM_NUMBER,
+    FORM_SIZE,
     FORM_TEXT,
+    FORM_PATH,
 };
 
 static const struct key {
@@ -45,92 +39,37 @@ static const struct key {
     {"host_grace", OPTION_HOST_GRACE, FORM_OPTION, OPTION_HOST_GRACE},
     {"gpu_resource", POLICY_GPU_RESOURCE, FORM_TEXT, 0},
     {"host_resources", POLICY_HOST_RESOURCES, FORM_TEXT, 0},
-    {"shard_size", POLICY_SHARD_SIZE, FORM_OPTION, OPTION_HOST_LIMIT},
+    {"shard_size", POLICY_SHARD_SIZE, FORM_SIZE, 0},
     {"divide_among_gpus", POLICY_DIVIDE, FORM_OPTION, OPTION_QUIET},
     {"fallback_job_limit", POLICY_FALLBACK, FORM_OPTION, OPTION_LIMIT},
     {"scheduler_bin", POLICY_SCHEDULER_BIN, FORM_TEXT, 0},
     {"scheduler_timeout", POLICY_SCHEDULER_TIMEOUT, FORM_NUMBER, 0},
+    {"request_command", POLICY_REQUEST_COMMAND, FORM_TEXT, 0},
+    {"cap_whole_gpus", POLICY_CAP_WHOLE_GPUS, FORM_OPTION, OPTION_QUIET},
+    {"gpu_map", POLICY_GPU_MAP, FORM_TEXT, 0},
+    {"placement", POLICY_PLACEMENT, FORM_PATH, 0},
+    {"records", POLICY_RECORDS, FORM_PATH, 0},
+    {"admin_comment", POLICY_ADMIN_COMMENT, FORM_OPTION, OPTION_QUIET},
 };
 
 struct reading {
     struct policy *policy;
-    const char *queue;
-    FILE *file;
+    const struct subject *subject;
+    bool checks;
     int line;
+    const char *heading;
+    struct section section;
     const char *error;
-    int error_line;
     struct table seen;
 };
 
-static int fail(struct reading *reading, const char *why)
+static int fail(struct reading *reading, bool is_ours, const char *why)
 {
-    if (!reading->error) {
-        reading->error = why;
-        reading->error_line = reading->line;
-    }
-    return 0;
-}
-
-/* It counts lines, and drops indentation, which inih would take for a continued value. */
-static char *next_line(char *out, int room, void *data)
-{
-    struct reading *reading = data;
-    char *line = NULL;
-    size_t size = 0;
-    ssize_t length = reading->error ? -1 : getline(&line, &size, reading->file);
-    if (length >= 0) {
-        reading->line++;
-        struct span text = span_trim((struct span){line, (size_t)length});
-        if (memchr(line, '\0', (size_t)length))
-            fail(reading, "this is not UTF-8 text; save the file as UTF-8");
-        if (memchr(text.start, '\r', text.length))
-            fail(reading, "lines end in a carriage return alone; save the file with LF or CRLF");
-        for (size_t i = 0; i < text.length; i++)
-            if ((text.start[i] == '#' || text.start[i] == ';') &&
-                (!i || strchr(" \t", text.start[i - 1])))
-                text.length = i;
-        if (text.length >= (size_t)room - 2)
-            fail(reading, alloc_text("the line is longer than %d bytes", room - 3));
-        snprintf(out, (size_t)room, "%.*s\n", (int)text.length, text.start);
-    }
-    free(line);
-    return length >= 0 ? out : NULL;
-}
-
-static bool is_user(const char *name)
-{
-    const struct passwd *user = getpwuid(getuid());
-    return (user && strcmp(user->pw_name, name) == 0) ||
-           strcmp(alloc_text("%u", getuid()), name) == 0;
-}
-
-static bool is_in_group(const char *name)
-{
-    char *end;
-    gid_t id = (gid_t)strtoul(name, &end, 10);
-    const struct group *group = *end ? getgrnam(name) : NULL;
-    id = group ? group->gr_gid : id;
-    return (group || !*end) && (getgid() == id || group_member(id));
-}
-
-/* -1 if it is no section of ours. */
-static int rank_of(const struct reading *reading, const char *section)
-{
-    struct span rest = span_trim(span_of(section));
-    struct span kind = span_next(&rest, " \t:");
-    struct span typed = span_trim(rest.start ? rest : span_of(""));
-    const char *name = alloc_span(typed);
-    if (!*name)
-        return !kind.length || span_is(kind, "default") ? RANK_DEFAULT : -1;
-    if (strpbrk(name, " \t,\""))
-        return -1;
-    if (span_is(kind, "queue") || span_is(kind, "partition"))
-        return reading->queue && strcmp(reading->queue, name) == 0 ? RANK_QUEUE : RANK_NOT_OURS;
-    if (span_is(kind, "group"))
-        return is_in_group(name) ? RANK_GROUP : RANK_NOT_OURS;
-    if (span_is(kind, "user"))
-        return is_user(name) ? RANK_USER : RANK_NOT_OURS;
-    return -1;
+    const char *error = alloc_text("%s:%d: %s", reading->policy->path, reading->line, why);
+    LIST_ADD(reading->policy->errors, error);
+    if (is_ours && !reading->error)
+        reading->error = error;
+    return 1;
 }
 
 static bool find_key(const char *typed, struct key *found)
@@ -145,7 +84,11 @@ static bool find_key(const char *typed, struct key *found)
     for (int id = 0; id < OPTION_FLAG_COUNT; id++)
         if (id != OPTION_POLICY &&
             strcasecmp(name, option_rows[id].variable + strlen("VRAMCAP_")) == 0)
-            return *found = (struct key){typed, id, FORM_OPTION, id}, true;
+            return *found = (struct key){name, id,
+                                         id == OPTION_LOG || id == OPTION_STATE_DIR ? FORM_PATH
+                                                                                    : FORM_OPTION,
+                                         id},
+                   true;
     return false;
 }
 
@@ -158,58 +101,121 @@ static const char *check(const struct key *key, const char *value)
                    ? alloc_text("cannot use \"%s\": write a whole number from 1 to %d", value,
                                 NUMBER_MAX)
                    : NULL;
-    if (key->form == FORM_TEXT)
+    if (key->form == FORM_SIZE) {
+        const char *why = size_parse(span_of(value), &(struct size){0});
+        return why ? alloc_text("cannot use \"%s\": %s", value, why) : NULL;
+    }
+    if (key->form != FORM_OPTION)
         return NULL;
     struct settings *trial = alloc_zeroed(sizeof *trial);
     trial->values[key->like] = value;
-    return settings_parse(trial) ? NULL : strchr(trial->error, ' ') + 1;
+    const char *why =
+        settings_parse(trial) ? NULL : alloc_text("%s", strchr(trial->error, ' ') + 1);
+    free(trial);
+    return why;
 }
 
 static int take(void *data, const char *section, const char *name, const char *value)
 {
+    (void)section;
     struct reading *reading = data;
-    int rank = rank_of(reading, section);
+    bool is_ours = reading->section.applies;
     struct key key;
-    if (rank < 0)
-        return fail(reading,
-                    alloc_text("this is in [%s], but a section is [default], or user, group, queue "
-                               "or partition and one name",
-                               section));
+    if (reading->section.error)
+        return fail(
+            reading, true,
+            alloc_text("this is in [%s], but %s", reading->heading, reading->section.error));
     if (!find_key(name, &key))
-        return fail(reading, alloc_text("there is no key \"%s\"", name));
+        return fail(reading, is_ours, alloc_text("there is no key \"%s\"", name));
     struct span typed = span_trim(span_of(value));
     size_t length = typed.length;
     value = typed.start;
     bool is_quoted = length >= 2 && strchr("\"'", *value) && value[length - 1] == *value;
     value = alloc_text("%.*s", (int)length - 2 * is_quoted, value + is_quoted);
     const char *why = check(&key, value);
+    if (!why && key.form == FORM_PATH && !(value = subject_expand(reading->subject, value)))
+        why = "a path can have ~/, $HOME, $USER and %u, and no other ~ or $";
     if (why)
-        return fail(reading, alloc_text("%s: %s", name, why));
+        return fail(reading, is_ours, alloc_text("%s: %s", name, why));
     bool is_new;
-    alloc_entry(&reading->seen, hash_text((uint64_t)key.key, section), sizeof(struct entry),
-                &is_new);
+    alloc_entry(&reading->seen, hash_text((uint64_t)key.key, reading->heading),
+                sizeof(struct entry), &is_new);
     if (!is_new)
-        return fail(reading, alloc_text("%s is set twice in this section", name));
-    if (rank != RANK_NOT_OURS && rank >= reading->policy->values[key.key].rank)
-        reading->policy->values[key.key] = (struct policy_value){value, reading->line, rank};
+        return fail(reading, is_ours, alloc_text("%s is set twice in this section", name));
+    int rank = (int)reading->section.kind;
+    if (is_ours && rank >= reading->policy->values[key.key].rank)
+        reading->policy->values[key.key] =
+            (struct policy_value){key.name, value, reading->line, rank};
     return 1;
 }
 
-const char *policy_read(struct policy *policy, const char *path, const char *queue)
+static void begin_section(struct reading *reading, struct span heading)
+{
+    reading->heading = alloc_span(heading);
+    reading->section = subject_section(reading->subject, reading->heading, reading->checks);
+    if (reading->section.unknown)
+        LIST_ADD(reading->policy->doubts,
+                 alloc_text("%s:%d: this machine knows no \"%s\", so that name matches nobody",
+                            reading->policy->path, reading->line, reading->section.unknown));
+}
+
+/* inih gets one line at a time, so that an error hides nothing after it. It would cut a long
+ * heading short, and take indentation for a continued value. */
+static void take_line(struct reading *reading, struct span line)
+{
+    struct span text = span_trim(line);
+    for (size_t i = 0; i < text.length; i++)
+        if ((text.start[i] == '#' || text.start[i] == ';') &&
+            (!i || strchr(" \t", text.start[i - 1])))
+            text = span_trim((struct span){text.start, i});
+    bool is_heading = text.length && *text.start == '[';
+    if (memchr(line.start, '\0', line.length))
+        fail(reading, true, "this is not UTF-8 text; save the file as UTF-8");
+    else if (memchr(span_trim(line).start, '\r', span_trim(line).length))
+        fail(reading, true, "lines end in a carriage return alone; save the file with LF or CRLF");
+    else if (is_heading && text.start[text.length - 1] == ']')
+        begin_section(reading, (struct span){text.start + 1, text.length - 2});
+    else if (text.length > LINE_LENGTH_MAX)
+        fail(reading, reading->section.applies,
+             alloc_text("the line is longer than %d bytes", LINE_LENGTH_MAX));
+    else if (is_heading || ini_parse_string(alloc_span(text), take, reading) != 0)
+        fail(reading, true, "this is neither a [section] nor a key = value");
+    /* What follows a heading that cannot be read must not count for the section before it. */
+    if (is_heading && text.start[text.length - 1] != ']')
+        reading->section = (struct section){0};
+}
+
+const char *policy_read(struct policy *policy, const char *path, const struct subject *subject,
+                        bool checks)
 {
     *policy = (struct policy){.path = path};
-    struct reading reading = {.policy = policy, .queue = queue, .file = fopen(path, "re")};
-    if (!reading.file)
-        return alloc_text("cannot read the policy %s: %s", path, strerror(errno));
-    int line = ini_parse_stream(next_line, &reading, take, &reading);
-    int error = ferror(reading.file) ? errno : 0;
-    fclose(reading.file);
+    struct reading reading = {policy, subject, checks, .heading = "default",
+                              .section.applies = true};
+    FILE *file = fopen(path, "re");
+    char *line = NULL;
+    size_t room = 0;
+    for (ssize_t length; file && policy->errors.count < ERRORS_MAX &&
+                         (length = getline(&line, &room, file)) >= 0;) {
+        reading.line++;
+        take_line(&reading, (struct span){line, (size_t)length});
+    }
+    if (policy->errors.count >= ERRORS_MAX)
+        fail(&reading, true, "there are too many errors to read on");
+    if (!file || ferror(file))
+        LIST_ADD(policy->errors, reading.error = alloc_text("cannot read the policy %s: %s", path,
+                                                            strerror(errno)));
+    if (file)
+        fclose(file);
+    free(line);
     table_clear(&reading.seen);
-    if (error)
-        return alloc_text("cannot read the policy %s: %s", path, strerror(error));
-    if (line && (!reading.error || line < reading.error_line))
-        return alloc_text("%s:%d: this is neither a [section] nor a key = value", path, line);
-    return reading.error ? alloc_text("%s:%d: %s", path, reading.error_line, reading.error) : NULL;
+    return reading.error;
+}
+
+bool policy_is_off(const struct policy *policy)
+{
+    return !policy_switch(policy, POLICY_ENABLED, true) ||
+           policy_switch(policy, POLICY_EXEMPT, false) ||
+           (policy->path && access(alloc_text("%s.off", policy->path), F_OK) == 0);
 }
 
 const char *policy_text(const struct policy *policy, int key, const char *usual)

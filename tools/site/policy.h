@@ -1,10 +1,10 @@
-/* A site's policy file, as it applies to this user in this queue. docs/schedulers.md lists the
+/* A site's policy file, as it applies to one subject. docs/schedulers.md lists the
  * keys. */
 #ifndef VRAMCAP_POLICY_H
 #define VRAMCAP_POLICY_H
 
 #include "core/config/settings.h"
-#include "util/alloc.h"
+#include "site/subject.h"
 
 #define POLICY_OF_SITE "/etc/vramcap.conf"
 
@@ -21,21 +21,34 @@ enum policy_key {
     POLICY_FALLBACK,
     POLICY_SCHEDULER_BIN,
     POLICY_SCHEDULER_TIMEOUT,
+    POLICY_REQUEST_COMMAND,
+    POLICY_CAP_WHOLE_GPUS,
+    POLICY_GPU_MAP,
+    POLICY_PLACEMENT,
+    POLICY_RECORDS,
+    POLICY_ADMIN_COMMENT,
     POLICY_KEY_COUNT,
 };
 
 struct policy {
     const char *path; /* null if there is no file */
     struct policy_value {
+        const char *name;
         const char *text; /* null if unset */
         int line;
         int rank;
     } values[POLICY_KEY_COUNT];
+    LIST(const char *) errors; /* each with its line; also those in others' sections */
+    LIST(const char *) doubts; /* only if it was checked */
 };
 
-/* Checks all of the file, also what is for others. Returns null, or the first error with its line.
+/* Reads all that it can. Returns null, or the first error that could bear on the subject. */
+const char *policy_read(struct policy *policy, const char *path, const struct subject *subject,
+                        bool checks);
+
+/* Whether it is switched off, by a key or by a file of its name and ".off", or exempts the subject.
  */
-const char *policy_read(struct policy *policy, const char *path, const char *queue);
+bool policy_is_off(const struct policy *policy);
 
 const char *policy_text(const struct policy *policy, int key, const char *usual);
 bool policy_switch(const struct policy *policy, int key, bool usual);

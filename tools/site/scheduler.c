@@ -1,27 +1,16 @@
 #include "site/scheduler.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/size.h"
 #include "util/child.h"
 
 #define OUTPUT_MAX (8 * MIB)
 #define USUAL_BIN "/usr/bin:/usr/local/bin"
 
 enum {
-    USUAL_TIMEOUT = 10,
-    ANSWER_SECONDS = 24 * 3600,
-    FAILURE_SECONDS = 60,
-};
-
-struct answer {
-    uint64_t question; /* the hash of the policy's part in it */
-    uint64_t is_known;
-    struct scheduled request;
+    USUAL_TIMEOUT = 10
 };
 
 const char *scheduler_number(const char *variable)
@@ -31,15 +20,26 @@ const char *scheduler_number(const char *variable)
 }
 
 /* A job that is in two schedulers' jobs belongs to the earlier row. */
-static const struct scheduler *const schedulers[] = {&scheduler_slurm, &scheduler_grid_engine};
+static const struct scheduler *const schedulers[] = {
+    &scheduler_slurm, &scheduler_grid_engine, &scheduler_pbs, &scheduler_lsf, &scheduler_htcondor};
 
-struct scheduler_job scheduler_identify(void)
+static const char *variable(const char *name)
+{
+    return name ? getenv(name) : NULL;
+}
+
+struct scheduler_job scheduler_identify(struct subject *subject)
 {
     for (size_t i = 0; i < COUNT_OF(schedulers); i++) {
-        const char *name = schedulers[i]->job_name();
-        if (name)
-            return (struct scheduler_job){schedulers[i], name,
-                                          getenv(schedulers[i]->queue_variable)};
+        const struct scheduler *own = schedulers[i];
+        const char *name = own->job_name();
+        if (!name)
+            continue;
+        for (int kind = SECTION_QUEUE; kind <= SECTION_ACCOUNT; kind++)
+            subject->names[kind] = variable(own->variables[kind]);
+        const char *cluster = variable(own->cluster_variable);
+        return (struct scheduler_job){own, name, own->job_key ? own->job_key() : name,
+                                      cluster ? cluster : ""};
     }
     return (struct scheduler_job){0};
 }
@@ -61,10 +61,10 @@ void scheduler_forget_others(const struct scheduler *own)
 
 bool scheduler_is_in_task(const struct scheduler_job *job)
 {
-    return job->scheduler && job->scheduler->task_variable && getenv(job->scheduler->task_variable);
+    return job->scheduler && variable(job->scheduler->task_variable);
 }
 
-static uint64_t timeout_of(const struct policy *policy)
+uint64_t scheduler_timeout(const struct policy *policy)
 {
     return policy_number(policy, POLICY_SCHEDULER_TIMEOUT, USUAL_TIMEOUT) * SECOND;
 }
@@ -96,73 +96,30 @@ char *scheduler_run(const struct policy *policy, const char *const *command)
 {
     char *output = alloc_zeroed(OUTPUT_MAX + 1);
     struct client client = {policy, command};
-    if (child_run((struct child){become_client, &client, output, OUTPUT_MAX, timeout_of(policy)}) ==
-        0)
+    if (child_run((struct child){become_client, &client, output, OUTPUT_MAX,
+                                 scheduler_timeout(policy)}) == 0)
         return output;
     free(output);
     return NULL;
 }
 
-static void forget_old_answers(int folder)
+static bool ask_command(const struct policy *policy, const char *command, struct scheduled *request)
 {
-    DIR *listing = fdopendir(dup(folder));
-    struct stat status;
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            S_ISREG(status.st_mode) && status.st_mtime + ANSWER_SECONDS < time(NULL))
-            unlinkat(folder, entry->d_name, 0);
-    if (listing)
-        closedir(listing);
+    char *output = scheduler_run(policy, (const char *[]){"/bin/sh", "-c", command, NULL});
+    struct span text = span_trim(span_of(output ? output : ""));
+    struct size size = {.bytes = SIZE_NONE};
+    request->whole_gpus = span_is(text, "whole");
+    bool is_known = request->whole_gpus || !size_parse(text, &size);
+    request->gpu = size.bytes == SIZE_NONE ? 0 : size.bytes;
+    request->share = size.share;
+    free(output);
+    return is_known;
 }
 
-/* -1 if there is no private place for it; the scheduler is then simply asked each time. */
-static int open_answer(const char *state_dir, const char *name)
+bool scheduler_ask(const struct scheduler *scheduler, const struct policy *policy,
+                   struct scheduled *request)
 {
-    const char *path = alloc_text("%s/vramcap-requests-%u", state_dir, geteuid());
-    mkdir(path, 0700);
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (folder < 0)
-        return -1;
-    struct stat status;
-    int file = -1;
-    if (fstat(folder, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & 077)) {
-        forget_old_answers(folder);
-        file = openat(folder, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    }
-    close(folder);
-    return file;
-}
-
-static uint64_t question_of(const struct policy *policy)
-{
-    static const int keys[] = {POLICY_GPU_RESOURCE, POLICY_HOST_RESOURCES, POLICY_SHARD_SIZE,
-                               POLICY_SCHEDULER_BIN};
-    uint64_t hash = 0;
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        hash = hash_text(hash, policy_text(policy, keys[i], ""));
-    return hash;
-}
-
-bool scheduler_request(const struct scheduler_job *job, const struct policy *policy,
-                       const char *state_dir, struct scheduled *request)
-{
-    /* A node's tasks start together. One asks, and the others wait for it, though not for ever. */
-    int file = open_answer(state_dir, job->name);
-    for (uint64_t deadline = clock_now() + 2 * timeout_of(policy);
-         file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0 && clock_now() < deadline;)
-        usleep(10000);
-    struct answer answer;
-    struct stat status;
-    if (file < 0 || pread(file, &answer, sizeof answer, 0) != sizeof answer ||
-        fstat(file, &status) != 0 || answer.question != question_of(policy) ||
-        (!answer.is_known && status.st_mtime + FAILURE_SECONDS < time(NULL))) {
-        answer = (struct answer){.question = question_of(policy)};
-        answer.is_known = job->scheduler->ask(policy, &answer.request);
-        if (file >= 0 && pwrite(file, &answer, sizeof answer, 0) != sizeof answer)
-            (void)!ftruncate(file, 0);
-    }
-    if (file >= 0)
-        close(file);
-    *request = answer.is_known ? answer.request : (struct scheduled){0};
-    return answer.is_known;
+    const char *command = policy_text(policy, POLICY_REQUEST_COMMAND, NULL);
+    return command ? ask_command(policy, command, request)
+                   : !scheduler->ask || scheduler->ask(policy, request);
 }

@@ -1,38 +1,71 @@
-/* The scheduler job that we are in, and what it requested. */
+/* The scheduler job that we are in, and what its scheduler says of it. */
 #ifndef VRAMCAP_SCHEDULER_H
 #define VRAMCAP_SCHEDULER_H
 
 #include "site/policy.h"
 
-/* On this node, in bytes; 0 where nothing was requested. */
+/* What a job requested on this node; 0 for what it did not. */
 struct scheduled {
-    uint64_t gpu;
+    uint64_t gpu;   /* bytes */
+    uint32_t share; /* billionths of a card, where its size is not known */
+    uint32_t whole_gpus;
     uint64_t host;
 };
 
-/* Each scheduler has a file that defines one of these, and a row in scheduler.c. */
+struct scheduled_end {
+    bool is_known;
+    bool is_killed;
+    bool is_rescheduled;
+    bool is_first_node;
+    int status;
+    uint64_t start; /* nanoseconds since 1970, or 0 */
+    const char *nodes;
+    const char *output; /* the job's file; null if the epilog's own output goes there */
+};
+
+/* Each scheduler defines one of these, and has a row in scheduler.c. Null stands for none. */
 struct scheduler {
     const char *title;
     const char *word; /* for --site */
     const char *job_variable;
-    const char *queue_variable;
-    const char *task_variable; /* set in each task that a job starts; null if there is none */
+    const char *cluster_variable;
+    const char *variables[SECTION_KINDS]; /* for the policy's sections */
+    const char *task_variable;            /* set in each step that a job starts */
+    const char *user_variable;            /* in an epilog that runs as root */
     bool has_soft_limits;
     bool takes_raw_exports; /* its prolog takes the rest of an export line as it is, unquoted */
     /* Null outside a job. It is fit for a folder, and each array task and restart has its own. */
     const char *(*job_name)(void);
+    /* The same in the job and in its epilog, where the name is not. */
+    const char *(*job_key)(void);
+    /* Differs each time that a job of one name is started. */
+    uint64_t (*run)(void);
+    /* Sets the variables of a job that has none, if this process is in one. */
+    void (*adopt)(const struct policy *policy);
+    /* These return false if there is no answer that can be read. */
     bool (*ask)(const struct policy *policy, struct scheduled *request);
+    bool (*ask_step)(const struct policy *policy, struct scheduled *request);
+    /* The GPUs that it has granted, as CUDA_VISIBLE_DEVICES has them, where it does not set that.
+     */
+    const char *(*devices)(const struct policy *policy);
+    void (*ask_end)(const struct policy *policy, struct scheduled_end *end);
+    bool (*comment)(const struct policy *policy, const char *text);
 };
 
-extern const struct scheduler scheduler_slurm, scheduler_grid_engine;
+extern const struct scheduler scheduler_slurm, scheduler_grid_engine, scheduler_pbs, scheduler_lsf,
+    scheduler_htcondor;
+
+#define SCHEDULER_WORDS "grid-engine, slurm, pbs, lsf or htcondor"
 
 struct scheduler_job {
     const struct scheduler *scheduler; /* null outside a job */
     const char *name;
-    const char *queue;
+    const char *key;
+    const char *cluster; /* empty if it has no name */
 };
 
-struct scheduler_job scheduler_identify(void);
+/* It also gives `subject` the job's queue, account and QOS. */
+struct scheduler_job scheduler_identify(struct subject *subject);
 bool scheduler_is_in_task(const struct scheduler_job *job);
 
 /* Null if no scheduler has this word. */
@@ -41,9 +74,11 @@ const struct scheduler *scheduler_named(const char *word);
 /* Unsets the variables by which this process would seem to be in another scheduler's job. */
 void scheduler_forget_others(const struct scheduler *own);
 
-/* Asks once for each job and node, and keeps the answer in `state_dir`. False if there is none. */
-bool scheduler_request(const struct scheduler_job *job, const struct policy *policy,
-                       const char *state_dir, struct scheduled *request);
+/* Asks the policy's command, or else the scheduler. */
+bool scheduler_ask(const struct scheduler *scheduler, const struct policy *policy,
+                   struct scheduled *request);
+
+uint64_t scheduler_timeout(const struct policy *policy);
 
 /* The variable if it is all digits, or null. */
 const char *scheduler_number(const char *variable);

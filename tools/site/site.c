@@ -1,28 +1,19 @@
 #include "site/site.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <glob.h>
 #include <inttypes.h>
-#include <pwd.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/size.h"
+#include "site/log_folder.h"
+#include "site/placement.h"
 #include "util/cuda.h"
 
-static const char *expanded(const char *path)
-{
-    const struct passwd *user = getpwuid(getuid());
-    if (user && text_starts(path, "~/"))
-        path = alloc_text("%s%s", user->pw_dir, path + 1);
-    const char *mark = strstr(path, "%u");
-    if (!mark)
-        return path;
-    return alloc_text("%.*s%s%s", (int)(mark - path), path,
-                      user ? user->pw_name : alloc_text("%u", getuid()), mark + 2);
-}
+/* No context fits in this. */
+#define REQUEST_MIN (16 * MIB)
+
+#define WARN(site, ...) LIST_ADD((site)->warnings, alloc_text(__VA_ARGS__))
 
 /* Whether limits are observed, and which memory counts, goes with each limit, in its source. */
 static void fill_unset(const struct policy *policy, struct settings *settings)
@@ -34,27 +25,36 @@ static void fill_unset(const struct policy *policy, struct settings *settings)
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         const char *text = policy->values[options[i]].text;
         if (text && !settings->values[options[i]] && !(options[i] == OPTION_NO_LOG && names_a_log))
-            settings->values[options[i]] = expanded(text);
+            settings->values[options[i]] = text;
     }
 }
 
 const char *site_read(struct site_rules *site, struct settings *settings)
 {
-    *site = (struct site_rules){.job = scheduler_identify()};
+    *site = (struct site_rules){0};
+    subject_identify(&site->subject, NULL);
+    site->job = scheduler_identify(&site->subject);
     const char *named = settings->values[OPTION_POLICY];
     char *full = named ? realpath(named, NULL) : NULL;
     settings->values[OPTION_POLICY] = named = full ? full : named;
     bool has_own = access(POLICY_OF_SITE, F_OK) == 0 || errno != ENOENT;
-    const char *error =
-        has_own ? policy_read(&site->policy, POLICY_OF_SITE, site->job.queue) : NULL;
-    if (!error && named && !(has_own && strcmp(named, POLICY_OF_SITE) == 0))
-        error = policy_read(has_own ? &site->extra : &site->policy, named, site->job.queue);
-    site->is_off = !policy_switch(&site->policy, POLICY_ENABLED, true) ||
-                   policy_switch(&site->policy, POLICY_EXEMPT, false);
+    const char *path = has_own ? POLICY_OF_SITE : named;
+    const char *error = path ? policy_read(&site->policy, path, &site->subject, false) : NULL;
+    site->is_off = policy_is_off(&site->policy);
+    /* Where nothing is enforced, what could not be read lets nothing past. */
+    if (error && !site->is_off && policy_switch(&site->policy, OPTION_OBSERVE, false))
+        WARN(site, "%s. That line is ignored", error);
+    if (site->is_off || site->warnings.count)
+        error = NULL;
+    if (!error && named && strcmp(named, path) != 0)
+        error = policy_read(&site->extra, named, &site->subject, false);
     if (!error) {
         fill_unset(&site->extra, settings);
         fill_unset(&site->policy, settings);
     }
+    const char *log_dir = settings->values[OPTION_LOG];
+    if (site->job.scheduler)
+        site->job.name = log_folder_name(log_dir ? log_dir : SETTINGS_LOG_DIR, &site->job);
     return error;
 }
 
@@ -112,31 +112,75 @@ static uint64_t soft_limit(struct settings *settings)
     return limit.rlim_cur;
 }
 
-static struct limit_source scheduler_source(struct site_rules *site, struct settings *settings)
+static void set_request(struct site_rules *site, struct limit_source *source,
+                        struct scheduled request, const char *origin)
 {
-    struct limit_source source = source_of(site, &site->policy, settings);
-    const struct scheduler_job *job = &site->job;
-    if (!job->scheduler)
-        return source;
-    const char *origin = alloc_text("the request to %s", job->scheduler->title);
-    struct scheduled request;
-    if (!scheduler_request(job, &site->policy, settings->state_dir, &request)) {
-        set_from(site, &source, OPTION_JOB_LIMIT, &site->policy, POLICY_FALLBACK);
-        site->warning = alloc_text("%s did not say what job %s requested, so %s",
-                                   job->scheduler->title, job->name,
-                                   source.limits[OPTION_JOB_LIMIT] ? "the policy's fallback applies"
-                                                                   : "no request is enforced");
-    }
+    if (request.gpu && request.gpu < REQUEST_MIN)
+        WARN(site,
+             "the job requested only %s of GPU memory, which no CUDA program can start in. A "
+             "number with no unit is bytes: write it like 8G",
+             SIZE_TEXT(request.gpu));
     if (request.gpu && policy_switch(&site->policy, POLICY_DIVIDE, false))
         request.gpu = max_u64(request.gpu / visible_gpus(), 1);
-    if (request.gpu)
-        set(site, &source, OPTION_JOB_LIMIT, size_value(request.gpu), origin);
+    if (request.gpu || request.share)
+        set(site, source, OPTION_JOB_LIMIT,
+            request.gpu ? size_value(request.gpu) : alloc_text("%.4f%%", request.share / 1e7),
+            origin);
+}
+
+static bool add_step(struct site_rules *site, struct settings *settings,
+                     struct job_question question)
+{
+    const struct scheduler *scheduler = site->job.scheduler;
+    const struct scheduled *whole = &site->file.request;
+    question.step = scheduler->ask_step ? scheduler_number(scheduler->task_variable) : NULL;
+    if (!question.step || !(whole->gpu || whole->share) ||
+        site->policy.values[POLICY_REQUEST_COMMAND].text)
+        return true;
+    struct job_file step;
+    job_file_obtain(&step, &question);
+    struct limit_source source = source_of(site, &site->policy, settings);
+    source.job =
+        alloc_text("%s.%s@%s", settings->job, question.step, site->subject.names[SECTION_HOST]);
+    source.origin = LOG_ORIGIN_REQUEST;
+    if (step.request.gpu != whole->gpu || step.request.share != whole->share)
+        set_request(site, &source, step.request, "the step's request");
+    return settings_add_source(settings, &source);
+}
+
+static bool add_scheduler(struct site_rules *site, struct settings *settings)
+{
+    const struct scheduler_job *job = &site->job;
+    /* What a job was submitted with must not narrow the choice of cards. */
+    if (site->is_binding && site->policy.values[POLICY_PLACEMENT].text)
+        unsetenv("CUDA_VISIBLE_DEVICES");
+    struct job_question question = {job, &site->subject, &site->policy, settings, NULL};
+    const char *path = job_file_obtain(&site->file, &question);
+    if (site->is_binding || !settings->values[OPTION_TALLY])
+        settings->values[OPTION_TALLY] = path;
+    struct scheduled request = site->file.request;
+    struct limit_source source = source_of(site, &site->policy, settings);
+    source.job = alloc_text("%s@%s", settings->job, site->subject.names[SECTION_HOST]);
+    source.origin = site->file.is_known ? LOG_ORIGIN_REQUEST : LOG_ORIGIN_FALLBACK;
+    if (!site->file.is_known) {
+        set_from(site, &source, OPTION_JOB_LIMIT, &site->policy, POLICY_FALLBACK);
+        WARN(site, "%s gave no answer that says what job %s requested, so %s",
+             job->scheduler->title, job->name,
+             source.limits[OPTION_JOB_LIMIT] ? "the policy's fallback applies"
+                                             : "no request is enforced");
+    }
+    const char *origin = alloc_text("the request to %s", job->scheduler->title);
+    set_request(site, &source, request, origin);
     uint64_t soft = job->scheduler->has_soft_limits && !source.observe ? soft_limit(settings) : 0;
     if (soft && (!request.host || soft < request.host))
         set(site, &source, OPTION_HOST_LIMIT, size_value(soft), "s_vmem");
     else if (request.host)
         set(site, &source, OPTION_HOST_LIMIT, size_value(request.host), origin);
-    return source;
+    for (int option = 0; option < SOURCE_LIMITS; option++)
+        site->requested[option] = source.limits[option] != NULL;
+    site->owns_gpus = request.whole_gpus && !site->requested[OPTION_JOB_LIMIT] &&
+                      !policy_switch(&site->policy, POLICY_CAP_WHOLE_GPUS, true);
+    return settings_add_source(settings, &source) && add_step(site, settings, question);
 }
 
 static bool is_limited(const struct limit_sources *sources, int option)
@@ -152,7 +196,10 @@ static bool add_policy(struct site_rules *site, const struct policy *policy,
 {
     struct limit_source ceilings = source_of(site, policy, settings);
     struct limit_source defaults = ceilings;
-    for (int option = 0; option < SOURCE_LIMITS; option++) {
+    ceilings.origin = LOG_ORIGIN_CEILING;
+    defaults.origin = LOG_ORIGIN_DEFAULT;
+    for (int option = site->owns_gpus && policy == &site->policy ? SOURCE_HOST_LIMIT : 0;
+         option < SOURCE_LIMITS; option++) {
         set_from(site, &ceilings, option, policy, option);
         if (!is_limited(&settings->sources, option) && !site->requested[option])
             set_from(site, &defaults, option, policy, POLICY_DEFAULT_LIMIT + option);
@@ -163,7 +210,7 @@ static bool add_policy(struct site_rules *site, const struct policy *policy,
 /* Whoever could move the quota or stretch the grace period could get round the limit. */
 static void pin_enforcement(const struct policy *policy, struct settings *settings)
 {
-    settings->state_dir = expanded(policy_text(policy, OPTION_STATE_DIR, SETTINGS_STATE_DIR));
+    settings->state_dir = policy_text(policy, OPTION_STATE_DIR, SETTINGS_STATE_DIR);
     settings->values[OPTION_HOST_GRACE] = policy_text(policy, OPTION_HOST_GRACE, NULL);
     settings->host_grace = policy_number(policy, OPTION_HOST_GRACE, SETTINGS_HOST_GRACE) * SECOND;
 }
@@ -177,51 +224,61 @@ bool site_add_limits(struct site_rules *site, struct settings *settings, bool is
     if (is_outermost || (site->policy.path && !limit_sources_enforce_shared(&inherited)))
         pin_enforcement(&site->policy, settings);
     site->is_binding = is_outermost;
-    struct limit_source scheduled = scheduler_source(site, settings);
-    for (int option = 0; option < SOURCE_LIMITS; option++)
-        site->requested[option] = scheduled.limits[option] != NULL;
-    scheduled.job = alloc_text("%s@%s", settings->job, site_host());
-    return settings_add_source(settings, &scheduled) && add_policy(site, &site->policy, settings) &&
-           add_policy(site, &site->extra, settings);
+    return (!site->job.scheduler || add_scheduler(site, settings)) &&
+           add_policy(site, &site->policy, settings) && add_policy(site, &site->extra, settings);
+}
+
+/* A job that asked for no GPU gets none, or it could collide with those that did. */
+static void place(struct site_rules *site, bool wants_gpu)
+{
+    const char *path = policy_text(&site->policy, POLICY_PLACEMENT, NULL);
+    bool observes = policy_switch(&site->policy, OPTION_OBSERVE, false);
+    if (site->file.request.whole_gpus && site->job.scheduler->devices)
+        site->devices = site->job.scheduler->devices(&site->policy);
+    if (site->devices || !path || !site->file.is_known)
+        return;
+    struct placement placement = wants_gpu
+                                     ? placement_choose(path, site->job.name, &site->file.request)
+                                     : (struct placement){.devices = observes ? NULL : ""};
+    site->devices = placement.devices;
+    if (placement.is_full && !observes)
+        site->why_unplaced = placement.why;
+    else if (placement.why)
+        WARN(site, "no card was picked for this job, so it may meet others: %s", placement.why);
+}
+
+void site_prepare_job(struct site_rules *site, const struct settings *settings)
+{
+    const struct scheduled *request = &site->file.request;
+    bool wants_gpu = request->gpu || request->share || request->whole_gpus;
+    if (!site->job.scheduler || site->is_off)
+        return;
+    place(site, wants_gpu);
+    const char *why = wants_gpu && settings->log_dir && !site->why_unplaced
+                          ? log_folder_prepare(settings->log_dir, settings->job, site->job.cluster,
+                                               settings->log_readers)
+                          : NULL;
+    if (why)
+        WARN(site, "cannot write logs in %s: %s. The job runs with its limits, but gets no report",
+             settings->log_dir, why);
+}
+
+static struct settings current_settings;
+
+const struct site_rules *site_current(void)
+{
+    static struct site_rules site;
+    if (!site.subject.names[SECTION_USER]) {
+        settings_read_environment(&current_settings);
+        site_read(&site, &current_settings);
+    }
+    return &site;
 }
 
 const char *site_setting(enum option_id option)
 {
-    static struct settings settings;
-    static struct site_rules site;
-    settings_read_environment(&settings);
-    site_read(&site, &settings);
-    return settings.values[option];
-}
-
-const char *site_host(void)
-{
-    static char host[256];
-    gethostname(host, sizeof host - 1);
-    return host;
-}
-
-static bool is_old_and_ours(const char *path, time_t oldest)
-{
-    struct stat status;
-    return lstat(path, &status) == 0 && status.st_uid == geteuid() && !S_ISLNK(status.st_mode) &&
-           status.st_mtime < oldest;
-}
-
-static void remove_if_old(const char *folder, time_t oldest)
-{
-    glob_t logs;
-    if (!is_old_and_ours(folder, oldest) ||
-        glob(alloc_text("%s/*" LOG_SUFFIX, folder), 0, NULL, &logs) != 0)
-        return;
-    bool is_old = true;
-    for (size_t i = 0; i < logs.gl_pathc; i++)
-        is_old &= is_old_and_ours(logs.gl_pathv[i], oldest);
-    for (size_t i = 0; is_old && i < logs.gl_pathc; i++)
-        unlink(logs.gl_pathv[i]);
-    if (is_old)
-        rmdir(folder);
-    globfree(&logs);
+    site_current();
+    return current_settings.values[option];
 }
 
 /* Only in the policy's own folder, so that logs which a user keeps elsewhere are safe; and not
@@ -229,13 +286,7 @@ static void remove_if_old(const char *folder, time_t oldest)
 void site_remove_old_logs(const struct site_rules *site)
 {
     unsigned days = policy_number(&site->policy, POLICY_LOG_KEEP_DAYS, 0);
-    const char *folder = expanded(policy_text(&site->policy, OPTION_LOG, ""));
-    glob_t jobs;
-    if (!days || scheduler_is_in_task(&site->job) || *folder != '/' || strpbrk(folder, "*?[\\") ||
-        glob(alloc_text("%s/*", folder), GLOB_ONLYDIR, NULL, &jobs) != 0)
-        return;
-    for (size_t i = 0; i < jobs.gl_pathc; i++)
-        if (!strpbrk(jobs.gl_pathv[i], "*?[\\"))
-            remove_if_old(jobs.gl_pathv[i], time(NULL) - (time_t)days * 24 * 3600);
-    globfree(&jobs);
+    const char *folder = policy_text(&site->policy, OPTION_LOG, "");
+    if (days && !scheduler_is_in_task(&site->job) && *folder == '/')
+        log_folder_expire(folder, days);
 }

@@ -3,7 +3,7 @@
 #ifndef VRAMCAP_SITE_H
 #define VRAMCAP_SITE_H
 
-#include "site/scheduler.h"
+#include "site/job_file.h"
 
 struct origin {
     enum option_id option;
@@ -12,6 +12,7 @@ struct origin {
 };
 
 struct site_rules {
+    struct subject subject;
     struct policy policy;
     struct policy extra; /* from --policy, where the site has a file of its own */
     struct scheduler_job job;
@@ -19,7 +20,11 @@ struct site_rules {
     bool requested[SOURCE_LIMITS];
     bool is_binding; /* the scheduler itself is wrapping the job */
     LIST(struct origin) origins;
-    const char *warning;
+    struct job_file file;
+    bool owns_gpus; /* and the policy leaves them uncapped */
+    LIST(const char *) warnings;
+    const char *devices;      /* for CUDA_VISIBLE_DEVICES, or null to leave it */
+    const char *why_unplaced; /* the job must wait for a card; or null */
 };
 
 /* Reads the policy, and fills in the options that the user left unset. Returns null, or the error.
@@ -30,10 +35,14 @@ const char *site_read(struct site_rules *site, struct settings *settings);
  */
 bool site_add_limits(struct site_rules *site, struct settings *settings, bool is_outermost);
 
+/* Then, in a scheduler's wrapper: picks the job's cards, and makes its log folder. */
+void site_prepare_job(struct site_rules *site, const struct settings *settings);
+
+/* The site's policy for this user, for commands that start no job. */
+const struct site_rules *site_current(void);
+
 /* An option as its variable or the policy gives it, for commands that start no job; or null. */
 const char *site_setting(enum option_id option);
-
-const char *site_host(void);
 
 /* Removes this user's job folders that are older than the policy keeps them. */
 void site_remove_old_logs(const struct site_rules *site);

@@ -1,7 +1,9 @@
 #include "util/child.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <poll.h>
+#include <pwd.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -27,6 +29,14 @@ static bool collect(const struct child *child, int input)
             return got == 0;
         size += (size_t)got;
     }
+}
+
+bool child_become(uid_t user)
+{
+    const struct passwd *entry = getpwuid(user);
+    gid_t group = entry ? entry->pw_gid : CHILD_NOBODY;
+    return (entry ? initgroups(entry->pw_name, group) : setgroups(0, NULL)) == 0 &&
+           setgid(group) == 0 && setuid(user) == 0;
 }
 
 int child_run(struct child child)

@@ -2,8 +2,14 @@
 #ifndef VRAMCAP_CHILD_H
 #define VRAMCAP_CHILD_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
+
+enum {
+    CHILD_NOBODY = 65534
+};
 
 struct child {
     /* It writes its answer to `output`, or execs, and returns the child's exit status. */
@@ -16,5 +22,8 @@ struct child {
 
 /* Returns the child's status as waitpid gives it, or -1 if it could not be started. */
 int child_run(struct child child);
+
+/* For root: takes on that user's rights, for good. */
+bool child_become(uid_t user);
 
 #endif

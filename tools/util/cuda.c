@@ -21,13 +21,23 @@ CUresult cuda_uuid(struct uuid *uuid, CUdevice ordinal)
     return get_uuid((CUuuid *)uuid, ordinal);
 }
 
+/* Where this command is itself wrapped, dlsym would give the hook, which shows a smaller card. */
+static CUresult whole_size(size_t *total, CUdevice ordinal)
+{
+    void *(*find)(void *, const char *) = dlvsym(RTLD_DEFAULT, "dlsym", FIRST_GLIBC);
+    __typeof__(cuDeviceTotalMem_v2) *ask =
+        find(dlopen("libcuda.so.1", RTLD_LAZY), "cuDeviceTotalMem_v2");
+    return ask(total, ordinal);
+}
+
 static bool ask_driver(struct gpu_list *list)
 {
     if (!CUDA(cuInit) || CUDA(cuInit)(0) != CUDA_SUCCESS ||
         CUDA(cuDeviceGetCount)(&list->count) != CUDA_SUCCESS || list->count > LOG_GPU_MAX)
         return false;
     for (int i = 0; i < list->count; i++)
-        if (cuda_uuid(&list->uuids[i], i) != CUDA_SUCCESS)
+        if (cuda_uuid(&list->uuids[i], i) != CUDA_SUCCESS ||
+            whole_size(&list->totals[i], i) != CUDA_SUCCESS)
             return false;
     return true;
 }

@@ -30,6 +30,7 @@ void *cuda_find(const char *name);
 struct gpu_list {
     int count; /* -1 if the driver is missing or does not start */
     struct uuid uuids[LOG_GPU_MAX];
+    size_t totals[LOG_GPU_MAX];
 };
 
 /* The GPUs as CUDA numbers them in this environment. It asks once, in a child. */

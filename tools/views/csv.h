@@ -1,5 +1,5 @@
 /* CSV on standard output, in which no cell can become a formula. A row is a JSON object of texts,
- * integers, booleans and nulls. Both functions free it. */
+ * numbers, booleans and nulls. Both functions free it. */
 #ifndef VRAMCAP_CSV_H
 #define VRAMCAP_CSV_H
 

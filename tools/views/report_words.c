@@ -1,6 +1,7 @@
 #include "views/report_words.h"
 
 #include "core/base/size.h"
+#include "core/config/limit_source.h"
 #include "replay/phrase.h"
 #include "replay/roles.h"
 #include "views/terminal.h"
@@ -19,6 +20,8 @@ static const char *limits_of(const struct card *card)
                                ? alloc_text(" for each process (the largest took %s)",
                                             SIZE_TEXT(card->process_peak))
                                : "";
+        const char *origin = limit_origin_phrase(card->origins[scope]);
+        each = origin ? alloc_text(" (%s)%s", origin, each) : each;
         text = alloc_text("%s%s%s %s%s%s", text ? text : "", text ? ", " : "", phrase_scope(scope),
                           SIZE_TEXT(card->limits[scope]), each,
                           card->observed >> scope & 1 ? " (not enforced)" : "");
@@ -38,7 +41,7 @@ const char *words_headline(const struct card *card)
     text = alloc_text("%s, %s", text, limits_of(card));
     if (card->refusals)
         text = alloc_text("%s, %s", text, phrase_count(card->refusals, "refusal", "refusals"));
-    if (card->observed_refusals)
+    if (card_would_refuse(card))
         text = alloc_text("%s, %s would have been refused", text,
                           phrase_count(card->observed_refusals, "call", "calls"));
     if (card->card_refusals)
@@ -171,16 +174,37 @@ const char *words_roles(const struct card *card, enum moment moment)
     return text;
 }
 
+/* Asking for more helps only where the request was the limit. */
+static const char *what_else_limits(const struct diagnosis *diagnosis)
+{
+    const struct usage *usage = diagnosis->verdict.failed;
+    enum log_scope scope = usage
+                               ? (usage->last_refusal.has_cause ? usage->last_refusal.cause.scope
+                                                                : usage->last_refusal.record.scope)
+                               : LOG_SCOPE_CARD;
+    scope = usage && scope == LOG_SCOPE_POOL ? card_main_scope(usage->card) : scope;
+    unsigned origin = scope < LOG_SCOPE_CARD ? usage->origins[scope] : LOG_ORIGIN_USER;
+    if (origin == LOG_ORIGIN_CEILING)
+        return alloc_text(
+            " The site's ceiling is %s, whatever you request: ask its staff, or use less.",
+            SIZE_TEXT(usage->limits[scope]));
+    return origin == LOG_ORIGIN_FALLBACK
+               ? " The scheduler gave no answer, so your request was not the limit. If it was "
+                 "larger, run the job again as it is."
+               : "";
+}
+
 const char *words_request(const struct diagnosis *diagnosis)
 {
     const struct request *request = &diagnosis->request;
-    return alloc_text("%s, request %s%s%s%s: %s.",
+    return alloc_text("%s, request %s%s%s%s: %s.%s",
                       diagnosis->verdict.cause == CAUSE_HOST_MEMORY ? "Of GPU memory"
                       : diagnosis->with_fix                         ? "With no change"
                                                                     : "Next time",
                       request->is_lower_bound ? "at least " : "", phrase_flag_size(request->bytes),
                       diagnosis->job->cards.count > 1 ? " on each GPU" : "",
-                      request->is_lower_bound ? " (a lower bound)" : "", request->basis);
+                      request->is_lower_bound ? " (a lower bound)" : "", request->basis,
+                      what_else_limits(diagnosis));
 }
 
 const char *words_host_request(const struct diagnosis *diagnosis)

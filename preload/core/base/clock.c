@@ -16,12 +16,14 @@ void clock_attach(void)
     int saved = errno;
     void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
     if (libc)
-        clock_reader = dlsym(libc, "clock_gettime");
+        __atomic_store_n(&clock_reader, (clock_function *)dlsym(libc, "clock_gettime"),
+                         __ATOMIC_RELAXED);
     char text[128];
     if (proc_read("/proc/self/timens_offsets", text, sizeof text)) {
         char *rest = text + strcspn(text, " ");
         uint64_t seconds = (uint64_t)strtoll(rest, &rest, 10);
-        clock_shift = seconds * SECOND + strtoull(rest, NULL, 10);
+        __atomic_store_n(&clock_shift, seconds * SECOND + strtoull(rest, NULL, 10),
+                         __ATOMIC_RELAXED);
     }
     is_done = true;
     errno = saved;

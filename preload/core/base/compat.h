@@ -7,6 +7,13 @@
 #include <features.h>
 #include <sys/syscall.h>
 
+/* The oldest symbol version of glibc on this architecture. */
+#ifdef __x86_64__
+#define FIRST_GLIBC "GLIBC_2.2.5"
+#else
+#define FIRST_GLIBC "GLIBC_2.17"
+#endif
+
 #if !__GLIBC_PREREQ(2, 20)
 #define F_OFD_GETLK 36
 #define F_OFD_SETLK 37

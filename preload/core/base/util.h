@@ -86,20 +86,21 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
  * It calls the dynamic loader, and sets the two variables below. */
 void clock_attach(void);
 
-INTERNAL
-    __attribute__((weak)) int (*_Atomic clock_reader)(clockid_t, struct timespec *) = clock_gettime;
-INTERNAL __attribute__((weak)) _Atomic uint64_t clock_shift = 0;
+typedef int clock_function(clockid_t clock, struct timespec *now);
+#define ONE_COPY __attribute__((weak, visibility("hidden")))
+ONE_COPY clock_function *clock_reader = clock_gettime;
+ONE_COPY uint64_t clock_shift = 0;
 
 static inline uint64_t clock_read(clockid_t clock)
 {
     struct timespec now;
-    clock_reader(clock, &now);
+    __atomic_load_n(&clock_reader, __ATOMIC_RELAXED)(clock, &now);
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
 static inline uint64_t clock_now(void)
 {
-    return clock_read(CLOCK_MONOTONIC) - clock_shift;
+    return clock_read(CLOCK_MONOTONIC) - __atomic_load_n(&clock_shift, __ATOMIC_RELAXED);
 }
 
 #endif

@@ -13,6 +13,17 @@ enum {
     FIELD_COUNT = 7
 };
 
+const char *limit_origin_phrase(enum log_origin origin)
+{
+    static const char phrases[LOG_ORIGINS][56] = {
+        [LOG_ORIGIN_REQUEST] = "the job's request",
+        [LOG_ORIGIN_CEILING] = "the site's ceiling",
+        [LOG_ORIGIN_DEFAULT] = "the site's default",
+        [LOG_ORIGIN_FALLBACK] = "the site's fallback for a silent scheduler",
+    };
+    return origin && origin < LOG_ORIGINS ? phrases[origin] : NULL;
+}
+
 static bool same_text(const char *a, const char *b)
 {
     return a && b ? strcmp(a, b) == 0 : a == b;
@@ -28,6 +39,8 @@ static bool parse_source(struct limit_source *source, char *text)
     *source = (struct limit_source){
         .job = fields[0],
         .visible = strchr(flags, 'v') ? fields[5] : NULL,
+        .origin =
+            (enum log_origin)(strtoul(flags + strcspn(flags, "123456789"), NULL, 10) % LOG_ORIGINS),
         .observe = strchr(flags, 'o') != NULL,
         .spare_managed = strchr(flags, 'm') != NULL,
         .no_follow = strchr(flags, 'f') != NULL,
@@ -67,8 +80,12 @@ static size_t put_sources(char *out, const struct limit_sources *sources)
     size_t used = 0;
     for (int i = 0; i < sources->count; i++) {
         const struct limit_source *source = &sources->items[i];
-        char flags[] = {source->visible ? 'v' : '-', source->observe ? 'o' : '-',
-                        source->spare_managed ? 'm' : '-', source->no_follow ? 'f' : '-', '\0'};
+        char flags[] = {source->visible ? 'v' : '-',
+                        source->observe ? 'o' : '-',
+                        source->spare_managed ? 'm' : '-',
+                        source->no_follow ? 'f' : '-',
+                        (char)(source->origin ? '0' + source->origin : 0),
+                        '\0'};
         used += put_field(out, used, source->job, ':');
         for (int scope = 0; scope < SOURCE_LIMITS; scope++)
             used += put_field(out, used, source->limits[scope], ':');

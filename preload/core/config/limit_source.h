@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "vramcap/log_format.h"
+
 enum {
     SOURCE_MAX = 16,
     SOURCE_SCOPES = 3, /* of GPU limits */
@@ -17,6 +19,7 @@ struct limit_source {
     const char *job;                   /* whose processes share its job limit */
     const char *limits[SOURCE_LIMITS]; /* by option; null where unset */
     const char *visible;               /* CUDA_VISIBLE_DEVICES when it was set; null if unset */
+    enum log_origin origin;
     bool observe;
     bool spare_managed;
     bool no_follow;
@@ -26,6 +29,9 @@ struct limit_sources {
     struct limit_source items[SOURCE_MAX]; /* outermost first */
     int count;
 };
+
+/* "the job's request" and the like; null for the user's own flag or variable. */
+const char *limit_origin_phrase(enum log_origin origin);
 
 /* Reads VRAMCAP_INHERITED, cutting `text` up in place. False if it is malformed. */
 bool limit_sources_parse(struct limit_sources *sources, char *text);

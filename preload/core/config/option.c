@@ -35,6 +35,7 @@ const struct option_row option_rows[OPTION_COUNT] = {
     [OPTION_LAUNCHER] = {"", "VRAMCAP_LAUNCHER", "PID", ""},
     [OPTION_LIFT] = {"", "VRAMCAP_LIFT", "BYTES", ""},
     [OPTION_QUOTA_USER] = {"", "VRAMCAP_QUOTA_USER", "UID", ""},
+    [OPTION_TALLY] = {"", "VRAMCAP_TALLY", "FILE", ""},
     [OPTION_LOG_READERS] = {"", "VRAMCAP_LOG_READERS", "WHO", ""},
     [OPTION_HOST_GRACE] = {"", "VRAMCAP_HOST_GRACE", "SECONDS", ""},
     [OPTION_ERROR] = {"", "VRAMCAP_ERROR", "TEXT", ""},

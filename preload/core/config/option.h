@@ -27,6 +27,7 @@ enum option_id {
     OPTION_LAUNCHER,
     OPTION_LIFT,       /* the soft address-space limit that a host limit stands in for */
     OPTION_QUOTA_USER, /* whose quota file the job began with */
+    OPTION_TALLY,
     OPTION_LOG_READERS,
     OPTION_HOST_GRACE,
     OPTION_ERROR, /* why the set-up failed; CUDA then does not start */

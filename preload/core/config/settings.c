@@ -64,7 +64,12 @@ static const char *scheduler_job(struct settings *settings)
     const char *task = option_getenv("SGE_TASK_ID");
     if (slurm)
         return need(settings, text_printf("slurm-%s", slurm));
-    return sge && task ? need(settings, text_printf("sge-%s.%s", sge, task)) : NULL;
+    if (sge && task)
+        return need(settings, text_printf("sge-%s.%s", sge, task));
+    const char *pbs = option_getenv("PBS_JOBID");
+    const char *lsf = option_getenv("LSB_BATCH_JID");
+    return pbs || lsf ? need(settings, text_printf("%s-%s", pbs ? "pbs" : "lsf", pbs ? pbs : lsf))
+                      : NULL;
 }
 
 /* A job that was submitted from inside another may have inherited that one's variables. */
@@ -89,7 +94,8 @@ void settings_read_environment(struct settings *settings)
         settings->values[id] = copy_variable(settings, option_rows[id].variable);
     const char *now = scheduler_job(settings);
     const char *then = settings->values[OPTION_SCHEDULER_JOB];
-    if (now && then && strcmp(now, then) != 0)
+    settings->is_new_job = now && then && strcmp(now, then) != 0;
+    if (settings->is_new_job)
         drop_other_jobs_settings(settings);
     if (now)
         settings->values[OPTION_SCHEDULER_JOB] = now;
@@ -235,8 +241,7 @@ static const char *parse_job(struct settings *settings)
     if (name) {
         struct span word = span_trim(span_of(name));
         if (word.length && word.length <= JOB_NAME_MAX && *word.start != '.' &&
-            strspn(word.start, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                               "0123456789._-") == word.length)
+            strspn(word.start, JOB_NAME_LETTERS) == word.length)
             return need(settings, strndup(word.start, word.length));
         reject(settings, OPTION_JOB, "use up to 63 letters, digits, dots, dashes and underscores");
     }
@@ -282,7 +287,7 @@ bool settings_parse(struct settings *settings)
     };
     parse_sources(settings);
     if (!parse_switch(settings, OPTION_NO_LOG))
-        settings->log_dir = parse_folder(settings, OPTION_LOG, "vramcap-logs");
+        settings->log_dir = parse_folder(settings, OPTION_LOG, SETTINGS_LOG_DIR);
     settings->state_dir = parse_folder(settings, OPTION_STATE_DIR, SETTINGS_STATE_DIR);
     settings->log_readers = parse_log_readers(settings);
     settings->host_grace = parse_host_grace(settings);

@@ -9,6 +9,8 @@
 #include "core/config/option.h"
 
 #define SETTINGS_STATE_DIR "/dev/shm"
+#define SETTINGS_LOG_DIR "vramcap-logs"
+#define JOB_NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 enum {
     SETTINGS_HOST_GRACE = 10,
@@ -36,6 +38,7 @@ struct settings {
     unsigned record;
     bool charge_managed;
     bool quiet;
+    bool is_new_job; /* the variables were those of the job that submitted this one */
     char error[512]; /* empty while all is well */
 };
 

@@ -33,21 +33,27 @@ static bool is_safe_to_map(int descriptor)
             status.f_type == TMPFS_MAGIC || status.f_type == 0x794c7630 /* overlayfs */);
 }
 
-/* Folders on the way follow the umask, as mkdir -p does. The job's own is private. */
-static bool make_folders(const char *folder)
+/* Folders on the way follow the umask, as mkdir -p does. The job's own has `mode`. It is changed
+ * only if it must be, since the kernel then drops a setgid bit whose group we are not in. */
+bool log_file_make_folder(const char *folder, unsigned readers)
 {
-    if (mkdir(folder, 0700) == 0 || errno == EEXIST)
-        return true;
-    char *path = errno == ENOENT ? strdup(folder) : NULL;
-    if (!path)
-        return false;
-    bool made = true;
-    for (char *slash = path; made && (slash = strchr(slash + 1, '/')); *slash = '/') {
+    mode_t mode = 0700 | readers | readers >> 2;
+    char *path = strdup(folder);
+    int error = path ? 0 : ENOMEM;
+    for (char *slash = path;
+         !error && access(folder, F_OK) != 0 && (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        made = mkdir(path, 0777) == 0 || errno == EEXIST || access(path, F_OK) == 0;
+        error = mkdir(path, 0777) == 0 ? 0 : errno;
+        error = access(path, F_OK) == 0 ? 0 : error;
     }
     free(path);
-    return made && (mkdir(folder, 0700) == 0 || errno == EEXIST);
+    struct stat status;
+    errno = error;
+    if (error || (mkdir(folder, mode) != 0 && errno != EEXIST))
+        return false;
+    if (readers && stat(folder, &status) == 0 && (status.st_mode & mode) != mode)
+        chmod(folder, status.st_mode | mode);
+    return true;
 }
 
 /* Readers pass over this name, so a file has it until it can be read. */
@@ -123,11 +129,9 @@ bool log_file_create(struct log_file *file, const char *folder, const char *name
                      const struct log_header *header)
 {
     size_t room = strlen(folder) + strlen(name) + 32;
-    char *path = make_folders(folder) ? malloc(room) : NULL;
+    char *path = log_file_make_folder(folder, readers) ? malloc(room) : NULL;
     if (!path)
         return false;
-    if (readers)
-        chmod(folder, 0700 | readers | readers >> 2);
     *file = (struct log_file){.header = *header, .readers = readers};
     bool is_made = false;
     errno = EEXIST;

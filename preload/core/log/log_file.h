@@ -24,6 +24,8 @@ struct log_file {
     uint64_t end;    /* the file offset after the last record */
 };
 
+bool log_file_make_folder(const char *folder, unsigned readers);
+
 /* Makes `folder` if need be, and a new file in it. `readers` are read bits for group and others. */
 bool log_file_create(struct log_file *file, const char *folder, const char *name, unsigned readers,
                      const struct log_header *header);

@@ -63,3 +63,13 @@ def test_a_pool_that_neighbours_kept_small_is_not_blamed_on_the_job(tensorflow):
     tensorflow.launch("--no-log", "start(); alloc(12 * GIB); pause()")
     tensorflow.run("", "import tensorflow as tf; tf.zeros([GIB])", status=1)
     assert set(tensorflow.findings()) == {"card-full"}
+
+
+@pytest.mark.parametrize(("mib", "is_flagged"), [(100, False), (3000, True)])
+def test_observing_flags_its_tensors_and_not_the_size_of_its_pool(tensorflow, mib, is_flagged):
+    job = tensorflow.run(
+        "--limit 2G --observe", f"import tensorflow as tf; tf.zeros([{mib} * MIB // 4])"
+    )
+    assert "would have refused" not in job.stderr
+    assert ("would have been refused" in tensorflow.text()) == is_flagged
+    assert tensorflow.vramcap("jobs", "--would-refuse").stdout.count("finished") == is_flagged

@@ -14,7 +14,9 @@ set_keys() {
     sed "s|/var/spool/gridengine|$dir|; $script"
 }
 set_keys admin_user none <$share/default-bootstrap >"$common/bootstrap"
-set_keys min_uid 0 min_gid 0 mailer /bin/true load_report_time 00:00:05 \
+set_keys min_uid 0 min_gid 0 mailer /bin/true \
+    qlogin_command builtin qlogin_daemon builtin rlogin_command builtin rlogin_daemon builtin \
+    load_report_time 00:00:05 \
     <$share/default-configuration >"$dir/global"
 echo "$host" >"$common/act_qmaster"
 echo "$host localhost" >"$common/host_aliases"
@@ -30,8 +32,6 @@ cd "$dir"
 qconf -as "$host"
 qconf -ssconf | set_keys schedule_interval 0:0:1 flush_submit_sec 1 flush_finish_sec 1 >sconf
 qconf -Msconf sconf
-{ qconf -sc && echo 'gpu_mem gpu_mem MEMORY <= YES YES 0 0'; } >complexes
-qconf -Mc complexes
 cat >pe <<'END'
 pe_name smp
 slots 99
@@ -50,5 +50,7 @@ qconf -Ap pe
 qconf -sq | set_keys qname all.q hostlist "$host" slots 32 load_thresholds NONE pe_list smp \
     shell /bin/sh tmpdir "$dir/tmp" >queue
 qconf -Aq queue
+/usr/bin/python3 -c 'import ctypes; ctypes.CDLL("libcuda.so.1").cuInit(0)'
+chmod 666 "$CUDASIM_STATE"
 sge_execd
-qconf -mattr exechost complex_values gpu_mem=16G "$host"
+for _ in $(seq 60); do qconf -se "$host" >/dev/null 2>&1 && break; sleep 0.5; done

@@ -68,6 +68,25 @@ def test_a_worker_of_another_user_says_that_it_has_limits_of_its_own(node):
     assert "warning: a process runs as another user than its job" in job.stderr
 
 
+def test_staff_read_logs_in_a_setgid_folder_others_are_told_and_root_expires_them(node):
+    logs = node.folder / "logs"
+    logs.mkdir()
+    os.chown(logs, 0, BOB)
+    logs.chmod(0o3777)
+    env = {"VRAMCAP_LOG_READERS": "group"}
+    node.call(*as_user(node, ALICE, "run", f"--log={logs}", *node.script("start()")), env=env)
+    assert node.call(*as_user(node, BOB, "jobs", logs)).stdout.count("finished") == 1
+    assert "Permission denied" in node.call(*as_user(node, BOB + 1, "jobs", logs), status=1).stderr
+    job = node.call(*as_user(node, BOB, "run", f"--log={node.folder}/bin/a/b", "true"))
+    assert "Permission denied" in job.stderr
+    doctor = node.call(*as_user(node, BOB, "doctor"), env={"VRAMCAP_LOG": node.folder / "bin/a/b"})
+    assert "warning log folder Permission denied" in " ".join(doctor.stdout.split())
+    for path in logs.rglob("*"):
+        os.utime(path, (0, 0))
+    node.vramcap("expire", "--days=30", logs)
+    assert list(logs.iterdir()) == []
+
+
 @pytest.mark.parametrize("mode", [0o700, 0o777])
 def test_a_folder_planted_by_another_user_is_never_used(node, mode):
     planted = node.state / f"vramcap-{ALICE}"

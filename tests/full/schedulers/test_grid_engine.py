@@ -1,28 +1,27 @@
-"""Debian's real Grid Engine, with our starter_method, as an ordinary user."""
+"""Debian's real Grid Engine, on a node of two cards, as ordinary users."""
 
 import os
 import re
 
 import pytest
 
-from cluster import MODEST_JOB, running
+from cluster import COLLEAGUE, HOLD, MODEST_JOB, USER, recipe, running, start_grid_engine
 from harness import GIB, MIB, ROOT, lines_of
 from outside import installed
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-HOLD = "import time; start(); alloc(500 * MIB); print('holding', flush=True); time.sleep(999)"
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with running("grid-engine") as started:
+    with running(start_grid_engine) as started:
         yield started
 
 
 @pytest.fixture
 def sge(cluster):
     cluster.set_policy()
-    set_queue(cluster, "starter_method", cluster.share / "grid-engine-starter")
+    set_queue(cluster, "starter_method", cluster.folder / "root/default/common/grid-engine-starter")
     yield cluster
     assert not re.search(r" E$", cluster.root("qstat", "-f"), re.MULTILINE)
 
@@ -31,7 +30,7 @@ def set_queue(sge, key, value):
     sge.root("qconf", "-mattr", "queue", key, value, "all.q")
 
 
-def submit(sge, options, *command, wait=True):
+def submit(sge, options, *command, wait=True, uid=USER):
     """Returns the job's number. Its output is in the file of that name."""
     sync = ["-sync", "y"] if wait else []
     said = sge.user(
@@ -46,6 +45,7 @@ def submit(sge, options, *command, wait=True):
         *options.split(),
         *command,
         check=False,
+        uid=uid,
     )
     return re.search(r"^\d+", said, re.MULTILINE).group()
 
@@ -65,6 +65,99 @@ def test_two_jobs_share_a_gpu_and_only_the_one_past_its_request_is_refused(sge):
         2 * 10**9,
         "over-limit",
     )
+    keys = "requested", "peak", "outcome", "queue"
+    assert [sge.record(f"sge-{first}")[key] for key in keys] == [
+        3 * GIB,
+        2348 * MIB,
+        "finished",
+        "all.q",
+    ]
+    assert [sge.record(f"sge-{second}")[key] for key in keys] == [
+        2 * 10**9,
+        300 * MIB,
+        "out-of-memory",
+        "all.q",
+    ]
+    assert sge.output(second).endswith(f"For more, run: vramcap report sge-{second}\n")
+
+
+def test_two_users_jobs_get_a_card_each_and_one_that_fits_neither_waits(sge):
+    code = """
+        import time
+        start(); assert leave(0); print("holding", uuid(), flush=True)
+        while not os.path.exists("go"): time.sleep(0.1)
+    """
+    sge.root("qmod", "-d", "all.q")
+    jobs = [
+        submit(sge, "-l gpu_mem=10G", sge.gpu_script(code), wait=False, uid=uid)
+        for uid in (USER, COLLEAGUE)
+    ]
+    sge.root("qmod", "-e", "all.q")
+    for job in jobs:
+        sge.wait_for(job, "holding")
+    assert sge.output(jobs[0]) != sge.output(jobs[1])
+    third = submit(sge, "-l gpu_mem=8G", sge.gpu_script(code), wait=False)
+    sge.wait_for(third, "no card of this node has 8.0 GiB free, so the job goes back to the queue")
+    assert sge.output(submit(sge, "", sge.gpu_script("print(cu.Init(0))"))) == "100\n"
+    (sge.home / "go").touch()
+    assert sge.record(f"sge-{third}-restarted")["peak"] == 8 * GIB
+    assert sge.report(third)["job"]["name"] == f"sge-{third}-restarted"
+
+
+SEES = "start(); print('sees', info()[1] // MIB, flush=True)"
+
+
+def test_a_job_that_runs_again_gets_what_it_now_requests(sge):
+    script = sge.gpu_script(
+        SEES,
+        "/usr/bin/python3 job.py; [ $RESTARTED = 0 ] && size=3G || size=8G\n[ -e again.$size ] && exit\ntouch again.$size; qalter -l gpu_mem=$size $JOB_ID; exit 99",
+    )
+    job = submit(sge, "-l gpu_mem=1G", script, wait=False)
+    sge.wait_for(job, "sees 8192")
+    assert re.findall(r"sees (\d+)", sge.output(job)) == ["1024", "3072", "8192"]
+
+
+@pytest.mark.parametrize(
+    ("command", "uid"), [("qlogin", USER), ("qrsh", COLLEAGUE)], ids=["sh", "csh"]
+)
+def test_an_interactive_session_is_covered(sge, command, uid):
+    sge.set_policy("[queue all.q]\nlimit = 1536M")
+    typed = f"(sleep 4; echo {sge.gpu_script(SEES)} '; printenv VRAMCAP_JOB_LIMIT; exit'; sleep 3)"
+    output = sge.user(
+        "sh",
+        "-c",
+        f"{typed} | SHELL=/bin/sh script -qec '{command} -l gpu_mem=2G' /dev/null",
+        uid=uid,
+    )
+    assert "sees 1536" in output and "2048M" in output
+    assert sge.user("sh", "-lc", "env | grep -c VRAMCAP", check=False) == "0\n"
+
+
+def test_the_advice_on_host_memory_holds_jobs_with_and_without_a_gpu(sge):
+    sge.root(
+        "sh",
+        "-ec",
+        recipe("Host memory on a GPU queue").replace("QUEUE", "all.q").replace("16G", "512M"),
+    )
+    plain = submit(sge, "", sge.gpu_script("data = b'x' * GIB"))
+    healthy = submit(sge, "-l gpu_mem=1G", sge.gpu_script(SEES))
+    set_queue(sge, "s_vmem", "INFINITY")
+    set_queue(sge, "h_rss", "300M")
+    by_queue = submit(
+        sge,
+        "-l gpu_mem=1G",
+        sge.gpu_script("import time; start(); data = b'x' * GIB; time.sleep(60)"),
+    )
+    set_queue(sge, "h_rss", "INFINITY")
+    assert "MemoryError" in sge.output(plain) and "sees 1024" in sge.output(healthy)
+    assert sge.record(f"sge-{by_queue}")["outcome"] == "host-memory"
+
+
+def test_a_node_that_lacks_the_tree_runs_its_jobs_and_says_so(sge):
+    sge.root("mv", "/opt/vramcap", "/opt/away")
+    output = sge.output(submit(sge, "-l gpu_mem=1G", sge.script("echo fine")))
+    sge.root("mv", "/opt/away", "/opt/vramcap")
+    assert "this job is not wrapped" in output and output.endswith("fine\n")
 
 
 @pytest.mark.parametrize("how", ["qdel", "time limit"])
@@ -76,7 +169,11 @@ def test_a_killed_job_leaves_a_whole_report(sge, how):
     if how == "qdel":
         sge.user("qdel", job)
     sge.user("sh", "-c", f"while qstat -j {job} >/dev/null 2>&1; do sleep 0.5; done")
-    (process,) = sge.report(f"sge-{job}")["processes"]
+    row = sge.record(f"sge-{job}")
+    assert (row["outcome"], row["peak"]) == ("killed", 800 * MIB) and (
+        how == "qdel" or 4 <= row["seconds"] < 20
+    )
+    (process,) = sge.report(job)["processes"]
     site = process["sites"][0]
     assert (process["log_state"], site["bytes_at_end"], lines_of(site, ".py")[-1]) == (
         "whole",
@@ -137,7 +234,9 @@ def session(sge):
         (sge.home / "session.py").write_text((ROOT / "examples/open_session.py").read_text())
     stand_ins = ["libcudart.so.11.0", "libcublas.so.11", "libcusolver.so.11"]
     preload = ":".join(f"{sge.folder}/simulator/{name}" for name in stand_ins)
-    return sge.gpu_script(start=f"LD_PRELOAD={preload} {public}/bin/python session.py")
+    return sge.gpu_script(
+        start=f"LD_LIBRARY_PATH={sge.folder}/simulator LD_PRELOAD={preload} {public}/bin/python session.py"
+    )
 
 
 def test_case_2_fails_under_h_vmem_with_our_explanation(sge, session):
@@ -177,3 +276,9 @@ def test_a_job_that_really_uses_more_is_stopped(sge, request_):
     job = submit(sge, f"-l gpu_mem=1G,{request_}=512M", script)
     assert "of host memory, and its limit is 512 MiB" in sge.output(job)
     assert sge.report(f"sge-{job}")["findings"][0]["kind"] == "host-limit"
+
+
+def test_once_it_is_removed_no_job_is_wrapped(sge):
+    sge.follow("To remove, on Grid Engine")
+    script = sge.script("env | grep -c VRAMCAP")
+    assert sge.output(submit(sge, "-l gpu_mem=1G -S /bin/bash", script)) == "0\n"

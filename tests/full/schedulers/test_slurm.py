@@ -1,35 +1,33 @@
-"""Debian's real Slurm, with our task prolog, as an ordinary user."""
+"""Debian's real Slurm, on two nodes of two cards, as ordinary users."""
 
-import csv
 import os
 import re
 
 import pytest
 
-from cluster import MODEST_JOB, running
+from cluster import COLLEAGUE, HOLD, MODEST_JOB, USER, running, start_slurm
 from harness import GIB, MIB
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-HOLD = "import time; start(); alloc(500 * MIB); print('holding', flush=True); time.sleep(999)"
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with running("slurm") as started:
+    with running(start_slurm) as started:
         yield started
 
 
 @pytest.fixture
 def slurm(cluster):
-    cluster.set_policy("shard_size = 512M")
+    cluster.set_policy()
     yield cluster
     assert "drain" not in cluster.root("sinfo", "-ho", "%t")
 
 
-def submit(slurm, options, script, wait=True):
+def submit(slurm, options, script, wait=True, uid=USER):
     """Returns the job's number. Its output is in the file of that name."""
     job = slurm.user(
-        "sbatch", "--parsable", "-o", "%A", "--open-mode=append", *options.split(), script
+        "sbatch", "--parsable", "-o", "%A", "--open-mode=append", *options.split(), script, uid=uid
     ).strip()
     if wait:
         wait_for_end(slurm, job)
@@ -40,23 +38,167 @@ def wait_for_end(slurm, job):
     slurm.user("sh", "-c", f'while [ -n "$(squeue -hj {job})" ]; do sleep 0.3; done')
 
 
-def test_two_jobs_share_a_gpu_and_only_the_one_past_its_request_is_refused(slurm):
-    first = submit(slurm, "--gres=gpu_mem:3G", slurm.gpu_script(MODEST_JOB), wait=False)
+def figures(slurm, job, *keys):
+    row = slurm.record(f"slurm-{job}")
+    return [row[key] for key in keys]
+
+
+def test_two_users_share_a_card_and_only_the_one_past_its_request_is_refused(slurm):
+    first = submit(slurm, "-w gpu1 --gres=shard:3", slurm.gpu_script(MODEST_JOB), wait=False)
     slurm.wait_for(first, "holding")
     hostile = "--export=ALL,VRAMCAP_OBSERVE=1,VRAMCAP_JOB_LIMIT=9G,VRAMCAP_POLICY=/dev/null"
-    second = submit(
-        slurm, f"--gres=shard:4 {hostile}", slurm.gpu_script("start(); assert alloc(2 * GIB)")
+    greedy = slurm.gpu_script(
+        "start(); same(sim.held_by_all(0), 1624 * MIB); assert alloc(2 * GIB)"
     )
+    second = submit(slurm, f"-w gpu1 --gres=shard:2 {hostile}", greedy, uid=COLLEAGUE)
     (slurm.home / "go").touch()
-    slurm.wait_for(first, "finished with 3072")
+    wait_for_end(slurm, first)
     assert "of the 2.0 GiB job limit is in use" in slurm.output(second)
-
-    rows = {row["job"]: row for row in csv.DictReader(slurm.user("vramcap", "jobs").splitlines())}
-    figures = [
-        [int(rows[f"slurm-{job}"][key]) for key in ("requested", "peak", "refusals")]
-        for job in (first, second)
+    assert "The limit is the job's request" in slurm.output(second)
+    assert slurm.output(first).splitlines()[-3:] == [
+        "finished with 3072",
+        f"vramcap: job slurm-{first} used at most 2.3 GiB of GPU memory, of the 3.0 GiB that it requested. Next time, request 2.75G.",
+        f"vramcap: Nothing was wrong with its use of memory. For more, run: vramcap report slurm-{first}",
     ]
-    assert figures == [[3 * GIB, 2348 * MIB, 0], [2 * GIB, 300 * MIB, 1]]
+    keys = "user", "requested", "peak", "refusals", "outcome", "verdict"
+    assert figures(slurm, first, *keys) == ["researcher", 3 * GIB, 2348 * MIB, 0, "finished", None]
+    assert figures(slurm, second, *keys) == [
+        "colleague",
+        2 * GIB,
+        300 * MIB,
+        1,
+        "out-of-memory",
+        "one-request",
+    ]
+    keys = "cluster", "account", "queue", "nodes", "limit_source"
+    assert figures(slurm, first, *keys) == ["test", "vision", "p", "gpu1", "request"]
+    comment = slurm.root("sacct", "-nXPj", first, "-o", "AdminComment")
+    assert (
+        comment.startswith("vramcap requested:3072M peak:2348M ") and "outcome:finished" in comment
+    )
+    assert "colleague" not in slurm.user("vramcap", "jobs") and "colleague" in slurm.follow(
+        "After some weeks"
+    )
+
+
+def test_jobs_that_fill_cards_of_two_sizes_all_fit(slurm):
+    code = """
+        import time
+        start(); assert leave(0); print("holding", info()[1] // GIB, flush=True)
+        while not os.path.exists("go"): time.sleep(0.1)
+    """
+    sizes = [60, 39, 19]
+    jobs = [
+        submit(slurm, f"-w gpu2 --gres=shard:{gib}", slurm.gpu_script(code), wait=False)
+        for gib in sizes
+    ]
+    for job, gib in zip(jobs, sizes):
+        slurm.wait_for(job, f"holding {gib}")
+    (slurm.home / "go").touch()
+    for job in jobs:
+        wait_for_end(slurm, job)
+
+
+def test_a_job_on_two_nodes_has_one_report_and_one_record(slurm):
+    code = "start(); assert alloc(GIB if os.environ['SLURM_NODEID'] == '0' else 3 * GIB)"
+    job = submit(
+        slurm, "-N2 --gres=shard:4", slurm.gpu_script(code, "srun /usr/bin/python3 job.py")
+    )
+    cards = [
+        (gpu["host"], gpu["job_limit"], gpu["charged_peak"] // MIB)
+        for gpu in slurm.report(job)["gpus"]
+    ]
+    assert sorted(cards) == [("gpu1", 4 * GIB, 1324), ("gpu2", 4 * GIB, 3372)]
+    assert figures(slurm, job, "nodes", "gpus", "peak", "outcome") == [
+        "gpu[1-2]",
+        2,
+        3372 * MIB,
+        "finished",
+    ]
+    assert slurm.output(job).count("vramcap: ") == 2
+
+
+@pytest.mark.parametrize(
+    "variable", ["VRAMCAP_NO_LOG=1", "VRAMCAP_TALLY=/dev/null,VRAMCAP_LOG=/proc/x"]
+)
+def test_no_variable_keeps_a_job_out_of_the_records(slurm, variable):
+    script = slurm.gpu_script(
+        "start(); alloc(GIB)", "env -i CUDASIM_STATE=$CUDASIM_STATE /usr/bin/python3 job.py"
+    )
+    job = submit(slurm, f"--gres=shard:2 --export=ALL,{variable}", script)
+    assert figures(slurm, job, "peak", "limit", "outcome") == [1324 * MIB, 2 * GIB, "finished"]
+    assert ("cannot write logs in /proc/x" in slurm.output(job)) == ("LOG=/" in variable)
+
+
+def test_a_job_that_never_used_what_it_requested_is_told_and_recorded(slurm):
+    job = submit(slurm, "--gres=shard:8", slurm.script("exit 3"))
+    assert "used no GPU memory of the 8.0 GiB that it requested" in slurm.output(job)
+    assert figures(slurm, job, "requested", "peak", "outcome") == [8 * GIB, 0, "failed"]
+
+
+SEES = "start(); print('sees', info()[1] // MIB)"
+
+
+@pytest.mark.parametrize(
+    ("options", "start", "mib"),
+    [
+        ("-w gpu1 --gres=gpu:1", "", 81000),
+        ("--gres=shard:8", "srun --gres=shard:2", 2048),
+        ("--gres=shard:8 --qos normal -w gpu2", "", 5120),
+    ],
+    ids=["whole", "step", "sections"],
+)
+def test_what_a_job_is_held_to(slurm, options, start, mib):
+    slurm.set_policy(
+        "default_job_limit = 4G\n[host gpu[2-9]]\njob_limit = 6G\n[account vis*]\nlimit = 7G\n[qos normal]\nuser_limit = 5G"
+    )
+    job = submit(slurm, options, slurm.gpu_script(SEES, f"{start} /usr/bin/python3 job.py"))
+    assert slurm.output(job).startswith(f"sees {mib}\n")
+
+
+def test_with_no_size_a_shard_is_an_equal_part_of_its_card(slurm):
+    slurm.root("sed", "-i", "/shard_size/d", "/etc/vramcap.conf")
+    assert slurm.output(submit(slurm, "-w gpu1 --gres=shard:8", slurm.gpu_script(SEES))).startswith(
+        "sees 8203\n"
+    )
+
+
+def test_a_job_that_another_submitted_has_its_own_limit_and_the_policys_folder(slurm):
+    (slurm.home / "below").mkdir(0o777)
+    (slurm.home / "below").chmod(0o777)
+    inner = slurm.gpu_script(SEES)
+    outer = submit(
+        slurm,
+        "--gres=shard:1",
+        slurm.script(f"unset SLURM_GRES; sbatch -W -D below -o ../inner {inner}"),
+    )
+    assert slurm.output("inner").startswith("sees 81000\n"), slurm.output(outer)
+    assert list((slurm.home / "below").iterdir()) == []
+
+
+def test_an_interactive_session_is_covered(slurm):
+    typed = f"(echo {slurm.gpu_script(SEES)}; echo exit; sleep 5)"
+    line = f"{typed} | SHELL=/bin/sh script -qec 'salloc --gres=shard:2' /dev/null"
+    assert "sees 2048" in slurm.user("sh", "-c", line)
+
+
+def test_observing_warns_and_refuses_nothing_and_the_switch_stops_it_all(slurm):
+    slurm.set_policy("limt = 1G", enforces=False)
+    script = slurm.gpu_script("start(); assert alloc(2 * GIB)")
+    job = submit(slurm, "--gres=shard:1", script)
+    for words in 'no key "limt"', "would have refused 2.0 GiB", "it would have been refused":
+        assert words in slurm.output(job)
+    assert f"slurm-{job}" in slurm.root("vramcap", "jobs", "--would-refuse")
+    slurm.set_policy("limt = 1G")
+    slurm.follow("To switch off, on every node")
+    assert slurm.output(submit(slurm, "--gres=shard:1", script)) == ""
+
+
+def test_a_node_that_lacks_the_tree_runs_its_jobs_and_says_so(slurm):
+    slurm.root("mv", "/opt/vramcap", "/opt/away")
+    output = slurm.output(submit(slurm, "--gres=shard:1", slurm.script("echo fine")))
+    slurm.root("mv", "/opt/away", "/opt/vramcap")
+    assert "this job is not wrapped" in output and output.endswith("fine\n")
 
 
 @pytest.mark.parametrize("export", ["ALL", "NONE"])
@@ -67,9 +209,11 @@ def test_steps_share_the_jobs_quota_and_folder_and_are_wrapped_once(slurm, expor
         print("got" if alloc(GIB) else "denied", os.environ["LD_PRELOAD"].count("libvramcap"), flush=True)
         time.sleep(3)
     """
-    keep = "ALL" if export == "ALL" else "LD_LIBRARY_PATH,CUDASIM_STATE,CUDASIM_GPUS"
-    start = f"SLURM_CONF={slurm.env['SLURM_CONF']} srun --export={keep} /usr/bin/python3 job.py"
-    job = submit(slurm, f"-n 2 --gres=gpu_mem:2G --export={export}", slurm.gpu_script(code, start))
+    keep = "ALL" if export == "ALL" else "CUDASIM_STATE"
+    start = f"CUDASIM_STATE=/dev/shm/cards srun --export={keep} /usr/bin/python3 job.py"
+    job = submit(
+        slurm, f"-N 1 -n 2 --gres=shard:2 --export={export}", slurm.gpu_script(code, start)
+    )
     assert sorted(re.findall(r"^(?:got|denied) \d", slurm.output(job), re.MULTILINE)) == [
         "denied 1",
         "got 1",
@@ -79,7 +223,7 @@ def test_steps_share_the_jobs_quota_and_folder_and_are_wrapped_once(slurm, expor
 
 def test_each_array_task_has_its_own_quota_and_folder(slurm):
     code = "import time; start(); assert alloc(700 * MIB); time.sleep(2)"
-    job = submit(slurm, "--array=1-2 --gres=gpu_mem:1G", slurm.gpu_script(code))
+    job = submit(slurm, "--array=1-2 --gres=shard:1", slurm.gpu_script(code))
     for task in 1, 2:
         (gpu,) = slurm.report(f"slurm-{job}_{task}")["gpus"]
         assert (gpu["job_limit"], gpu["charged_peak"], gpu["refusals"]) == (GIB, 1000 * MIB, 0)
@@ -87,7 +231,7 @@ def test_each_array_task_has_its_own_quota_and_folder(slurm):
 
 @pytest.mark.parametrize("how", ["scancel", "time limit", "requeue"])
 def test_a_killed_job_leaves_a_whole_report(slurm, how):
-    job = submit(slurm, "--gres=gpu_mem:1G -t 5", slurm.gpu_script(HOLD), wait=False)
+    job = submit(slurm, "--gres=shard:1 -t 5", slurm.gpu_script(HOLD), wait=False)
     slurm.wait_for(job, "holding")
     if how == "requeue":
         slurm.user("scontrol", "requeue", job)
@@ -101,7 +245,11 @@ def test_a_killed_job_leaves_a_whole_report(slurm, how):
         slurm.user("scancel", job)
     wait_for_end(slurm, job)
     assert ("TIME LIMIT" in slurm.output(job)) == (how == "time limit")
-    (process,) = slurm.report(f"slurm-{job}")["processes"]
+    assert figures(slurm, job, "outcome", "peak") == ["killed", 800 * MIB]
+    if how == "time limit":
+        seconds = int(slurm.root("sacct", "-nXPj", job, "-o", "ElapsedRaw"))
+        assert abs(slurm.record(f"slurm-{job}")["seconds"] - seconds) <= 10
+    (process,) = slurm.report(f"vramcap-logs/slurm-{job}")["processes"]
     assert (process["log_state"], process["sites"][0]["bytes_at_end"]) == ("whole", 500 * MIB)
 
 
@@ -123,7 +271,7 @@ def test_a_user_cannot_loosen_the_sites_policy_with_one_of_their_own(slurm):
     (slurm.home / "mine.conf").write_text("job_limit = 8G\nobserve = yes\nexempt = yes\n")
     start = "vramcap run --quiet --policy mine.conf --observe --limit 8G /usr/bin/python3 job.py"
     script = slurm.gpu_script("start(); print('sees', info()[1] // MIB)", start)
-    assert slurm.output(submit(slurm, "--gres=gpu_mem:4G", script)) == "sees 1024\n"
+    assert slurm.output(submit(slurm, "--gres=shard:4", script)).startswith("sees 1024\n")
     slurm.set_policy("job_limit = 2G")
     assert slurm.user(script) == "sees 2048\n"
 

@@ -1,0 +1,36 @@
+vramcap-policy(1)
+
+# NAME
+
+vramcap-policy - check a site's policy, and show what a job would get
+
+# SYNOPSIS
+
+*vramcap policy* [_options_] [_file_]
+
+# DESCRIPTION
+
+Lists every error in _file_, by default _/etc/vramcap.conf_, and exits with 1 if
+it has any. It then shows each value that a job would get, with its line. It
+needs no GPU and no scheduler.
+
+# OPTIONS
+
+*--user* _name_
+	Whose job it is, with that user's groups. The default is you.
+
+*--queue* _name_, *--account* _name_, *--qos* _name_
+	The job's queue or partition, account and QOS.
+
+*--host* _name_
+	Its node. The default is this one.
+
+# EXAMPLES
+
+```
+vramcap policy --queue gpu.q new.conf
+```
+
+# SEE ALSO
+
+*vramcap*(1), *vramcap-doctor*(1)

@@ -1,0 +1,23 @@
+/* What a scheduler's job has used on this node. Its processes keep it up to date in a file of the
+ * state folder, whatever becomes of their logs, and the epilog makes the job's record from it. */
+#ifndef VRAMCAP_CORE_TALLY_H
+#define VRAMCAP_CORE_TALLY_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#define TALLY_FOLDER_PREFIX "vramcap-requests-"
+
+/* Beside the jobs' files, this one counts the refusals of all of a user's jobs, for good. */
+#define TALLY_TOTALS "totals"
+
+struct tally {
+    atomic_uint_least64_t refusals[2]; /* real ones, and then those that were only observed */
+    atomic_uint_least64_t peak;        /* on the fullest GPU */
+    atomic_uint_least64_t limit;       /* there, or 0 */
+    atomic_uint_least64_t origin;      /* of that limit */
+    atomic_uint_least64_t gpus;        /* a bit for each, by CUDA's numbers */
+    atomic_uint_least64_t mib_milliseconds;
+};
+
+#endif

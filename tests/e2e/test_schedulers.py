@@ -1,0 +1,260 @@
+"""What is taken from a scheduler, here with scripts for its clients. tests/full has the real ones."""
+
+import json
+import os
+import pwd
+import shutil
+import socket
+from collections import Counter
+
+import pytest
+
+from cluster import recipe
+from harness import GIB, MIB, PROGRAMS, VRAMCAP
+from sites import TOTAL, client, set_policy, total
+
+pytestmark = pytest.mark.simulated
+USER = pwd.getpwuid(os.getuid()).pw_name
+
+
+def grid_engine(machine, consumable, requests, usual="0"):
+    entry = "<qstat_l_requests><CE_name>{}</CE_name><CE_doubleval>{}.000000</CE_doubleval></qstat_l_requests>"
+    hard = "".join(entry.format(*item) for item in requests.items())
+    lists = f"<JB_hard_resource_list>{hard}</JB_hard_resource_list>{entry.format('vram', 99 * MIB)}"
+    client(machine, "qstat", f"<JB_job_number>7</JB_job_number>{lists}")
+    client(
+        machine,
+        "qconf",
+        f"vram vr MEMORY <= YES {consumable} {usual} 0\nmem_free mf MEMORY <= YES NO 0 0",
+    )
+    (machine.folder / "hosts").write_text(
+        f"other 5 q@other\n{socket.gethostname()}.cluster 3 q@here\n"
+    )
+    machine.env.update(
+        JOB_ID="7", SGE_TASK_ID="undefined", NSLOTS="8", PE_HOSTFILE="hosts", QUEUE="q"
+    )
+
+
+@pytest.mark.parametrize(
+    ("consumable", "requests", "usual", "wanted"),
+    [
+        ("YES", {"vram": GIB}, "0", 3072),
+        ("JOB", {"vram": GIB}, "0", 1024),
+        ("JOB", {}, "2G", 2048),
+        ("JOB", {}, "2g", 1907),
+        ("YES", {}, "0", 6144),
+    ],
+)
+def test_grid_engines_units_defaults_and_slots_on_this_node(
+    machine, consumable, requests, usual, wanted
+):
+    set_policy(machine, "gpu_resource = vr\n[queue q]\ndefault_job_limit = 6G")
+    grid_engine(machine, consumable, requests, usual)
+    assert total(machine) == wanted
+
+
+def test_a_site_can_have_mem_free_enforced_and_doctor_says_where_limits_come_from(machine):
+    set_policy(machine, "gpu_resource = vram\nhost_resources = h_rss, mem_free\nlimit = 50%")
+    grid_engine(machine, "JOB", {"vram": 4 * GIB, "mem_free": GIB})
+    output = " ".join(machine.vramcap("doctor", env={"VRAMCAP_USER_LIMIT": "9G"}).stdout.split())
+    assert "--job-limit 4096M, from the request to Grid Engine" in output
+    assert "--host-limit 3072M, from the request to Grid Engine" in output
+    assert f"--limit 50%, from {machine.folder}/site.conf:5" in output
+    assert "--user-limit 9G, from VRAMCAP_USER_LIMIT" in output
+
+
+def slurm(machine, lines, first=""):
+    names = '[ "$2" = hostnames ] && { [ "$3" = "n[1-2]" ] && printf "n1\\nn2\\n"; exit 0; }'
+    client(
+        machine,
+        "scontrol",
+        "JobId=9\n" + "".join(f"     Nodes={line}\n" for line in lines),
+        f"{first}\n{names}",
+    )
+    machine.env.update(SLURM_JOB_ID="9", SLURMD_NODENAME="n2")
+
+
+@pytest.mark.parametrize(
+    ("lines", "wanted"),
+    [
+        (["n2 Mem=1 GRES=gpu:a100:2(IDX:0-1),gpu_mem(CNT:4294967296)"], 4096),
+        (["n2 GRES=old_gpu_mem(CNT:1048576),shard:a100:6(IDX:0)"], 3072),
+        (
+            ["n3 GRES=shard:1(IDX:0)", "n[4-5] GRES=shard:2(IDX:0)", "n[1-2] GRES=shard:4(IDX:0)"],
+            2048,
+        ),
+        (["n2 GRES="], 16384),
+    ],
+)
+def test_slurms_request_on_this_node(machine, lines, wanted):
+    set_policy(machine, "shard_size = 512M")
+    slurm(machine, lines)
+    assert total(machine) == wanted
+
+
+def test_a_request_can_be_divided_among_the_jobs_gpus(machine):
+    set_policy(machine, "divide_among_gpus = yes")
+    slurm(machine, ["n2 GRES=gpu_mem(CNT:4294967296)"])
+    assert [total(machine), total(machine, CUDA_VISIBLE_DEVICES="1")] == [2048, 4096]
+
+
+def test_tasks_that_start_together_ask_once_and_share_a_folder(machine):
+    set_policy(machine, "")
+    slurm(machine, ["n2 GRES=gpu_mem(CNT:4294967296)"], "sleep 0.3")
+    tasks = [machine.start(*machine.wrapped("", TOTAL)) for _ in range(8)]
+    assert [task.communicate()[0] for task in tasks] == ["4096\n"] * 8
+    assert (machine.folder / "asked").read_text() == "scontrol\n"
+    assert {log.parent.name for log in machine.logs()} == {"slurm-9"}
+
+
+def test_a_step_on_another_node_gets_that_nodes_share(machine):
+    set_policy(machine, "")
+    slurm(machine, ["n2 GRES=gpu_mem(CNT:4294967296)"])
+    first = {"VRAMCAP_INHERITED": "slurm-9@elsewhere::1024M::::----+", "VRAMCAP_JOB_LIMIT": "1024M"}
+    setup = machine.vramcap("env", "--site", "slurm", "--policy", "site.conf", env=first).stdout
+    assert "export VRAMCAP_JOB_LIMIT=4096M\n" in setup and "1024M" not in setup
+
+
+@pytest.mark.parametrize("fault", ["sleep 99", "exit 1"])
+def test_a_scheduler_that_does_not_answer_costs_a_warning_and_the_fallback(machine, fault):
+    set_policy(machine, "scheduler_timeout = 1\nfallback_job_limit = 2G")
+    slurm(machine, [], fault)
+    job = machine.run("", TOTAL)
+    assert job.stdout == "2048\n" and "the policy's fallback applies" in job.stderr
+
+
+@pytest.mark.parametrize("fault", ["exit 1", ""], ids=["silent", "garbled"])
+def test_a_wrapper_tells_the_job_and_syslog_and_the_report_does_not_blame_the_request(
+    machine, fault
+):
+    set_policy(machine, "fallback_job_limit = 2G")
+    slurm(machine, ["n2 GRES=gpu_mem:lots"], fault)
+    env = {"LD_PRELOAD": PROGRAMS / "libsyslog.so", "SYSLOG": "syslog"}
+    setup = machine.vramcap("env", "--site", "slurm", "--policy", "site.conf", env=env).stdout
+    assert "print vramcap: warning: Slurm gave no answer" in setup
+    assert "slurm-9: warning: Slurm gave no answer" in (machine.folder / "syslog").read_text()
+    job = machine.run("", "start(); assert alloc(3 * GIB)", status=1)
+    assert (
+        "The limit is the site's fallback" in job.stderr
+        and "run the job again as it is" in machine.text()
+    )
+
+
+def test_a_ceiling_below_the_request_is_named_and_so_is_a_request_with_no_unit(machine):
+    set_policy(machine, "job_limit = 50%")
+    slurm(machine, [f"n2 GRES=gpu_mem(CNT:{12 * GIB})"])
+    job = machine.run("", "start(); assert alloc(9 * GIB)", status=1)
+    assert "The limit is the site's ceiling" in job.stderr
+    assert "The site's ceiling is 8.0 GiB, whatever you request" in machine.text("9")
+    slurm(machine, ["n2 GRES=gpu_mem(CNT:8192)"])
+    assert "requested only 8.0 KiB" in machine.run("", ["true"], env={"SLURM_JOB_ID": 10}).stderr
+
+
+def test_shards_can_be_a_share_of_each_card(machine):
+    set_policy(machine, "shard_size = 2.5%")
+    slurm(machine, ["n2 GRES=shard:10(IDX:1)"])
+    machine.env["CUDASIM_GPUS"] = "16384,8192"
+    assert total(machine, CUDA_VISIBLE_DEVICES=1) == 2048
+
+
+def open_cluster_scheduler(machine, requests, tag="JRS_hard_resource_list"):
+    entries = "".join(
+        f"<r><CE_name>{n}</CE_name><CE_doubleval>{v}</CE_doubleval></r>"
+        for n, v in requests.items()
+    )
+    scopes = f"<ulong_sublist><JRS_scope>0</JRS_scope><{tag}>{entries}</{tag}></ulong_sublist>"
+    client(
+        machine,
+        "qstat",
+        f"<JB_job_number>7</JB_job_number><JB_request_set_list>{scopes}</JB_request_set_list>",
+    )
+    client(machine, "qconf", "gpu_mem gm MEMORY <= YES HOST 0 0\ngpu gpu RSMAP <= YES JOB 0 0")
+    machine.env.update(JOB_ID="7", SGE_TASK_ID="undefined", NSLOTS="8")
+
+
+def wrapped_by(machine, scheduler, code, **env):
+    line = f'eval "$("$0" env --site {scheduler} --policy site.conf)"; exec "$@"'
+    return machine.call("sh", "-c", line, VRAMCAP, *machine.script(code), env=env, status=None)
+
+
+@pytest.mark.parametrize(
+    ("requests", "wanted"),
+    [({"gpu_mem": GIB, "gpu": 1}, "1024 1"), ({"gpu": 1}, "16384 1"), ({}, "4096 None")],
+)
+def test_open_cluster_schedulers_requests_and_rsmap(machine, requests, wanted):
+    set_policy(machine, "default_job_limit = 4G\ncap_whole_gpus = no")
+    open_cluster_scheduler(machine, requests)
+    code = f"{TOTAL}; print(os.environ.get('CUDA_VISIBLE_DEVICES'))"
+    assert (
+        wrapped_by(machine, "grid-engine", code, SGE_HGR_gpu="gpu1 gpu1").stdout.split()
+        == wanted.split()
+    )
+
+
+def test_an_answer_of_an_unknown_form_is_not_taken_for_no_request(machine):
+    set_policy(machine, "fallback_job_limit = 2G")
+    open_cluster_scheduler(machine, {"gpu_mem": GIB}, "JRS_wishes")
+    job = wrapped_by(machine, "grid-engine", TOTAL)
+    assert job.stdout == "2048\n" and "Grid Engine gave no answer" in job.stderr
+
+
+def test_jobs_that_start_in_one_instant_are_placed_with_no_collision(machine):
+    (machine.folder / "promises").touch()
+    set_policy(machine, f"placement = {machine.folder}/promises")
+    open_cluster_scheduler(machine, {"gpu_mem": 5 * GIB})
+    line = 'eval "$("$0" env --site grid-engine --policy site.conf)"; echo "$CUDA_VISIBLE_DEVICES"; read -r _'
+    jobs = [machine.start("sh", "-c", line, VRAMCAP, env={"JOB_ID": n}) for n in range(8)]
+    cards = Counter(job.stdout.readline() for job in jobs)
+    assert cards.pop("") == 2 and list(cards.values()) == [3, 3]
+    assert sorted(machine.finish(job, None).returncode for job in jobs).count(99) == 2
+    assert wrapped_by(machine, "grid-engine", TOTAL, JOB_ID=9).stdout == "5120\n"
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "env", "name"),
+    [
+        ("pbs", {"PBS_JOBID": "41[3].server"}, "pbs-41_3"),
+        ("lsf", {"LSB_JOBID": 41, "LSB_JOBINDEX": 0}, "lsf-41"),
+        ("htcondor", {"_CONDOR_JOB_AD": "ad"}, "condor-41.2"),
+    ],
+)
+def test_other_schedulers_jobs_have_their_names_a_hook_and_a_record(machine, scheduler, env, name):
+    set_policy(machine, f"records = {machine.folder}\n" + recipe("A request command for PBS"))
+    client(machine, "qstat", "Job Id: 41\n    Resource_List.gpu_mem = 2gb")
+    (machine.folder / "bin/awk").symlink_to(shutil.which("awk"))
+    (machine.folder / "ad").write_text("ProcId = 2\nAutoClusterId = 7\nClusterId = 41\n")
+    assert wrapped_by(machine, scheduler, f"start(); alloc(GIB); {TOTAL}", **env).stdout == "2048\n"
+    told = machine.vramcap("epilog", "--site", scheduler, "--policy", "site.conf", env=env).stdout
+    assert told.startswith(
+        f"vramcap: job {name} used at most 1.3 GiB of GPU memory, of the 2.0 GiB"
+    )
+    assert machine.report("41")["job"]["name"] == name
+    shutil.rmtree(machine.folder / "vramcap-logs")
+    (row,) = json.loads(machine.vramcap("jobs", "--json").stdout)["jobs"]
+    assert (row["job"], row["requested"], row["outcome"]) == (name, 2 * GIB, "finished")
+
+
+def test_two_clusters_that_share_a_home_keep_their_jobs_apart(machine):
+    set_policy(machine, "")
+    slurm(machine, [f"n2 GRES=gpu_mem(CNT:{GIB})"])
+    for cluster in "east", "west side", "east":
+        setup = machine.vramcap(
+            "env", "--site", "slurm", "--policy", "site.conf", env={"SLURM_CLUSTER_NAME": cluster}
+        )
+        assert f"VRAMCAP_JOB=slurm-9{'' if cluster == 'east' else '-west_side'}\n" in setup.stdout
+
+
+def test_a_refusal_is_still_counted_when_its_process_and_job_have_ended(machine):
+    set_policy(machine, "")
+    slurm(machine, [f"n2 GRES=gpu_mem(CNT:{GIB})"])
+    for job in 9, 10:
+        machine.run("", "start(); alloc(GIB)", env={"SLURM_JOB_ID": job})
+    assert (
+        f'vramcap_refused_calls_total{{user="{USER}",observed="0"}} 2\n'
+        in machine.vramcap("top", "--prometheus").stdout
+    )
+
+
+def test_the_lines_for_csh_give_what_those_for_sh_do(machine):
+    line = f"eval \"`{VRAMCAP} env --csh --limit 1G --log 'a b'`\"; printenv VRAMCAP_LOG; {' '.join(machine.script(TOTAL))}"
+    assert machine.call("tcsh", "-fc", line).stdout == f"{machine.folder}/a b\n1024\n"

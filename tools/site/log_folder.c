@@ -1,0 +1,91 @@
+#include "site/log_folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/log/log_file.h"
+
+#define CLUSTER_LINK ".cluster"
+
+const char *log_folder_name(const char *log_dir, const struct scheduler_job *job)
+{
+    char owner[256] = "";
+    if (!*job->cluster ||
+        readlink(alloc_text("%s/%s/" CLUSTER_LINK, log_dir, job->name), owner, sizeof owner - 1) <=
+            0 ||
+        strcmp(owner, job->cluster) == 0)
+        return job->name;
+    char *name = alloc_text("%s-%.20s", job->name, job->cluster);
+    for (char *at = name; *(at += strspn(at, JOB_NAME_LETTERS)); at++)
+        *at = '_';
+    return name;
+}
+
+const char *log_folder_prepare(const char *log_dir, const char *name, const char *cluster,
+                               unsigned readers)
+{
+    const char *folder = alloc_text("%s/%s", log_dir, name);
+    mode_t mask = umask(0);
+    umask(mask & ~(readers | readers >> 2));
+    bool is_usable = log_file_make_folder(folder, readers) && access(folder, W_OK) == 0;
+    const char *why = is_usable ? NULL : strerror(errno);
+    umask(mask);
+    if (is_usable && *cluster)
+        (void)!symlink(cluster, alloc_text("%s/" CLUSTER_LINK, folder));
+    return why;
+}
+
+static bool is_old_and_ours(int folder, const char *name, time_t oldest)
+{
+    struct stat status;
+    return fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && status.st_uid == geteuid() &&
+           status.st_mtime < oldest;
+}
+
+static bool is_part_of_log(const char *name)
+{
+    return text_ends(name, LOG_SUFFIX) || text_ends(name, LOG_SUFFIX ".new") ||
+           strcmp(name, CLUSTER_LINK) == 0 || strcmp(name, LOG_FOLDER_RECORD) == 0;
+}
+
+static bool remove_if_old(int parent, const char *name, time_t oldest)
+{
+    int folder = is_old_and_ours(parent, name, oldest)
+                     ? openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+                     : -1;
+    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
+    if (!listing)
+        return false;
+    unsigned parts = 0;
+    bool is_old = true;
+    for (int removes = 0; removes < 2 && is_old; removes++, rewinddir(listing)) {
+        for (const struct dirent *entry; (entry = readdir(listing));) {
+            if (!is_part_of_log(entry->d_name))
+                continue;
+            parts++;
+            if (removes)
+                unlinkat(folder, entry->d_name, 0);
+            else
+                is_old &= is_old_and_ours(folder, entry->d_name, oldest);
+        }
+    }
+    closedir(listing);
+    if (is_old && parts)
+        unlinkat(parent, name, AT_REMOVEDIR);
+    return is_old && parts;
+}
+
+unsigned log_folder_expire(const char *log_dir, unsigned days)
+{
+    DIR *listing = opendir(log_dir);
+    unsigned count = 0;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        count += *entry->d_name != '.' && remove_if_old(dirfd(listing), entry->d_name,
+                                                        time(NULL) - (time_t)days * 24 * 3600);
+    if (listing)
+        closedir(listing);
+    return count;
+}

@@ -1,0 +1,21 @@
+/* A job's folder of logs, as a site names, prepares and expires it. */
+#ifndef VRAMCAP_LOG_FOLDER_H
+#define VRAMCAP_LOG_FOLDER_H
+
+#include "site/scheduler.h"
+
+/* The job's row of `vramcap jobs`, kept beside its logs once it has ended. */
+#define LOG_FOLDER_RECORD ".record"
+
+/* The job's name, with its cluster's added if another cluster's job has that folder. */
+const char *log_folder_name(const char *log_dir, const struct scheduler_job *job);
+
+/* Makes the folder, and marks it as the cluster's. Returns null, or why logs cannot be written. */
+const char *log_folder_prepare(const char *log_dir, const char *name, const char *cluster,
+                               unsigned readers);
+
+/* Removes the job folders in `log_dir` that are ours and have not changed for so long. Returns how
+ * many. */
+unsigned log_folder_expire(const char *log_dir, unsigned days);
+
+#endif

@@ -1,0 +1,18 @@
+/* Picks cards for a job where its scheduler does not. A file that all of a node's users may write
+ * lists what each running job has been promised. */
+#ifndef VRAMCAP_PLACEMENT_H
+#define VRAMCAP_PLACEMENT_H
+
+#include "site/scheduler.h"
+
+struct placement {
+    const char *devices; /* for CUDA_VISIBLE_DEVICES; null on failure */
+    const char *why;     /* it failed */
+    bool is_full;        /* it failed for lack of room, which may come later or elsewhere */
+};
+
+/* The job keeps its place for as long as the leader of this process's session lives. */
+struct placement placement_choose(const char *path, const char *job,
+                                  const struct scheduled *request);
+
+#endif
