@@ -12,6 +12,7 @@ SIM_DRIVER = $(SIM_COMMON) $(call objects,preload/core/base/table.c) \
 SIM_LOOKUP = $(call objects,tests/simulator/driver/lookup.c)
 SIMULATOR = $(addprefix $(SIM)/,libcuda.so.1 libnvidia-ml.so.1 \
 	libcudart.so.13 libcudart.so.12 libcudart.so.11.0 libcublas.so.11 libcusolver.so.11 \
+	jax/libcublas.so jax/libcublasLt.so jax/libcudnn.so libhost_pool.so \
 	old/libcuda.so.1 future/libcuda.so.1 forwarding/libcuda.so.1 forwarding/libcuda.so.1.1)
 
 # Like NVIDIA's, these libraries bind their own calls to themselves.
@@ -32,7 +33,12 @@ $(SIM)/future/libcuda.so.1: $(SIM_DRIVER) tests/simulator/driver/lookup.c | $(SI
 $(SIM)/libnvidia-ml.so.1: $(SIM_COMMON) $(call objects,tests/simulator/nvml.c)
 	$(SHARED) $^
 # TensorFlow also insists on loading cuSOLVER, and the real one cannot load beside our cuBLAS.
-$(SIM)/libcublas.so.11 $(SIM)/libcusolver.so.11: $(call objects,tests/simulator/runtime/cublas.c)
+$(addprefix $(SIM)/,libcublas.so.11 libcusolver.so.11 jax/libcublas.so jax/libcublasLt.so): \
+		$(call objects,tests/simulator/runtime/cublas.c)
+	$(SHARED) $^
+$(SIM)/jax/libcudnn.so: $(call objects,tests/simulator/runtime/cudnn.c)
+	$(SHARED) $^
+$(SIM)/libhost_pool.so: $(call objects,tests/simulator/runtime/host_pool.c)
 	$(SHARED) $^
 $(SIM)/libcudart.so.13: VERSION = 13000
 $(SIM)/libcudart.so.12: VERSION = 12060

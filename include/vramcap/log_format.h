@@ -89,6 +89,7 @@ enum log_flag {
     LOG_FLAG_UNCHARGED = 4,
     LOG_FLAG_RESTORED = 8, /* the driver refused the free that was logged for this block */
     LOG_FLAG_TAKEN = 16,   /* a refusal whose `needed` the pool had taken, and gives back later */
+    LOG_FLAG_RETRY = 32,   /* a refusal that belongs to the same error as the one before */
 };
 
 /* Starts each record. `size` counts it, and is a multiple of LOG_ALIGNMENT. */

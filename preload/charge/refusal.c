@@ -11,6 +11,8 @@
 #include "stacks/python.h"
 #include "stacks/stack.h"
 
+const struct refusal_watcher *refusal_watcher;
+
 void refusal_log(struct device *device, struct log_refusal *body)
 {
     struct gpu *gpu = &device->gpu;
@@ -18,15 +20,18 @@ void refusal_log(struct device *device, struct log_refusal *body)
     body->time = clock_now();
     LOG_RECORD(LOG_REFUSAL, gpu->index, *body);
     if (gpu->slot) {
-        gpu->slot->refusals += body->scope < LOG_SCOPE_CARD;
+        gpu->slot->refusals += body->scope < LOG_SCOPE_CARD && !(body->flags & LOG_FLAG_RETRY);
         quota_note_refusal(gpu->slot, body->time);
     }
     account_unlock();
     log_flush();
 }
 
-static void record(const struct refusal *refusal, const struct shortfall *shortfall)
+/* False for a retry. */
+static bool record(const struct refusal *refusal, const struct shortfall *shortfall)
 {
+    const struct refusal_watcher *watcher = shortfall->observe ? NULL : refusal_watcher;
+    bool is_retry = watcher && watcher->is_retry(refusal);
     struct log_refusal body = {
         .requested = refusal->requested,
         .needed = refusal->needed,
@@ -35,10 +40,14 @@ static void record(const struct refusal *refusal, const struct shortfall *shortf
         .stack = stack_capture(),
         .kind = refusal->kind,
         .scope = shortfall->scope,
-        .flags = refusal->flags | (shortfall->observe ? LOG_FLAG_OBSERVED : 0),
+        .flags = refusal->flags | (shortfall->observe ? LOG_FLAG_OBSERVED : 0) |
+                 (is_retry ? LOG_FLAG_RETRY : 0),
         .card_used = shortfall->scope == LOG_SCOPE_CARD ? shortfall->charged : LOG_UNKNOWN,
     };
     refusal_log(refusal->device, &body);
+    if (watcher && log_is_on())
+        watcher->after();
+    return !is_retry;
 }
 
 static void say_where_the_log_is(void)
@@ -59,8 +68,9 @@ void refusal_by_limit(const struct refusal *refusal, const struct shortfall *sho
 {
     static const char scopes[][8] = {"", "job ", "user "};
     static struct message_rate rate;
-    record(refusal, shortfall);
     static atomic_flag has_warned;
+    if (!record(refusal, shortfall))
+        return;
     if (!shortfall->observe || !charge_trail.is_sizing_pool)
         tally_note_refusal(shortfall->observe);
     /* Under a real limit such a pool would be smaller, and so would what follows it. */

@@ -23,4 +23,10 @@ uint64_t refusal_card_used(const struct device *device);
 /* Gives the record its time, logs it, and tells the job's other processes. */
 void refusal_log(struct device *device, struct log_refusal *body);
 
+/* For a framework that is seen only by its refusals. Both are called with no lock held. */
+extern const struct refusal_watcher {
+    bool (*is_retry)(const struct refusal *refusal); /* of a failure that was counted already */
+    void (*after)(void);                             /* once it is in the log */
+} * refusal_watcher;
+
 #endif

@@ -48,8 +48,8 @@ void entry_pytorch_usage(void *address, int64_t change, size_t allocated, size_t
     int saved = errno;
     struct device *device = note_pool(where, reserved);
     if (device && change > 0)
-        tensor_made(&(struct tensor){device, (uintptr_t)address, (uint64_t)change, (uint64_t)change,
-                                     NULL, NULL});
+        tensor_made(&(struct tensor){device, (uintptr_t)address, (uint64_t)change,
+                                     .size = (uint64_t)change});
     else if (device)
         tensor_freed(device, (uintptr_t)address);
     errno = saved;
@@ -63,8 +63,8 @@ void entry_pytorch_failure(int64_t bytes, size_t allocated, size_t reserved,
     static struct symbol symbol = {.name = FAILURE};
     failure_function *real = tensor_real(&symbol, __builtin_return_address(0), true);
     int saved = errno;
-    struct tensor tensor = {
-        note_pool(where, reserved), 0, (uint64_t)bytes, (uint64_t)bytes, NULL, NULL};
+    struct tensor tensor = {note_pool(where, reserved), 0, (uint64_t)bytes,
+                            .size = (uint64_t)bytes};
     if (tensor.device) {
         tensor_failed(&tensor, allocated, LOG_UNKNOWN);
         holders_at_failure(allocated);

@@ -69,7 +69,7 @@ void tensor_made(const struct tensor *tensor)
         .kind = LOG_KIND_TENSOR,
         .flags = LOG_FLAG_UNCHARGED,
     };
-    body.time = clock_now();
+    body.time = tensor->time ? tensor->time : clock_now();
     charge_note_tensor(tensor->device, body.time);
     LOG_RECORD(LOG_ALLOC, tensor->device->gpu.index, body);
     log_flush();
@@ -92,6 +92,7 @@ void tensor_failed(const struct tensor *tensor, uint64_t in_use, uint64_t pool_l
         .stack = stack_under_op(stack_capture(), tensor->op, tensor->shape),
         .kind = LOG_KIND_TENSOR,
         .scope = LOG_SCOPE_POOL,
+        .flags = tensor->is_retry ? LOG_FLAG_RETRY : 0,
         .card_used = refusal_card_used(tensor->device),
     };
     refusal_log(tensor->device, &body);

@@ -31,6 +31,8 @@ struct tensor {
     uint64_t size;
     const char *op; /* these two may be null */
     const char *shape;
+    uint64_t time; /* shared by the tensors that one call made; 0 for now */
+    bool is_retry; /* of a failure that was counted already */
 };
 
 void tensor_made(const struct tensor *tensor);

@@ -8,6 +8,7 @@
 #include "charge/charge.h"
 #include "core/log/log.h"
 #include "frameworks/tensor.h"
+#include "holders/holders.h"
 
 #define ALLOCATE "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE"
 #define DEALLOCATE "_ZN3tsl12BFCAllocator13DeallocateRawEPv"
@@ -141,9 +142,10 @@ static void record(struct pool *pool, void *address, size_t bytes)
     if (annotation->shape.manager)
         read_shape(pool, &annotation->shape, shape, sizeof shape);
     /* An operation that has no shape to give gives that of an empty tensor. */
-    struct tensor tensor = {pool->device,   (uintptr_t)address,
-                            bytes,          round_up(bytes, GRAIN),
-                            annotation->op, *shape && strcmp(shape, "[0]") != 0 ? shape : NULL};
+    struct tensor tensor = {
+        pool->device,   (uintptr_t)address,
+        bytes,          round_up(bytes, GRAIN),
+        annotation->op, .shape = *shape && strcmp(shape, "[0]") != 0 ? shape : NULL};
     tensor_pool_is(pool->device, (uint64_t)(pool - pools) + 1, &pool->logged_size, pool->size);
     if (address && pool->allocated_size)
         tensor.size = pool->allocated_size(pool->allocator, address);
@@ -153,6 +155,7 @@ static void record(struct pool *pool, void *address, size_t bytes)
         struct statistics statistics = pool->statistics(pool->allocator);
         tensor_failed(&tensor, (uint64_t)statistics.in_use,
                       statistics.has_limit ? (uint64_t)statistics.limit : LOG_UNKNOWN);
+        holders_at_failure((uint64_t)statistics.in_use);
     } else {
         tensor_failed(&tensor, LOG_UNKNOWN, LOG_UNKNOWN);
     }

@@ -6,7 +6,8 @@
 
 #include <stdint.h>
 
-/* Call it on the thread that failed, after the failure is logged, with the bytes in tensors. */
+/* Call it on the thread that failed, after the failure is logged, with the bytes in tensors;
+ * or with 0, for the walk to ask the framework. */
 void holders_at_failure(uint64_t in_use);
 
 /* For a process that is about to end with `status`. It is safe in a signal handler. */

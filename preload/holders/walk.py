@@ -3,7 +3,7 @@
 It goes breadth first from the user's variables, so each storage gets its shortest name. It must run
 none of the job's code: an object is read only through the built-in types' own methods. It writes
 names and sizes as the records of log_format.h, and never a value or a dictionary's key. It can open
-no file, so it imports only what PyTorch has imported already.
+no file, so it imports only what the frameworks have imported already.
 """
 
 from __future__ import annotations
@@ -75,14 +75,58 @@ def refuse_to_run(frame: types.FrameType, event: str, argument: object) -> None:
         raise RuntimeError
 
 
+class Absent:
+    """Stands for the classes of a framework that is not loaded."""
+
+
+def loaded(module: str, name: str) -> Any:
+    return getattr(sys.modules.get(module), name, Absent)
+
+
+Block = tuple[int, int, str]  # the address, or 0; the bytes; the type and shape
+
+
+def blocks_of_jax(array: Any) -> list[Block]:
+    parts = [part for part in array._arrays if part.platform() == "gpu"]
+    text = f"{array.aval.dtype.name}{list(array.aval.shape)}"
+    return [(part.unsafe_buffer_pointer(), part.on_device_size_in_bytes(), text) for part in parts]
+
+
+def blocks_of_cupy(array: Any) -> list[Block]:
+    memory = loaded("cupy._core.core", "_ndarray_base").data.__get__(array).mem
+    return [(memory.ptr, memory.size, f"{array.dtype.name}{list(array.shape)}")]
+
+
+def blocks_of_tensorflow(variable: Any) -> list[Block]:
+    fields = vars(variable)
+    shape, kind = fields["_shape"].as_list(), fields["_dtype"]
+    block = (0, fields["_shape"].num_elements() * kind.size, f"{kind.name}{shape}")
+    return [block] if "GPU" in fields["_handle"].device else []
+
+
+# PyTorch's tensors have graphs and gradients too, and so are not here.
+ARRAYS = [
+    (loaded("jax._src.array", "ArrayImpl"), blocks_of_jax),
+    (loaded("cupy._core.core", "_ndarray_base"), blocks_of_cupy),
+    (
+        loaded("tensorflow.python.ops.resource_variable_ops", "ResourceVariable"),
+        blocks_of_tensorflow,
+    ),
+]
+
+
 class Walk:
     def __init__(self, sources: dict[str, bytes | None], in_use: int) -> None:
         self.sources, self.unexplained, self.slight = sources, in_use, in_use // 50
-        self.torch: Any = sys.modules["torch"]
-        self.base = getattr(self.torch._C, "TensorBase", None) or self.torch._C._TensorBase
+        self.torch: Any = sys.modules.get("torch")
+        self.base: Any = Absent
+        self.module = self.optimizer = Absent
+        if self.torch:
+            self.base = getattr(self.torch._C, "TensorBase", None) or self.torch._C._TensorBase
+            self.module, self.optimizer = self.torch.nn.Module, self.torch.optim.Optimizer
+        self.arrays = [row for row in ARRAYS if row[0] is not Absent]
         self.seen: dict[int, object] = {id(globals()): None}
         self.queue: deque[tuple[object, Name]] = deque()
-        self.module = self.torch.nn.Module
         self.modules: deque[tuple[object, Name]] = deque()
         self.long: deque[tuple[Iterator[object], Name]] = deque()
         self.graphs: deque[tuple[object, Holder]] = deque()
@@ -163,6 +207,22 @@ class Walk:
         elif (gradient := self.read(tensor, "grad")) is not None:
             self.add(gradient, name.but(role=GRADIENTS, is_whole=True))
 
+    def visit_array(self, blocks: list[Block], name: Name) -> None:
+        for address, size, text in blocks:
+            if not address:  # a variable, which goes by the public part of its name
+                public = name.text.partition("._")[0]
+                name = name.but(
+                    text=public, kind="", role=OPTIMIZER if "optimi" in public else WEIGHTS
+                )
+            elif address in self.storages:
+                continue
+            self.storages.add(address)
+            self.unexplained -= size
+            holder = self.holder_of(name)
+            holder.blocks.append((size, address))
+            holder.tensors += 1
+            holder.largest = max(holder.largest, (size, text))
+
     def visit_graph(self, first: object, holder: Holder) -> None:
         nodes: list[Any] = [first]
         while nodes and self.may_go_on():
@@ -237,7 +297,7 @@ class Walk:
                 if is_a(members := fields.pop(key, None), dict):
                     self.seen[id(members)] = members
                     self.add_variables(dict.items(members), name.but(role=role), ".")
-        elif is_a(thing, self.torch.optim.Optimizer) and "param_groups" in fields:
+        elif is_a(thing, self.optimizer) and "param_groups" in fields:
             self.add(fields["state"], name.at(".state").but(role=OPTIMIZER))
             self.note_optimizer(thing, fields)
         self.add_variables(fields.items(), name, ".")
@@ -249,6 +309,9 @@ class Walk:
 
     def visit(self, thing: Any, name: Name) -> None:
         kind = type(thing)
+        for array, blocks_of in self.arrays:
+            if is_a(thing, array):
+                return self.visit_array(blocks_of(thing), name)
         if is_a(thing, self.base):
             self.visit_tensor(thing, name)
         elif kind is types.FunctionType:
@@ -447,6 +510,8 @@ def main(
     thread: int,
     is_at_exit: bool,
 ) -> None:
+    if not in_use and "cupy" in sys.modules:
+        in_use = sys.modules["cupy"].get_default_memory_pool().used_bytes()
     walk = Walk(files, in_use)
     frames = running_frames(thread, is_at_exit)
     handled: Any = getattr(sys, "_current_exceptions", dict)().values()
@@ -458,7 +523,10 @@ def main(
             "an earlier exception" if is_at_exit else "sys.last_value",
         )
     )
-    with walk.torch._C.DisableTorchFunction():
+    if walk.torch:
+        with walk.torch._C.DisableTorchFunction():
+            walk.run(frames, exceptions)
+    else:
         walk.run(frames, exceptions)
     calls = [frame for frame in frames if frame.f_code.co_name == "forward"]
     paths = [walk.paths.get(id(frame.f_locals.get("self")), "") for frame in calls]

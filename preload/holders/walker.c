@@ -17,6 +17,7 @@
 #include "core/host/measure.h"
 #include "core/host/sampler.h"
 #include "core/log/log.h"
+#include "stacks/python.h"
 #include "stacks/source.h"
 
 #define RECORDS_MAX (512 * KIB)
@@ -38,6 +39,8 @@ const char *walker_risk(void)
     struct log_host own = {.pid = (uint32_t)getpid()};
     struct rlimit addresses;
     bool observes;
+    if (python_is_free_threaded())
+        return "this Python has no GIL to hold its heap still";
     if (!measure_counters(&own) || getrlimit(RLIMIT_AS, &addresses) != 0)
         return "the process's host memory could not be read";
     if (own.virtual_size + OWN_MEMORY > addresses.rlim_cur)

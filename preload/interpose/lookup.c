@@ -8,6 +8,7 @@
 
 #include "charge/process.h"
 #include "driver/driver.h"
+#include "frameworks/jax.h"
 #include "interpose/entry.h"
 
 /* Before 2.36, RTLD_NEXT takes a symbol's first version, even a hidden or outdated one. */
@@ -88,6 +89,9 @@ BEFORE_RUNTIMES void *lookup_swap(void *handle, const char *name, const void *ca
         return swap(LIBRARY_CUDA, handle, name, caller);
     if (name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l')
         return swap(LIBRARY_NVML, handle, name, caller);
+    if (name[0] == 'G' && name[1] == 'e' && name[2] == 't' && name[3] == 'P' &&
+        strcmp(name, JAX_ENTRY) == 0)
+        return jax_swap(find_for(handle, name, caller));
     return NULL;
 }
 

@@ -14,7 +14,7 @@ enum {
 };
 
 struct interpreter {
-    const struct python_layout *layout;
+    struct python_layout layout;
     const char *(*this_thread)(void);
     int (*is_initialized)(void);
     int (*line_of)(const void *code, int offset);
@@ -41,17 +41,13 @@ static int int_at(const char *object, int offset)
 static size_t length_of(const char *object)
 {
     size_t length;
-    memcpy(&length, object + PYTHON_OBJECT_LENGTH, sizeof length);
+    memcpy(&length, object + python->layout.header + PYTHON_OBJECT_LENGTH, sizeof length);
     return length;
 }
 
-static const struct python_layout *layout_for(const char *version)
+static const char *type_of(const struct interpreter *known, const char *object)
 {
-    long minor = text_starts(version, "3.") ? strtol(version + 2, NULL, 10) : 0;
-    for (size_t i = 0; i < COUNT_OF(python_layouts); i++)
-        if (python_layouts[i].minor == minor)
-            return &python_layouts[i];
-    return NULL;
+    return pointer_at(object, known->layout.header + PYTHON_OBJECT_TYPE);
 }
 
 void python_attach(void)
@@ -60,8 +56,9 @@ void python_attach(void)
     if (!get_version)
         return;
     const char *version = get_version();
+    long minor = text_starts(version, "3.") ? strtol(version + 2, NULL, 10) : 0;
     struct interpreter found = {
-        .layout = layout_for(version),
+        .layout = python_layout_of(minor, dlsym(RTLD_DEFAULT, "_PyRuntime")),
         .this_thread = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState"),
         .is_initialized = dlsym(RTLD_DEFAULT, "Py_IsInitialized"),
         .line_of = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line"),
@@ -69,15 +66,14 @@ void python_attach(void)
         .str_type = dlsym(RTLD_DEFAULT, "PyUnicode_Type"),
     };
     int length = (int)strcspn(version, " ");
-    if (!found.layout || !found.this_thread || !found.is_initialized || !found.line_of ||
+    if (!found.layout.minor || !found.this_thread || !found.is_initialized || !found.line_of ||
         !found.code_type || !found.str_type) {
         log_note(LOG_NOTE_NO_PYTHON_STACKS,
-                 "No Python stacks: this is Python %.*s, and vramcap can read 3.9 to 3.14.", length,
+                 "No Python stacks: this is Python %.*s, and vramcap can read 3.9 to 3.15.", length,
                  version);
-    } else if (pointer_at(found.code_type, PYTHON_OBJECT_TYPE) !=
-               dlsym(RTLD_DEFAULT, "PyType_Type")) {
+    } else if (type_of(&found, found.code_type) != dlsym(RTLD_DEFAULT, "PyType_Type")) {
         log_note(LOG_NOTE_NO_PYTHON_STACKS,
-                 "No Python stacks: this Python %.*s is a free-threaded or reference-tracing "
+                 "No Python stacks: this Python %.*s is a reference-tracing "
                  "build, which vramcap cannot read.",
                  length, version);
     } else {
@@ -95,23 +91,37 @@ uintptr_t python_address(void)
     return python ? (uintptr_t)python->line_of : 0;
 }
 
+bool python_is_free_threaded(void)
+{
+    return python && python->layout.is_free_threaded;
+}
+
 bool python_first(struct python_frame *frame)
 {
     /* Finalisation frees other threads' states, but clears this flag first. */
     const char *thread = python && python->is_initialized() ? python->this_thread() : NULL;
     if (!thread)
         return false;
-    const struct python_layout *layout = python->layout;
+    const struct python_layout *layout = &python->layout;
     frame->next = pointer_at(thread, layout->thread_frame);
     if (frame->next && layout->cframe_frame != PYTHON_ABSENT)
         frame->next = pointer_at(frame->next, layout->cframe_frame);
     return python_next(frame);
 }
 
+static const char *bytecode_of(const struct python_layout *layout, const char *frame,
+                               const char *code)
+{
+    if (!layout->code_copies)
+        return code + layout->code_bytecode;
+    int copy = int_at(frame, layout->frame_copy);
+    return pointer_at(pointer_at(code, layout->code_copies), (1 + copy) * (int)sizeof(void *));
+}
+
 bool python_next(struct python_frame *frame)
 {
     const struct interpreter *known = python;
-    const struct python_layout *layout = known->layout;
+    const struct python_layout *layout = &known->layout;
     for (const char *at; (at = frame->next);) {
         frame->next = pointer_at(at, layout->frame_previous);
         if (layout->frame_owner != PYTHON_ABSENT &&
@@ -119,7 +129,7 @@ bool python_next(struct python_frame *frame)
             continue;
         const char *tagged = pointer_at(at, layout->frame_code);
         frame->code = tagged - ((uintptr_t)tagged & 3);
-        if (!frame->code || pointer_at(frame->code, PYTHON_OBJECT_TYPE) != known->code_type)
+        if (!frame->code || type_of(known, frame->code) != known->code_type)
             continue;
         /* The interpreter's shim under a constructor has no source, and so no first line. */
         if (!int_at(frame->code, layout->code_first_line))
@@ -128,7 +138,7 @@ bool python_next(struct python_frame *frame)
             frame->offset = int_at(at, layout->frame_instruction) * (layout->minor == 9 ? 1 : 2);
         else
             frame->offset = (int)(pointer_at(at, layout->frame_instruction) -
-                                  (frame->code + layout->code_bytecode));
+                                  bytecode_of(layout, at, frame->code));
         return true;
     }
     return false;
@@ -146,23 +156,24 @@ static struct str str_at(const char *code, int offset)
 {
     const struct interpreter *known = python;
     const char *object = pointer_at(code, offset);
-    if (!object || pointer_at(object, PYTHON_OBJECT_TYPE) != known->str_type)
+    if (!object || type_of(known, object) != known->str_type)
         return (struct str){NULL, "?", 1, 1};
-    unsigned state = (unsigned)int_at(object, PYTHON_STR_STATE);
+    unsigned state = (unsigned)int_at(object, known->layout.header + PYTHON_STR_STATE) >>
+                     known->layout.state_shift;
     bool is_compact = state >> 5 & 1;
     bool is_ascii = state >> 6 & 1;
     if (!is_compact)
         return (struct str){NULL, "?", 1, 1};
-    return (struct str){
-        object, object + (is_ascii ? known->layout->ascii_data : known->layout->unicode_data),
-        length_of(object), state >> 2 & 7};
+    return (struct str){object,
+                        object + (is_ascii ? known->layout.ascii_data : known->layout.unicode_data),
+                        length_of(object), state >> 2 & 7};
 }
 
 /* Python's own hash where it has one already, as it has for most names. */
 static uint64_t hash_of(const char *object, const char *data, size_t size)
 {
     uint64_t words[2];
-    memcpy(words, object + PYTHON_OBJECT_HASH, sizeof *words);
+    memcpy(words, object + python->layout.header + PYTHON_OBJECT_HASH, sizeof *words);
     if (words[0] != UINT64_MAX)
         return words[0];
     if (size < sizeof words)
@@ -187,14 +198,14 @@ static uint64_t hash_of_str(const char *code, int offset)
 
 uint64_t python_fingerprint(const struct python_frame *frame)
 {
-    const struct python_layout *layout = python->layout;
+    const struct python_layout *layout = &python->layout;
     const char *lines = pointer_at(frame->code, layout->code_line_table);
     size_t length = length_of(lines);
     uint64_t place =
         (uint64_t)int_at(frame->code, layout->code_first_line) << 32 | (uint32_t)frame->offset;
     uint64_t source = hash_of_str(frame->code, layout->code_file) +
                       3 * hash_of_str(frame->code, layout->code_name) +
-                      5 * hash_of(lines, lines + PYTHON_BYTES_DATA, length);
+                      5 * hash_of(lines, lines + layout->header + PYTHON_BYTES_DATA, length);
     return hash_word(source + length, place);
 }
 
@@ -231,18 +242,18 @@ static void encode(struct str text, char *out, size_t room)
 
 void python_file(const struct python_frame *frame, char *out, size_t room)
 {
-    encode(str_at(frame->code, python->layout->code_file), out, room);
+    encode(str_at(frame->code, python->layout.code_file), out, room);
 }
 
 void python_function(const struct python_frame *frame, char *out, size_t room)
 {
-    encode(str_at(frame->code, python->layout->code_name), out, room);
+    encode(str_at(frame->code, python->layout.code_name), out, room);
 }
 
 bool python_full_name(const struct python_frame *frame, char *out, size_t room)
 {
-    int name = python->layout->code_name;
-    if (python->layout->minor < PYTHON_FIRST_WITH_FULL_NAME ||
+    int name = python->layout.code_name;
+    if (python->layout.minor < PYTHON_FIRST_WITH_FULL_NAME ||
         pointer_at(frame->code, name) == pointer_at(frame->code, name + PYTHON_NAME_TO_FULL_NAME))
         return false;
     encode(str_at(frame->code, name + PYTHON_NAME_TO_FULL_NAME), out, room);

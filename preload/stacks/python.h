@@ -20,6 +20,8 @@ void python_attach(void);
 /* An address in the interpreter's own code, or 0 if there is none that we can read. */
 uintptr_t python_address(void);
 
+bool python_is_free_threaded(void);
+
 bool python_first(struct python_frame *frame);
 bool python_next(struct python_frame *frame);
 

@@ -1,16 +1,22 @@
-/* Where CPython keeps what a stack needs, by version. tests/full/frameworks/test_python_versions.py
- * checks each row against that version's headers. Offsets are bytes, for 64-bit builds with the
- * GIL. */
+/* Where CPython keeps what a stack needs, in bytes. Up to 3.12 that is a table; later versions
+ * describe themselves. tests/full/frameworks/test_python_versions.py checks each version's layout
+ * against its headers. */
 #ifndef VRAMCAP_PYTHON_LAYOUT_H
 #define VRAMCAP_PYTHON_LAYOUT_H
 
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
 enum {
     PYTHON_ABSENT = -1,
-    PYTHON_OBJECT_TYPE = 8,
-    PYTHON_OBJECT_LENGTH = 16, /* of a str, and of bytes */
-    PYTHON_OBJECT_HASH = 24,   /* of the same; all ones until it is needed */
-    PYTHON_STR_STATE = 32,
-    PYTHON_BYTES_DATA = 32,
+    /* These are counted from the end of an object's header. */
+    PYTHON_OBJECT_TYPE = -8,
+    PYTHON_OBJECT_LENGTH = 0, /* of a str, and of bytes */
+    PYTHON_OBJECT_HASH = 8,   /* of the same; all ones until it is needed */
+    PYTHON_STR_STATE = 16,
+    PYTHON_BYTES_DATA = 16,
     PYTHON_FIRST_WITH_FULL_NAME = 11,
     PYTHON_NAME_TO_FULL_NAME = 8,  /* in a code object */
     PYTHON_FIRST_HIDDEN_OWNER = 3, /* frames of the interpreter's own, from 3.12 */
@@ -31,15 +37,69 @@ struct python_layout {
     short code_bytecode;
     short ascii_data;
     short unicode_data;
+    short header;
+    /* The rest are 0 with the GIL. Without it, each thread runs its own copy of the bytecode. */
+    bool is_free_threaded;
+    short state_shift;
+    short frame_copy;
+    short code_copies;
 };
 
+#define NONE PYTHON_ABSENT
 static const struct python_layout python_layouts[] = {
-    {9, 24, PYTHON_ABSENT, 24, 32, 104, PYTHON_ABSENT, 104, 112, 40, 120, PYTHON_ABSENT, 48, 72},
-    {10, 24, PYTHON_ABSENT, 24, 32, 96, PYTHON_ABSENT, 104, 112, 40, 120, PYTHON_ABSENT, 48, 72},
-    {11, 56, 8, 48, 32, 56, 69, 112, 120, 72, 136, 184, 48, 72},
-    {12, 56, 0, 8, 0, 56, 70, 112, 120, 68, 136, 192, 40, 56},
-    {13, 72, PYTHON_ABSENT, 8, 0, 56, 70, 112, 120, 68, 136, 200, 40, 56},
-    {14, 72, PYTHON_ABSENT, 8, 0, 56, 74, 112, 120, 68, 136, 208, 40, 56},
+    {9, 24, NONE, 24, 32, 104, NONE, 104, 112, 40, 120, NONE, 48, 72, .header = 16},
+    {10, 24, NONE, 24, 32, 96, NONE, 104, 112, 40, 120, NONE, 48, 72, .header = 16},
+    {11, 56, 8, 48, 32, 56, 69, 112, 120, 72, 136, 184, 48, 72, .header = 16},
+    {12, 56, 0, 8, 0, 56, 70, 112, 120, 68, 136, 192, 40, 56, .header = 16},
 };
+#undef NONE
+
+/* The description is the array of words at the start of _PyRuntime. Its own layout changes with
+ * each version: these are the words at which its parts begin. */
+static const struct {
+    short minor, thread_frame, frame, code, header, ascii_data;
+} python_descriptions[] = {
+    {13, 23, 29, 35, 44, 70},
+    {14, 26, 32, 40, 50, 80},
+    {15, 26, 40, 48, 58, 92},
+};
+
+/* `minor` is 0 in the result for a version that we do not know. */
+static inline struct python_layout python_layout_of(long minor, const uint64_t *description)
+{
+    for (size_t i = 0; i < sizeof python_layouts / sizeof *python_layouts; i++)
+        if (python_layouts[i].minor == minor)
+            return python_layouts[i];
+    for (size_t i = 0; i < sizeof python_descriptions / sizeof *python_descriptions; i++) {
+        if (python_descriptions[i].minor != minor || !description ||
+            memcmp(description, "xdebugpy", 8) != 0 || (description[1] >> 4 & 0xf) != 0xf)
+            continue; /* a release candidate's may differ from the release's */
+#define WORD(part, index) (short)description[python_descriptions[i].part + (index)]
+        bool has_copies = description[2] && minor >= 14;
+        return (struct python_layout){
+            .minor = (short)minor,
+            .thread_frame = WORD(thread_frame, 0),
+            .cframe_frame = PYTHON_ABSENT,
+            .frame_previous = WORD(frame, 0),
+            .frame_code = WORD(frame, 1),
+            .frame_instruction = WORD(frame, 2),
+            .frame_owner = WORD(frame, 4),
+            .code_file = WORD(code, 0),
+            .code_name = WORD(code, 1),
+            .code_line_table = WORD(code, 3),
+            .code_first_line = WORD(code, 4),
+            .code_bytecode = WORD(code, 8),
+            .ascii_data = WORD(ascii_data, 0),
+            .unicode_data = (short)(WORD(ascii_data, 0) + 16),
+            .header = WORD(header, 0),
+            .is_free_threaded = description[2],
+            .state_shift = (short)(has_copies ? 6 : 0),
+            .frame_copy = (short)(has_copies ? WORD(frame, 6) : 0),
+            .code_copies = (short)(has_copies ? WORD(code, 9) : 0),
+        };
+#undef WORD
+    }
+    return (struct python_layout){0};
+}
 
 #endif

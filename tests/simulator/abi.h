@@ -8,6 +8,7 @@
 
 typedef unsigned int CUfunc_cache;
 typedef unsigned int CUfunction_attribute;
+typedef unsigned int CUpointer_attribute;
 typedef unsigned int CUmemAllocationGranularity_flags;
 typedef unsigned int CUmemAccess_flags;
 typedef void (*CUhostFn)(void *);
@@ -34,6 +35,7 @@ enum {
     CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH = 6,
     CU_MEMPOOL_ATTR_USED_MEM_CURRENT = 7,
     CU_MEMPOOL_ATTR_USED_MEM_HIGH = 8,
+    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
     CU_STREAM_CAPTURE_MODE_GLOBAL = 0,
     CU_STREAM_CAPTURE_STATUS_ACTIVE = 1,
     CU_STREAM_CAPTURE_STATUS_INVALIDATED = 2,

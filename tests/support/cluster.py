@@ -58,7 +58,7 @@ class Cluster:
         with tempfile.TemporaryFile("w+") as out:
             words = [str(word) for word in [*enter, *command]]
             done = subprocess.run(
-                words, env=self.env, stdin=subprocess.DEVNULL, stdout=out, stderr=out, timeout=240
+                words, env=self.env, stdin=subprocess.DEVNULL, stdout=out, stderr=out, timeout=90
             )
             out.seek(0)
             text = out.read()
@@ -67,7 +67,7 @@ class Cluster:
 
     def user(self, *command, uid=USER, **options):
         return self.root(
-            "setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", *command, **options
+            "setpriv", f"--reuid={uid}", f"--regid={USER}", "--clear-groups", *command, **options
         )
 
     def follow(self, title):
@@ -117,7 +117,7 @@ class Cluster:
         return path.read_text() if path.exists() else ""
 
     def wait_for(self, name, text):
-        wait_until(lambda: text in self.output(name), f"{text} in {name}", seconds=200)
+        wait_until(lambda: text in self.output(name), f"{text} in {name}", seconds=60)
 
     def report(self, job):
         return json.loads(self.user("vramcap", "report", "--json", job))
@@ -145,6 +145,8 @@ def prepare(cluster):
         echo researcher:x:{USER}:{USER}::{cluster.home}:/bin/sh >>/etc/passwd
         echo colleague:x:{COLLEAGUE}:{USER}::{folder}/colleague:/bin/tcsh >>/etc/passwd
         echo researcher:x:{USER}: >>/etc/group
+        env | sed -En 's/^(SGE|CUDASIM)_/export &/p' >/etc/profile.d/0.sh
+        env | sed -En 's/^((SGE|CUDASIM)_[A-Z_]*)=/setenv \\1 /p' >>/etc/csh.login
     """
     cluster.root("bash", "-ec", private)
     cluster.follow("On every node")

@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vramcap"
-PYTHONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"]
+PYTHONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
+FREE_THREADED = ["3.13", "3.14"]
 
 # NVIDIA licenses its driver for use with its hardware only, so no package here may hold the real
 # libcuda or NVML, or depend on one that does, such as cuda-compat.
@@ -30,14 +31,7 @@ SPECS = {
     "tensorflow": ["tensorflow-base=2.14.0=cuda118*", "numpy=1"],
     "tensorflow-2.19": ["tensorflow-base=2.19.1=cpu*", "python=3.12"],
     "jax": ["jaxlib=0.10.2=cuda129*", "jax=0.10.2"],
-    "cupy": [
-        "cupy-core=12.3.0",
-        "cuda-version=12.6",
-        "cuda-nvrtc",
-        "cuda-cudart-dev",
-        "python=3.12",
-        "numpy=1",
-    ],
+    "cupy": ["cupy=12.3.0", "cudatoolkit=11.8", "python=3.10", "numpy=1"],
     "stub-12": ["cuda-driver-dev_linux-64=12.9.79"],
     "stub-13": ["cuda-driver-dev_linux-64=13.2.75"],
     "headers-12": ["cuda-cudart-dev_linux-64=12.6.77", "cuda-crt-dev_linux-64=12.6"],
@@ -51,7 +45,7 @@ SPECS = {
     "geckodriver": ["geckodriver=0.37.1"],
     "ruff": ["ruff=0.15.9"],
     "python-3.8": ["python=3.8"],
-    "python-3.14t": ["python-freethreading=3.14"],
+    **{f"python-{version}t": [f"python-freethreading={version}"] for version in FREE_THREADED},
     **{f"python-{version}": [f"python={version}"] for version in PYTHONS},
 }
 # These let a CUDA build be chosen on a machine with no card.
@@ -60,7 +54,7 @@ CUDA_VERSIONS = {
     "pytorch-2.10": "12.9",
     "tensorflow": "11.8",
     "jax": "12.9",
-    "cupy": "12.6",
+    "cupy": "11.8",
 }
 
 

@@ -73,16 +73,17 @@ static void add_facts(struct job_account *account, const struct epilog *epilog)
     row->requested = file->request.gpu ? file->request.gpu : file->card ? file->card : LOG_UNKNOWN;
     row->gpus = max_u64(row->gpus, file->request.whole_gpus);
     row->host_requested = file->request.host ? file->request.host : row->host_requested;
-    /* A requeued job's start is already that of its next run. */
+    /* A requeued job's start may already be that of its next run. */
     job_row_set_times(account, end->start && end->start <= file->start ? end->start : file->start,
                       clock_read(CLOCK_REALTIME));
     if (!end->is_known || !end->is_first_node)
         return;
-    JOB_ROW_SET(row->ending, end->is_killed ? "signalled" : "exited");
+    bool is_killed = end->is_killed || (end->name_ends && !text_ends(file->name, end->name_ends));
+    JOB_ROW_SET(row->ending, is_killed ? "signalled" : "exited");
     if (!strstr(row->outcome, "memory"))
-        JOB_ROW_SET(row->outcome, job_row_outcomes[end->is_killed ? OUTCOME_KILLED
-                                                   : end->status  ? OUTCOME_FAILED
-                                                                  : OUTCOME_FINISHED]);
+        JOB_ROW_SET(row->outcome, job_row_outcomes[is_killed     ? OUTCOME_KILLED
+                                                   : end->status ? OUTCOME_FAILED
+                                                                 : OUTCOME_FINISHED]);
 }
 
 static void tell(const struct epilog *epilog, const char *line)
@@ -164,7 +165,7 @@ static const char *comment_on(struct job_row *row)
     for (size_t i = 0; i < COUNT_OF(words); i++)
         words[i][strspn(words[i], JOB_NAME_LETTERS)] = '\0';
     return alloc_text(
-        "vramcap requested:%lluM peak:%lluM mean:%lluM advised:%lluM outcome:%s verdict:%s",
+        "vramcap requested:%llumib peak:%llumib mean:%llumib advised:%llumib outcome:%s verdict:%s",
         (unsigned long long)(row->requested == LOG_UNKNOWN ? 0 : row->requested / MIB),
         (unsigned long long)(row->peak / MIB), (unsigned long long)(row->mean / MIB),
         (unsigned long long)(row->advised == LOG_UNKNOWN ? 0 : row->advised / MIB), row->outcome,

@@ -4,6 +4,7 @@
 
 enum {
     PILE_MIN = 3, /* two passes' blocks are alive together in most loops */
+    KILLED_PILE_MIN = 16,
 };
 
 /* One site's blocks. */
@@ -12,6 +13,7 @@ struct group {
     const struct site *site;
     uint64_t blocks;
     uint64_t bytes;
+    uint64_t calls; /* that made them; a compiled function gives all its results one time */
     uint32_t ticks; /* that they were born in */
     struct birth first;
     struct birth last;
@@ -90,6 +92,7 @@ static void gather(struct sorting *sorting)
                             group->ticks < PILE_MIN &&
                             block->birth.tick != sorting->out->at.now.tick;
         group->ticks += !group->blocks || block->birth.tick != group->last.tick || may_be_later;
+        group->calls += !site->habits.is_in_graph || block->birth.time != group->last.time;
         if (group->ticks == 2 && !group->second_high)
             group->second_high = block->birth.high;
         group->older =
@@ -193,13 +196,17 @@ static bool is_piled_over_steps(const struct sorting *sorting, const struct held
            !sorting->out->is_in_parts;
 }
 
-/* A loop that calls no model has no ticks. Its blocks are a pile if the loop was refused. */
+/* A loop that calls no model has no ticks. Its blocks are a pile if the loop was refused, or if it
+ * was still running a compiled function when it was killed. */
 static bool is_piled_in_plain_loop(const struct sorting *sorting, const struct group *group,
                                    const struct holder *holder)
 {
     const struct refusal *refusal = sorting->out->refusal;
     const struct site *site = group->site;
-    if (!refusal || site->habits.phase != PHASE_OTHER || group->blocks < PILE_MIN ||
+    const struct process *process = site->usage->process;
+    bool was_killed = site->habits.is_in_graph && group->calls >= KILLED_PILE_MIN &&
+                      (process->ending == ENDING_UNRECORDED || process->ending == ENDING_SIGNALLED);
+    if (!(refusal || was_killed) || site->habits.phase != PHASE_OTHER || group->calls < PILE_MIN ||
         site->habits.freed_in_backward || group->last.tick != sorting->out->at.now.tick ||
         (holder && holder->flags & LOG_HOLDER_GRAPH && !*holder->type))
         return false;
@@ -208,9 +215,10 @@ static bool is_piled_in_plain_loop(const struct sorting *sorting, const struct g
     if (sorting->out->is_in_parts || (!holder && is_computed && group->blocks <= group->older))
         return false;
     const struct frame *own = breakdown_loop(site->stack, site->usage->process);
-    const struct frame *refused = breakdown_loop(refusal->stack, site->usage->process);
-    uint64_t gap = (group->last.serial - group->first.serial) / (group->blocks - 1);
-    return (refusal->stack == site->stack || (own && refused)) &&
+    uint64_t gap = (group->last.serial - group->first.serial) / (group->calls - 1);
+    if (!refusal)
+        return own && sorting->steps->progress.now.serial - group->last.serial <= 2 * gap;
+    return (refusal->stack == site->stack || (own && breakdown_loop(refusal->stack, process))) &&
            sorting->out->at.now.serial - group->last.serial <= 2 * gap;
 }
 
@@ -327,7 +335,7 @@ static void choose_leads(struct sorting *sorting, const struct table *holdings, 
             part->passes =
                 group->ticks > 1 && group->first.time >= group->site->usage->process->coarse_until
                     ? group->ticks
-                    : (uint32_t)group->blocks;
+                    : (uint32_t)group->calls;
             most = bytes;
         }
     }

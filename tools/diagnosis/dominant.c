@@ -17,7 +17,8 @@ struct finding find_dominant_allocation(const struct usage *usage, const struct 
         }
     }
     /* Where the log cannot see into a pool, the largest block is merely the pool. */
-    if (usage_is_opaque(usage) || !site || bytes < DOMINANT_MIN || bytes <= peak / 2)
+    if (usage_is_opaque(usage) || !site || bytes < DOMINANT_MIN || bytes <= peak / 2 ||
+        framework_is_whole_call(site->stack))
         return NO_FINDING;
     const char *advice =
         verdict->cause ? verdict->advice : framework_advice_on("one-request", site->stack);

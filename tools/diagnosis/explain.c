@@ -52,6 +52,8 @@ static const char *moment_of(const struct breakdown *held)
                                          [PHASE_OPTIMIZER] = " in the optimiser"};
     const struct call *call = held->at.call;
     const char *phase = either(phases[held->phase], "");
+    if (framework_is_whole_call(held->refusal->stack))
+        return "";
     if (held->phase < PHASE_FORWARD || !call || call->is_miscounted ||
         held->usage->process->coarse_until)
         return phase;
@@ -199,8 +201,24 @@ static void explain_attempt(struct verdict *verdict)
                           "as with 1/0, and call gc.collect(); or restart it.";
 }
 
+/* A compiled function asks for all that it needs at once. */
+static void explain_whole_call(struct verdict *verdict)
+{
+    const struct stack *refused = verdict->held.refusal->stack;
+    verdict->headline = alloc_text("One step's working memory does not fit: %s needs %s, mostly "
+                                   "for its %s, beside %s of arrays.",
+                                   refused->op, SIZE_TEXT(verdict->bytes), refused->shape,
+                                   SIZE_TEXT(verdict->held.total));
+    verdict->advice = either(framework_advice_on("activations", refused),
+                             ADVICE(verdict, activations, "Use a smaller batch."));
+}
+
 static void explain_activations(struct verdict *verdict)
 {
+    if (framework_is_whole_call(verdict->held.refusal->stack)) {
+        explain_whole_call(verdict);
+        return;
+    }
     const struct breakdown *held = &verdict->held;
     const struct part *working = &held->parts[REASON_WORKING];
     const struct process *process = verdict->usage->process;
@@ -341,7 +359,7 @@ static void explain_fragmentation(struct verdict *verdict)
     verdict->advice =
         kind == LOG_KIND_POOLED
             ? "Synchronise the streams that freed memory before allocating on another."
-        : kind != LOG_KIND_TENSOR
+        : kind != LOG_KIND_TENSOR && !framework_is_pool_segment(verdict->failed->last_refusal.stack)
             ? "The request came from outside the pool. Empty the framework's cache before it."
             : ADVICE(verdict, fragmentation, framework_pytorch.advice.fragmentation);
 }

@@ -68,7 +68,7 @@ struct finding find_idle_pool(const struct usage *usage, const struct verdict *v
 {
     (void)verdict;
     const struct site *site = largest_driver_site(usage);
-    if (site && took_usual_share(usage, site))
+    if (site && usage_is_opaque(usage) && took_usual_share(usage, site))
         return describe_preallocation(usage, site);
     if (!site || !usage_pool_is_idle(usage))
         return NO_FINDING;

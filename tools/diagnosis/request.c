@@ -13,22 +13,27 @@ static uint64_t rounded(uint64_t bytes)
     return round_up(bytes, bytes < 3 * GIB ? FINE_STEP : STEP);
 }
 
+static uint64_t outside_of(const struct usage *usage)
+{
+    return max_u64(max_u64(usage->outside_peak, usage->overhead_peak),
+                   sub_u64(usage->layers[LAYER_DRIVER].bytes, usage->pool_peak));
+}
+
 /* For a pool of `pool` bytes. */
 static uint64_t held_back_by(const struct usage *usage, uint64_t pool)
 {
     uint64_t seen = usage->observed ? usage->card->total : usage_capacity(usage);
     uint64_t little = usage->framework->held_back_of_little;
+    unsigned percent = usage->framework->pool_percent;
+    if (percent) /* the pool must fit in its share, and all else in the rest */
+        return sub_u64(max_u64(pool / percent, (outside_of(usage) + FINE_STEP) / (100 - percent)) *
+                           100,
+                       add_u64(pool, outside_of(usage)));
     if (!usage_preallocates(usage))
         return 0;
     if (little && pool + little + FINE_STEP < 2 * GIB)
         return little;
     return min_u64(sub_u64(seen, usage->layers[LAYER_DRIVER].bytes), HELD_BACK_MAX);
-}
-
-static uint64_t outside_of(const struct usage *usage)
-{
-    return max_u64(max_u64(usage->outside_peak, usage->overhead_peak),
-                   sub_u64(usage->layers[LAYER_DRIVER].bytes, usage->pool_peak));
 }
 
 /* What a process needs to hold `inner` bytes in its inner layer. */
@@ -76,6 +81,15 @@ static struct request after_failure(const struct verdict *verdict)
     bool is_own_fault =
         verdict->cause != CAUSE_CARD_FULL && verdict->cause != CAUSE_FRAMEWORK_LIMIT;
     uint64_t floor = is_own_fault ? add_u64(usage_capacity(usage), 1) : 0;
+    if (shortage->is_pool && usage->framework->pool_percent && shortage->capacity >= MIB) {
+        uint64_t pool = add_u64(shortage->in_use, shortage->needed);
+        uint64_t whole = mul_u64(pool / (shortage->capacity / KIB), usage_capacity(usage) / KIB);
+        return (struct request){
+            round_up(max_u64(floor, whole), STEP), true,
+            alloc_text("the %s that its pool needed, which is %.0f%% of what it is given",
+                       SIZE_TEXT(pool),
+                       100.0 * (double)shortage->capacity / (double)usage_capacity(usage))};
+    }
     if (shortage->is_pool && sub_u64(usage_capacity(usage), refusal->job_charged) <= HELD_BACK_MAX)
         return (struct request){
             round_up(max_u64(floor, add_u64(usage_capacity(usage), shortage->over + more)), STEP),
@@ -158,14 +172,17 @@ static struct request request_for(const struct diagnosis *diagnosis, const struc
 {
     uint64_t peak = card->layers[LAYER_DRIVER].bytes;
     bool is_opaque = false;
-    LIST_EACH(usage, card->usages)
+    bool takes_share = false; /* so that a limit just above its peak would shrink its pool */
+    LIST_EACH(usage, card->usages) {
         is_opaque |= usage_is_opaque(*usage);
+        takes_share |= (*usage)->framework->pool_percent != 0;
+    }
     struct request request = {
         round_up(add_u64(peak, peak / 10), STEP), false,
         alloc_text("the peak of %s with 10%% to spare%s", SIZE_TEXT(peak),
                    is_opaque ? ", though some of that may have been an idle pool" : "")};
     struct request lean = from_tensors(card);
-    request = lean.bytes && lean.bytes <= request.bytes ? lean : request;
+    request = lean.bytes && (takes_share || lean.bytes <= request.bytes) ? lean : request;
     const char *unfinished = why_unfinished(diagnosis, card);
     if (unfinished) {
         uint64_t least =

@@ -11,7 +11,7 @@ uint64_t shortage_others(const struct refusal *refusal)
     return sub_u64(refusal->record.card_used, refusal->job_charged);
 }
 
-/* The pool was sized from the free memory, so others count if the limit had room to spare. */
+/* Where the pool was sized from the free memory, others count if the limit had room to spare. */
 static void add_up_pool(const struct refusal *refusal, struct shortage *sums)
 {
     const struct usage *usage = refusal->usage;
@@ -19,7 +19,8 @@ static void add_up_pool(const struct refusal *refusal, struct shortage *sums)
     uint64_t limit_room = sub_u64(usage_capacity(usage), refusal->job_charged);
     sums->is_pool = true;
     sums->bound = alloc_text("%s's %s pool", usage->framework->name, SIZE_TEXT(sums->capacity));
-    sums->neighbours = min_u64(shortage_others(refusal), sub_u64(limit_room, card_room));
+    if (!usage->framework->pool_percent)
+        sums->neighbours = min_u64(shortage_others(refusal), sub_u64(limit_room, card_room));
 }
 
 static void add_up_limit(const struct refusal *refusal, const struct log_refusal *cause,

@@ -225,6 +225,9 @@ static enum cause decide(const struct scales *scales, const struct usage *usage,
         *bytes = scales->idle;
         return CAUSE_FRAGMENTATION;
     }
+    *bytes = scales->request;
+    if (scales->over && framework_is_whole_call(held->refusal->stack))
+        return scales->request >= scales->room / 10 ? CAUSE_ACTIVATIONS : CAUSE_UNKNOWN;
     *bytes = held->refusal->record.kind == LOG_KIND_OVERHEAD ? 0 : dwarfing(scales);
     if (*bytes)
         return CAUSE_ONE_REQUEST;

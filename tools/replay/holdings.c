@@ -264,7 +264,7 @@ bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_
         return false;
     if (body->scope > LOG_SCOPE_POOL || body->kind >= LOG_KIND_COUNT)
         return true;
-    ++*count_of(usage, log_failure_of(type, body));
+    *count_of(usage, log_failure_of(type, body)) += !(body->flags & LOG_FLAG_RETRY);
     if (type == LOG_OVERSHOOT) {
         usage->worst_overshoot =
             max_u64(usage->worst_overshoot, sub_u64(body->charged, body->limit));
@@ -277,7 +277,8 @@ bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_
     usage->process->job->all_generation++;
     if (body->scope == LOG_SCOPE_POOL) {
         inventory_catch_up(usage, LOG_LAYER_TENSOR, NULL);
-        steps_fail(&usage->steps[LAYER_TENSOR], body->stack);
+        if (!(body->flags & LOG_FLAG_RETRY))
+            steps_fail(&usage->steps[LAYER_TENSOR], body->stack);
     }
     OBSERVE(usage->process->job, refusal, usage);
     return true;

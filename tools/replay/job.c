@@ -39,7 +39,7 @@ bool usage_is_opaque(const struct usage *usage)
 {
     bool failed_at_once = usage->tensor_failures && !usage->process->tensors_stopped;
     return (usage->framework->has_pool || usage->has_framework_pool) && !usage_has_tensors(usage) &&
-           !failed_at_once;
+           !failed_at_once && !(usage->is_walked && usage->has_failed);
 }
 
 /* A job with no framework may use a stream-ordered pool for only a little of its memory. */

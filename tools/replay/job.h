@@ -102,6 +102,7 @@ struct usage {
     struct refusal last_refusal;
 
     bool has_peers;  /* its log lists them, and so theirs show its end */
+    bool is_walked;  /* its pool has no tensor layer, but a walk saw into it at the last refusal */
     bool has_failed; /* the last refusal was fatal: the process ended badly soon after it */
 
     const struct framework *framework;

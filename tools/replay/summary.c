@@ -73,11 +73,31 @@ static void resolve_refusal(struct refusal *refusal)
             stack_tree_resolve(&refusal->usage->process->stacks, refusal->record.stack);
 }
 
+/* A walk's figure is for one GPU, and does not say which. */
+static void see_into_pool(struct usage *usage)
+{
+    const struct process *process = usage->process;
+    struct refusal *refusal = &usage->last_refusal;
+    if (!refusal->stack || process->walk.time < refusal->time || !process->walk.in_use ||
+        usage->has_framework_pool)
+        return;
+    for (int i = 0; i < LOG_GPU_MAX; i++)
+        if (process->usages[i] && process->usages[i] != usage)
+            return;
+    uint64_t pool = 0;
+    TABLE_EACH(struct site, site, &process->sites)
+        if (site->kind == LOG_KIND_MEMORY && framework_is_pool_segment(site->stack))
+            pool = add_u64(pool, site_bytes_at(site, MOMENT_OWN_REFUSAL));
+    usage->is_walked = pool != 0;
+    refusal->pool_idle = sub_u64(pool, process->walk.in_use);
+}
+
 static void add_usage(struct card *card, struct usage *usage)
 {
     resolve_refusal(&usage->last_refusal);
     if (usage->framework == &framework_none && usage->last_refusal.stack)
         usage->framework = framework_of(usage->last_refusal.stack);
+    see_into_pool(usage);
     for (unsigned scope = 0; scope < COUNT_OF(card->limits); scope++) {
         if (usage->limits[scope] < card->limits[scope]) {
             card->limits[scope] = usage->limits[scope];

@@ -64,6 +64,7 @@ bool walk_apply(struct walk *walk, const struct record *record, uint64_t clock_o
                           why,
                           module,
                           min_u64(body->in_use, BYTES_BELIEVED),
+                          min_u64(body->in_use, BYTES_BELIEVED),
                           min_u64(body->gradients_to_come, BYTES_BELIEVED),
                           .optimizer_to_come = min_u64(body->optimizer_to_come, BYTES_BELIEVED)};
     return true;

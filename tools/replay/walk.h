@@ -23,6 +23,7 @@ struct walk {
     uint64_t time; /* of the failure; 0 if there was no walk */
     const char *why_unexplained;
     const char *module;   /* the path of the one that was running; may be empty */
+    uint64_t in_use;      /* bytes of tensors */
     uint64_t unexplained; /* bytes of tensors with no holder */
     uint64_t gradients_to_come;
     uint64_t optimizer_to_come;

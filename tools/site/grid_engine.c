@@ -1,16 +1,17 @@
 /* Grid Engine. A job's requests are in neither its environment nor the spool, so qstat is asked;
  * whether one is for each slot or for the job shows only in the list of complexes. */
+#include <glob.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/base/message.h"
 #include "core/base/proc.h"
 #include "core/base/text.h"
 #include "core/host/measure.h"
 #include "site/scheduler.h"
 
 #define FILE_MAX MIB
-#define SHEPHERD "sge_shepherd-"
 
 enum {
     NOT_REQUESTED = -1,
@@ -197,27 +198,73 @@ static uint64_t run(void)
     return hash_word((uint64_t)status.st_mtim.tv_sec, (uint64_t)status.st_mtim.tv_nsec);
 }
 
-/* qlogin and a bare qrsh may give their shell none of the job's variables. Its shepherd's name has
- * the job's number. */
-static void adopt(const struct policy *policy)
+struct shepherd {
+    uint32_t pid; /* 0 if this process does not descend from one */
+    uint32_t child;
+};
+
+static struct shepherd find_shepherd(void)
 {
-    char text[256] = "";
-    struct log_host ancestor = {.parent_pid = (uint32_t)getppid()};
-    for (int i = 0; i < ANCESTORS_MAX && !text_starts(text, SHEPHERD); i++) {
+    char name[32] = "";
+    struct log_host ancestor = {.pid = (uint32_t)getpid(), .parent_pid = (uint32_t)getppid()};
+    for (int i = 0; i < ANCESTORS_MAX; i++) {
+        uint32_t child = ancestor.pid;
         ancestor.pid = ancestor.parent_pid;
         if (!measure_counters(&ancestor))
-            return;
-        proc_read(alloc_text("/proc/%u/cmdline", ancestor.pid), text, sizeof text);
+            break;
+        proc_read(alloc_text("/proc/%u/comm", ancestor.pid), name, sizeof name);
+        if (text_starts(name, "sge_shepherd"))
+            return (struct shepherd){ancestor.pid, child};
     }
-    const char *id = alloc_text("%llu", strtoull(text + strlen(SHEPHERD), NULL, 10));
-    setenv("JOB_ID", id, 1);
-    setenv("SGE_TASK_ID", "undefined", 1);
-    char *jobs = scheduler_run(policy, (const char *[]){"qstat", "-xml", NULL});
-    const char *job = jobs ? strstr(jobs, alloc_text("<JB_job_number>%s<", id)) : NULL;
-    const char *queue = job ? strstr(job, "<queue_name>") : NULL;
-    if (queue && (queue += strlen("<queue_name>")))
-        setenv("QUEUE", alloc_text("%.*s", (int)strcspn(queue, "@<"), queue), 1);
-    free(jobs);
+    return (struct shepherd){0};
+}
+
+/* The folder of the job that has this shepherd, by the configuration of `host`; or null. */
+static const char *find_spool(const struct policy *policy, const char *host,
+                              struct shepherd shepherd)
+{
+    static const char key[] = "execd_spool_dir";
+    char *settings = scheduler_run(policy, (const char *[]){"qconf", "-sconf", host, NULL});
+    char *root = settings ? strstr(settings, key) : NULL;
+    const char *found = NULL;
+    glob_t jobs = {0};
+    if (root && (root = strtok(root + strlen(key), " \t\n")))
+        glob(alloc_text("%s/*/active_jobs/*", root), 0, NULL, &jobs);
+    for (size_t i = 0; i < jobs.gl_pathc; i++) {
+        char *pid = read_file(jobs.gl_pathv[i], "/pid");
+        char *session = read_file(jobs.gl_pathv[i], "/job_pid");
+        /* A shared spool has other nodes' jobs too, so one PID alone might match by chance. */
+        if (strtoul(pid, NULL, 10) == shepherd.pid && strtoul(session, NULL, 10) == shepherd.child)
+            found = alloc_text("%s", jobs.gl_pathv[i]);
+        free(session);
+        free(pid);
+    }
+    globfree(&jobs);
+    free(settings);
+    return found;
+}
+
+/* qlogin and a bare qrsh may give their shell none of the job's variables, but the spool has them.
+ */
+static void adopt(const struct policy *policy)
+{
+    static const char *const names[] = {"JOB_ID",      "SGE_TASK_ID", "QUEUE",
+                                        "SGE_ACCOUNT", "NSLOTS",      "SGE_CLUSTER_NAME"};
+    struct shepherd shepherd = find_shepherd();
+    if (!shepherd.pid)
+        return;
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    const char *spool = find_spool(policy, host, shepherd);
+    if (!spool && !(spool = find_spool(policy, "global", shepherd))) {
+        message("this session is not wrapped: its job is not in Grid Engine's spool, or qconf "
+                "did not answer");
+        return;
+    }
+    setenv("SGE_JOB_SPOOL_DIR", spool, 1);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (*spooled("/environment", names[i]))
+            setenv(names[i], spooled("/environment", names[i]), 1);
 }
 
 static const char *job_name(void)

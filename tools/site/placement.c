@@ -53,13 +53,13 @@ static int best_card(const struct promises *promises, const struct promise *want
 {
     int best = -1;
     uint64_t best_room = UINT64_MAX;
-    for (int card = 0; card < cuda_gpus()->count; card++) {
-        uint64_t total = cuda_gpus()->totals[card];
+    for (int card = 0; card < cuda_cards()->count; card++) {
+        uint64_t total = cuda_cards()->totals[card];
         uint64_t room = total;
         for (const struct promise *other = promises->items;
              other < promises->items + promises->count; other++) {
             if (taken >> card & 1 ||
-                !uuid_matches(&other->card, &cuda_gpus()->uuids[card], UUID_DIGITS))
+                !uuid_matches(&other->card, &cuda_cards()->uuids[card], UUID_DIGITS))
                 continue;
             if (other->job == wanted->job)
                 return card;
@@ -92,7 +92,7 @@ static struct placement choose(struct promises *promises, const char *job,
                                                    : "too few of this node's cards are free",
                                       true};
         taken |= (uint64_t)1 << card;
-        wanted.card = cuda_gpus()->uuids[card];
+        wanted.card = cuda_cards()->uuids[card];
         bool is_listed = false;
         for (size_t j = 0; j < promises->count; j++)
             is_listed |= promises->items[j].job == wanted.job &&
@@ -107,8 +107,8 @@ static struct placement choose(struct promises *promises, const char *job,
 struct placement placement_choose(const char *path, const char *job,
                                   const struct scheduled *request)
 {
-    if (cuda_gpus()->count <= 0)
-        return (struct placement){.why = "CUDA finds none"};
+    if (cuda_cards()->count <= 0)
+        return (struct placement){.why = "NVML finds none"};
     int file = open(path, O_RDWR | O_CLOEXEC);
     if (file < 0)
         return (struct placement){.why = alloc_text("%s: %s", path, strerror(errno))};

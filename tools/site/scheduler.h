@@ -13,6 +13,7 @@ struct scheduled {
 };
 
 struct scheduled_end {
+    const char *name_ends; /* null, or how its name ends unless this run was requeued */
     bool is_known;
     bool is_killed;
     bool is_rescheduled;

@@ -151,9 +151,6 @@ static bool add_step(struct site_rules *site, struct settings *settings,
 static bool add_scheduler(struct site_rules *site, struct settings *settings)
 {
     const struct scheduler_job *job = &site->job;
-    /* What a job was submitted with must not narrow the choice of cards. */
-    if (site->is_binding && site->policy.values[POLICY_PLACEMENT].text)
-        unsetenv("CUDA_VISIBLE_DEVICES");
     struct job_question question = {job, &site->subject, &site->policy, settings, NULL};
     const char *path = job_file_obtain(&site->file, &question);
     if (site->is_binding || !settings->values[OPTION_TALLY])
@@ -253,7 +250,11 @@ void site_prepare_job(struct site_rules *site, const struct settings *settings)
     bool wants_gpu = request->gpu || request->share || request->whole_gpus;
     if (!site->job.scheduler || site->is_off)
         return;
-    place(site, wants_gpu);
+    /* A login shell comes here again, inside the job that was placed. */
+    const char *tally = getenv("VRAMCAP_TALLY");
+    if (!tally || !settings->values[OPTION_TALLY] ||
+        strcmp(tally, settings->values[OPTION_TALLY]) != 0)
+        place(site, wants_gpu);
     const char *why = wants_gpu && settings->log_dir && !site->why_unplaced
                           ? log_folder_prepare(settings->log_dir, settings->job, site->job.cluster,
                                                settings->log_readers)

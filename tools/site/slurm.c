@@ -154,7 +154,10 @@ static void ask_end(const struct policy *policy, struct scheduled_end *end)
     const char *node = getenv("SLURMD_NODENAME");
     char *signal = "";
     struct tm local = {.tm_isdst = -1};
+    const char *restarts = field_of(text, "Restarts", " \n");
     end->is_known = code != NULL;
+    end->name_ends =
+        restarts && strcmp(restarts, "0") != 0 ? alloc_text("-restart%s", restarts) : NULL;
     end->status = code ? (int)strtol(code, &signal, 10) : 0;
     end->is_killed =
         (*signal && strtol(signal + 1, NULL, 10)) || (reason && strcmp(reason, "TimeLimit") == 0);

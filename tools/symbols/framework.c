@@ -46,6 +46,11 @@ bool framework_is_optimizer_state(const struct stack *stack)
     ASK_EACH(is_optimizer_state, stack);
 }
 
+bool framework_is_whole_call(const struct stack *stack)
+{
+    ASK_EACH(is_whole_call, stack);
+}
+
 bool framework_is_pool_segment(const struct stack *stack)
 {
     ASK_EACH(is_pool_segment, stack);
@@ -56,9 +61,9 @@ const char *framework_advice_on(const char *cause, const struct stack *stack)
     ASK_EACH(advice_on, cause, stack);
 }
 
-static enum phase phase_of_operation(const char *name)
+static enum phase phase_of_operation(const struct node *node)
 {
-    ASK_EACH(phase_of_operation, name);
+    ASK_EACH(phase_of_operation, node);
 }
 
 /* The outermost phase holds, but a model may be called from any other, and an optimiser may call
@@ -67,7 +72,7 @@ enum phase framework_phase(const struct node *parent, const struct node *node)
 {
     enum phase outer = parent ? parent->phase : PHASE_OTHER;
     if (node->type == LOG_OP_FRAME && !outer)
-        return phase_of_operation(node->function);
+        return phase_of_operation(node);
     if (node->type != LOG_PYTHON_FRAME || outer == PHASE_FORWARD || outer == PHASE_BACKWARD)
         return outer;
     for (size_t i = 0; i < COUNT_OF(frameworks); i++)

@@ -15,13 +15,14 @@ struct framework {
     bool has_tensor_layer;        /* the library can record what it hands out of that pool */
     bool takes_pool_at_once;      /* by default it takes nearly all free memory as it starts */
     uint64_t held_back_of_little; /* what it then leaves free, if under 2 GiB was free */
-    unsigned pool_percent;        /* of the card, if it takes that share in one block; or 0 */
+    unsigned pool_percent;        /* of the card, if its pool stops at that share; or 0 */
 
     /* These may be null. */
     const char *(*operation)(const struct frames *frames); /* its name, or null */
     const struct phase_rule *phase_rules;
-    enum phase (*phase_of_operation)(const char *name); /* for one that it logs itself */
+    enum phase (*phase_of_operation)(const struct node *node); /* for one that it logs itself */
     bool (*is_optimizer_state)(const struct stack *stack);
+    bool (*is_whole_call)(const struct stack *stack);   /* its request is a sum, not one tensor */
     bool (*is_pool_segment)(const struct stack *stack); /* of a block from the driver */
     /* What fits the operation or the library line of a stack, for a cause; or null. */
     const char *(*advice_on)(const char *cause, const struct stack *stack);
@@ -57,6 +58,7 @@ bool framework_has_frame(const struct frame *frame);
 const char *framework_operation(const struct frames *frames);
 enum phase framework_phase(const struct node *parent, const struct node *node);
 bool framework_is_optimizer_state(const struct stack *stack);
+bool framework_is_whole_call(const struct stack *stack);
 bool framework_is_pool_segment(const struct stack *stack);
 const char *framework_advice_on(const char *cause, const struct stack *stack);
 

@@ -42,19 +42,55 @@ static bool ask_driver(struct gpu_list *list)
     return true;
 }
 
-static int write_gpus(const void *nothing, int output)
+static bool ask_nvml(struct gpu_list *list)
 {
-    (void)nothing;
+    if (!CUDA(nvmlDeviceGetMemoryInfo_v2) || CUDA(nvmlInit_v2)() ||
+        CUDA(nvmlDeviceGetCount_v2)((unsigned *)&list->count) || list->count > LOG_GPU_MAX)
+        return false;
+    for (int i = 0; i < list->count; i++) {
+        nvmlDevice_t card;
+        nvmlMemory_v2_t memory = {.version = sizeof memory | 2 << 24};
+        char name[96];
+        if (CUDA(nvmlDeviceGetHandleByIndex_v2)((unsigned)i, &card) ||
+            CUDA(nvmlDeviceGetUUID)(card, name, sizeof name) ||
+            CUDA(nvmlDeviceGetMemoryInfo_v2)(card, &memory) ||
+            uuid_parse(span_of(name), &list->uuids[i]) != UUID_DIGITS)
+            return false;
+        list->totals[i] = memory.total - memory.reserved;
+    }
+    return true;
+}
+
+struct inquiry {
+    bool (*ask)(struct gpu_list *);
+    bool was_asked;
+    struct gpu_list list;
+};
+
+static int write_gpus(const void *inquiry, int output)
+{
     struct gpu_list list = {0};
-    return !ask_driver(&list) || write(output, &list, sizeof list) < 0;
+    return !((const struct inquiry *)inquiry)->ask(&list) || write(output, &list, sizeof list) < 0;
+}
+
+static const struct gpu_list *answer(struct inquiry *inquiry)
+{
+    struct gpu_list *list = &inquiry->list;
+    if (!inquiry->was_asked &&
+        child_run((struct child){write_gpus, inquiry, list, sizeof *list, START_TIME}))
+        list->count = -1;
+    inquiry->was_asked = true;
+    return list;
 }
 
 const struct gpu_list *cuda_gpus(void)
 {
-    static struct gpu_list list;
-    static bool was_asked;
-    if (!was_asked && child_run((struct child){write_gpus, NULL, &list, sizeof list, START_TIME}))
-        list.count = -1;
-    was_asked = true;
-    return &list;
+    static struct inquiry inquiry = {.ask = ask_driver};
+    return answer(&inquiry);
+}
+
+const struct gpu_list *cuda_cards(void)
+{
+    static struct inquiry inquiry = {.ask = ask_nvml};
+    return answer(&inquiry);
 }

@@ -36,6 +36,9 @@ struct gpu_list {
 /* The GPUs as CUDA numbers them in this environment. It asks once, in a child. */
 const struct gpu_list *cuda_gpus(void);
 
+/* All the node's cards. This asks NVML, which works even where h_vmem keeps CUDA from starting. */
+const struct gpu_list *cuda_cards(void);
+
 /* For a process in which the driver has started. */
 CUresult cuda_uuid(struct uuid *uuid, CUdevice ordinal);
 

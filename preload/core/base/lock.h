@@ -13,6 +13,7 @@ enum lock_rank {
     LOCK_STACKS,
     LOCK_LOG,
     LOCK_THREADS,
+    LOCK_FRAMEWORK,
 };
 
 struct lock {

@@ -169,7 +169,7 @@ static void add_span(struct log_span *sum, const struct log_span *more)
 
 static void drop_failure(struct log_span *span, enum log_type type, const struct log_refusal *body)
 {
-    span->failures[log_failure_of(type, body)]++;
+    span->failures[log_failure_of(type, body)] += !(body->flags & LOG_FLAG_RETRY);
     if (type == LOG_OVERSHOOT)
         span->worst_overshoot = max_u64(span->worst_overshoot, sub_u64(body->charged, body->limit));
 }

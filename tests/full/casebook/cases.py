@@ -6,6 +6,8 @@ makes that change: it is a replacement in the job's text, or variables to set.
 
 from typing import NamedTuple, Optional, Union
 
+from harness import SOAK
+
 
 class Case(NamedTuple):
     name: str
@@ -115,11 +117,34 @@ OTHERS = [
 ]
 # fmt: on
 
-FAILING = PILES + OTHERS
+# fmt: off
+ELSEWHERE = [
+    Case("jax_results", "--limit 4G", "kept", "results.append", "jax.device_get(x)",
+         ("scores.block_until_ready()", "jax.device_get(scores[:1])"), "results", framework="jax"),
+    Case("jax_large_batch", "--limit 4G", "activations", "step(weights", "smaller batch",
+         ("131072", "16384"), framework="jax"),
+    Case("jax_killed", "--limit 4G", "kept", "advance(field)", "jax.device_get(x)",
+         ("append(field)", "append(jax.device_get(field[:1]))"), status=-9, framework="jax"),
+    Case("cupy_frames", "--limit 2G", "kept", "frames.append", ".get()",
+         ("append(field)", "append(field[:1].get())"), "frames", framework="cupy"),
+    Case("cupy_pinned_blocks", "--limit 2G", "fragmentation", "result = ", "free_all_blocks()",
+         ("del scratch", "del scratch; cp.get_default_memory_pool().free_all_blocks()"), framework="cupy"),
+]
+# This release is 4 GB more to download, so only the soak runs it.
+NEW_TENSORFLOW = [
+    Case("tensorflow_outputs", "--limit 2G", "kept", "scores = ", "to the host",
+         ("append(scores)", "append(scores[0, :8].numpy().tolist())"), framework="new_tensorflow"),
+    Case("tensorflow_distances", "--limit 2G", "one-request", "nearest = ", "in pieces",
+         ("points[:, None]", "points[:256, None]"), framework="new_tensorflow"),
+]
+# fmt: on
+
+FAILING = PILES + OTHERS + ELSEWHERE + NEW_TENSORFLOW * SOAK
 PLAIN = "plain accumulation resident_data queue time_steps distillation checkpointed"
 PLAIN += " functional inference trainer"
 HEALTHY = [
     *[Case(f"healthy_{name}", "", status=0) for name in PLAIN.split()],
+    Case("jax_small", "", status=0, framework="jax"),
     Case("examples/small_model", "", status=0, framework="tensorflow"),
     Case("examples/open_session", "", status=0, framework="tensorflow"),
 ]

@@ -73,3 +73,14 @@ def test_observing_flags_its_tensors_and_not_the_size_of_its_pool(tensorflow, mi
     assert "would have refused" not in job.stderr
     assert ("would have been refused" in tensorflow.text()) == is_flagged
     assert tensorflow.vramcap("jobs", "--would-refuse").stdout.count("finished") == is_flagged
+
+
+def test_keras_variables_get_holders(tensorflow):
+    code = """
+        import tensorflow as tf
+        model = tf.keras.Sequential([tf.keras.Input(4096), tf.keras.layers.Dense(8192, use_bias=False)])
+        tf.ones(1 << 30)
+    """
+    tensorflow.run("--limit 2G", code, status=1)
+    (holder,) = tensorflow.report()["processes"][0]["holders"]
+    assert (holder["name"], holder["bytes"], holder["role"]) == ("model", 128 * MIB, "weights")

@@ -31,7 +31,7 @@ MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=200
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 SlurmdParameters=config_overrides
 ReturnToService=2
 AccountingStorageType=accounting_storage/slurmdbd
@@ -57,6 +57,7 @@ await() {
     tail "$dir"/*.log >&2
     exit 1
 }
+mariadb-install-db --no-defaults --user=root --datadir="$dir/db" --skip-test-db >/dev/null
 mariadbd --no-defaults --user=root --datadir="$dir/db" --socket="$dir/db/sock" --skip-grant-tables \
     --innodb-flush-log-at-trx-commit=0 >"$dir/db.log" 2>&1 &
 await mariadb --no-defaults --socket="$dir/db/sock" -e 'select 1'
@@ -66,13 +67,13 @@ sacctmgr -i add account vision
 sacctmgr -i add user researcher,colleague account=vision
 slurmctld
 
-# Each node has its own name, state folder and cards.
+# Each node has its own name and state folder.
 node() {
     unshare -um sh -ec "hostname $1; mount -t tmpfs none /dev/shm
-        CUDASIM_GPUS=$2 /usr/bin/python3 -c 'import ctypes; ctypes.CDLL(\"libcuda.so.1\").cuInit(0)'
+        /usr/bin/python3 -c 'import ctypes; ctypes.CDLL(\"libcuda.so.1\").cuInit(0)'
         chmod 666 $CUDASIM_STATE; slurmd -N $1"
 }
-node gpu1 81000,81000
-node gpu2 81000,40000
+node gpu1
+node gpu2
 is_idle() { [ "$(sinfo -ho %t)" = idle ]; }
 await is_idle

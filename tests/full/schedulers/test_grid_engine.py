@@ -108,11 +108,14 @@ SEES = "start(); print('sees', info()[1] // MIB, flush=True)"
 
 
 def test_a_job_that_runs_again_gets_what_it_now_requests(sge):
-    script = sge.gpu_script(
-        SEES,
-        "/usr/bin/python3 job.py; [ $RESTARTED = 0 ] && size=3G || size=8G\n[ -e again.$size ] && exit\ntouch again.$size; qalter -l gpu_mem=$size $JOB_ID; exit 99",
-    )
-    job = submit(sge, "-l gpu_mem=1G", script, wait=False)
+    start = "/usr/bin/python3 job.py; [ -e last ] && exit; qhold $JOB_ID; exit 99"
+    job = submit(sge, "-l gpu_mem=1G", sge.gpu_script(SEES, start), wait=False)
+    for size in "3G", "8G":
+        sge.user("sh", "-c", "until qstat | grep -q hRq; do sleep 0.3; done")
+        sge.user("qalter", "-l", f"gpu_mem={size}", job)
+        if size == "8G":
+            (sge.home / "last").touch()
+        sge.user("qrls", job)
     sge.wait_for(job, "sees 8192")
     assert re.findall(r"sees (\d+)", sge.output(job)) == ["1024", "3072", "8192"]
 

@@ -20,7 +20,9 @@ def cluster():
 @pytest.fixture
 def slurm(cluster):
     cluster.set_policy()
+    cluster.env["CUDASIM_GPUS"] = "81000,81000"
     yield cluster
+    cluster.root("scancel", "-p", "p")
     assert "drain" not in cluster.root("sinfo", "-ho", "%t")
 
 
@@ -74,7 +76,8 @@ def test_two_users_share_a_card_and_only_the_one_past_its_request_is_refused(slu
     assert figures(slurm, first, *keys) == ["test", "vision", "p", "gpu1", "request"]
     comment = slurm.root("sacct", "-nXPj", first, "-o", "AdminComment")
     assert (
-        comment.startswith("vramcap requested:3072M peak:2348M ") and "outcome:finished" in comment
+        comment.startswith("vramcap requested:3072mib peak:2348mib ")
+        and "outcome:finished" in comment
     )
     assert "colleague" not in slurm.user("vramcap", "jobs") and "colleague" in slurm.follow(
         "After some weeks"
@@ -88,6 +91,7 @@ def test_jobs_that_fill_cards_of_two_sizes_all_fit(slurm):
         while not os.path.exists("go"): time.sleep(0.1)
     """
     sizes = [60, 39, 19]
+    slurm.env["CUDASIM_GPUS"] = "81000,40000"
     jobs = [
         submit(slurm, f"-w gpu2 --gres=shard:{gib}", slurm.gpu_script(code), wait=False)
         for gib in sizes
@@ -127,7 +131,7 @@ def test_no_variable_keeps_a_job_out_of_the_records(slurm, variable):
     )
     job = submit(slurm, f"--gres=shard:2 --export=ALL,{variable}", script)
     assert figures(slurm, job, "peak", "limit", "outcome") == [1324 * MIB, 2 * GIB, "finished"]
-    assert ("cannot write logs in /proc/x" in slurm.output(job)) == ("LOG=/" in variable)
+    assert ("cannot write a log in /proc/x" in slurm.output(job)) == ("LOG=/" in variable)
 
 
 def test_a_job_that_never_used_what_it_requested_is_told_and_recorded(slurm):

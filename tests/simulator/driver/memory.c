@@ -348,3 +348,18 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address)
 {
     return release(address, KIND(BLOCK_IMPORTED));
 }
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address)
+{
+    ENTER(CALL_PLAIN);
+    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    CUdevice device = physical_device_at(address);
+    TABLE_EACH(struct block, block, &blocks)
+        if (address - block->entry.key < block->size && block->kind != BLOCK_INTERNAL)
+            device = block->context ? block->context->device : block->pool->device;
+    if (device < 0)
+        return CUDA_ERROR_INVALID_VALUE;
+    *(int *)value = device;
+    return CUDA_SUCCESS;
+}

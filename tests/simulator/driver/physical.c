@@ -21,6 +21,14 @@ struct mapping {
 
 static struct table mappings;
 
+CUdevice physical_device_at(uint64_t address)
+{
+    TABLE_EACH(struct mapping, mapping, &mappings)
+        if (address - mapping->entry.key < mapping->size)
+            return mapping->physical->device;
+    return -1;
+}
+
 static void free_if_unused(struct physical *physical)
 {
     if (physical->handles || physical->mappings)

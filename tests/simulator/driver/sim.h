@@ -101,6 +101,9 @@ CUresult block_make(enum block_kind kind, uint64_t bytes, uint64_t *address);
 void block_free(struct block *block);
 void block_free_all_of(CUcontext context);
 
+/* physical.c */
+CUdevice physical_device_at(uint64_t address); /* negative if nothing is mapped there */
+
 /* stream.c */
 struct work {
     struct work *prev, *next;

@@ -13,8 +13,9 @@ static bool is_optimizer_state(const struct stack *stack)
 }
 
 /* The operations of a graph have scopes, and those that run eagerly have none. */
-static enum phase phase_of_operation(const char *name)
+static enum phase phase_of_operation(const struct node *node)
 {
+    const char *name = node->function;
     if (strstr(name, "Adam"))
         return PHASE_OPTIMIZER;
     if (text_starts(name, "gradient"))

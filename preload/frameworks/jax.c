@@ -1,0 +1,439 @@
+#include "frameworks/jax.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+#include "charge/charge.h"
+#include "core/base/lock.h"
+#include "core/base/message.h"
+#include "core/base/table.h"
+#include "core/base/text.h"
+#include "core/log/log.h"
+#include "frameworks/pjrt_abi.h"
+#include "frameworks/tensor.h"
+#include "holders/holders.h"
+
+enum {
+    GRAIN = 256,
+    SHAPE_MAX = 96,
+};
+
+static const struct {
+    char name[11];
+    uint8_t bytes;
+} types[] = {{"", 1},        {"bool", 1},     {"int8", 1},      {"int16", 2},
+             {"int32", 4},   {"int64", 8},    {"uint8", 1},     {"uint16", 2},
+             {"uint32", 4},  {"uint64", 8},   {"float16", 2},   {"float32", 4},
+             {"float64", 8}, {"bfloat16", 2}, {"complex64", 8}, {"complex128", 16}};
+
+/* One that is logged, or that stands for a failure. A deleted one can no longer be asked. */
+struct buffer {
+    struct entry entry;
+    struct device *device;
+    uint64_t address; /* 0 for a failure */
+};
+
+struct program {
+    struct entry entry;
+    size_t outputs;
+    uint64_t output_bytes; /* beyond those of the donated arguments */
+    uint64_t temporaries;
+    char name[96];
+};
+
+static const struct pjrt_api *(*_Atomic real_entry)(void);
+static const struct pjrt_api *real;
+static struct table buffers;
+static struct table programs;
+static struct lock lock = LOCK_INIT(LOCK_FRAMEWORK);
+
+static bool has(enum pjrt_place place)
+{
+    return offsetof(struct pjrt_api, functions) + (place + 1) * sizeof(void *) <= real->head.size &&
+           real->functions[place];
+}
+
+static void *call(enum pjrt_place place, void *object, struct pjrt_question *out)
+{
+    *out = (struct pjrt_question){{sizeof *out, NULL}, object, .room = {0}};
+    return has(place) ? real->functions[place](out) : NULL;
+}
+
+static void destroy(enum pjrt_place place, void *object)
+{
+    struct pjrt_question question;
+    if (object)
+        call(place, object, &question);
+}
+
+/* The answer is all zeros if the plugin has none. */
+static struct pjrt_question *ask(enum pjrt_place place, void *object, struct pjrt_question *out)
+{
+    void *error = object ? call(place, object, out) : NULL;
+    if (error || !object)
+        memset(out, 0, sizeof *out);
+    destroy(PJRT_Error_Destroy, error);
+    return out;
+}
+#define ASK(name, object) ask(PJRT_##name, object, &answer)
+
+static bool is_exhaustion(void *error)
+{
+    struct pjrt_question answer;
+    return ASK(Error_GetCode, error)->number == PJRT_RESOURCE_EXHAUSTED;
+}
+
+/* A call that ran out may return success, and leave the error in what it made. */
+static bool holds_exhaustion(void *buffer)
+{
+    struct pjrt_question answer;
+    void *event = ASK(Buffer_ReadyEvent, buffer)->pointer;
+    void *error = ASK(Event_IsReady, event)->flag ? call(PJRT_Event_Error, event, &answer) : NULL;
+    bool is_exhausted = is_exhaustion(error);
+    destroy(PJRT_Error_Destroy, error);
+    destroy(PJRT_Event_Destroy, event);
+    return is_exhausted;
+}
+
+struct pool {
+    struct device *device; /* null if nothing is to be recorded */
+    uint64_t in_use;
+    uint64_t limit;
+};
+
+/* With cuda_async there is no pool of JAX's own, and the driver's hooks see each buffer. */
+static struct pool pool_of(void *device)
+{
+    static atomic_uint_least64_t last[LOG_GPU_MAX];
+    struct pjrt_question answer;
+    int ordinal = ASK(Device_LocalHardwareId, device)->number;
+    if (!ASK(Device_MemoryStats, device)->memory.pool.is_set || (unsigned)ordinal >= LOG_GPU_MAX)
+        return (struct pool){0};
+    struct pool pool = {device_use(ordinal), (uint64_t)answer.memory.in_use,
+                        answer.memory.limit.is_set ? (uint64_t)answer.memory.limit.value
+                                                   : LOG_UNKNOWN};
+    if (pool.device)
+        tensor_pool_is(pool.device, UINT32_MAX, &last[ordinal], (uint64_t)answer.memory.pool.value);
+    return pool;
+}
+
+static bool is_on_card(void *memory)
+{
+    struct pjrt_question answer;
+    return ASK(Memory_Kind, memory)->list.count == 6 && memcmp(answer.list.items, "device", 6) == 0;
+}
+
+static void *device_of(void *memory)
+{
+    struct pjrt_question answer;
+    return is_on_card(memory) && ASK(Memory_AddressableByDevices, memory)->list.count
+               ? *(void *const *)answer.list.items
+               : NULL;
+}
+
+/* Returns the bytes. Every type that `types` lacks takes at most one. */
+static uint64_t describe(int type, const int64_t *dimensions, size_t count, char *shape)
+{
+    size_t known = (size_t)type < COUNT_OF(types) ? (size_t)type : 0;
+    uint64_t bytes = types[known].bytes;
+    int used = snprintf(shape, SHAPE_MAX, "%s[", types[known].name);
+    for (size_t i = 0; i < count; i++) {
+        bytes = mul_u64(bytes, (uint64_t)dimensions[i]);
+        if (used < SHAPE_MAX - 24)
+            used += snprintf(shape + used, 23, "%s%lld", i ? "," : "", (long long)dimensions[i]);
+    }
+    memcpy(shape + used, "]", 2);
+    return bytes;
+}
+
+static void remember(void *buffer, struct device *device, uint64_t address)
+{
+    lock_take(&lock);
+    struct buffer *known = table_obtain(&buffers, (uintptr_t)buffer, sizeof *known);
+    if (known) {
+        known->device = device;
+        known->address = address;
+    }
+    lock_give(&lock);
+}
+
+static void forget(void *buffer)
+{
+    lock_take(&lock);
+    struct buffer *known = table_find(&buffers, (uintptr_t)buffer);
+    if (known)
+        table_remove(&buffers, &known->entry);
+    lock_give(&lock);
+    if (known && known->address)
+        tensor_freed(known->device, known->address);
+    free(known);
+}
+
+static bool is_failure(void *buffer)
+{
+    lock_take(&lock);
+    const struct buffer *known = table_find(&buffers, (uintptr_t)buffer);
+    bool is_failed = known && !known->address;
+    lock_give(&lock);
+    return is_failed;
+}
+
+/* False if it stands for a failure to find memory. */
+static bool record(void *buffer, struct tensor tensor)
+{
+    struct pjrt_question answer;
+    char shape[SHAPE_MAX];
+    tensor.address = (uintptr_t)ASK(Buffer_OpaqueDeviceMemoryDataPointer, buffer)->pointer;
+    if (!tensor.address) {
+        if (!holds_exhaustion(buffer))
+            return true;
+    } else if (is_on_card(ASK(Buffer_Memory, buffer)->pointer)) {
+        int type = ASK(Buffer_ElementType, buffer)->number;
+        ASK(Buffer_Dimensions, buffer);
+        describe(type, answer.list.items, answer.list.count, shape);
+        tensor.shape = shape;
+        tensor.requested = ASK(Buffer_OnDeviceSizeInBytes, buffer)->size;
+        tensor.size = round_up(tensor.requested, GRAIN);
+        tensor_made(&tensor);
+    }
+    remember(buffer, tensor.device, tensor.address);
+    return tensor.address != 0;
+}
+
+static void record_failure(struct pool pool, struct tensor tensor, uint64_t bytes)
+{
+    tensor.requested = bytes;
+    tensor.size = round_up(bytes, GRAIN);
+    tensor_failed(&tensor, pool.in_use, pool.limit);
+    if (!tensor.is_retry)
+        holders_at_failure(pool.in_use);
+}
+
+/* Calls the plugin's own function, in which its pool may size itself to the card. */
+static void *pass_on(enum pjrt_place place, void *arguments)
+{
+    charge_trail.is_sizing_pool = true;
+    void *error = real->functions[place](arguments);
+    charge_trail.is_sizing_pool = false;
+    return error;
+}
+
+static void *create_client(void *arguments)
+{
+    return pass_on(PJRT_Client_Create, arguments);
+}
+
+static void *from_host(void *arguments)
+{
+    void *error = pass_on(PJRT_Client_BufferFromHostBuffer, arguments);
+    const struct pjrt_from_host *made = arguments;
+    if (!tensor_is_recorded() || made->head.size < sizeof *made)
+        return error;
+    struct pool pool = pool_of(made->memory ? device_of(made->memory) : made->device);
+    char shape[SHAPE_MAX];
+    struct tensor tensor = {pool.device, .op = "device_put", .shape = shape};
+    if (pool.device && (error ? is_exhaustion(error) : !record(made->buffer, tensor)))
+        record_failure(pool, tensor,
+                       describe(made->type, made->dimensions, made->dimension_count, shape));
+    return error;
+}
+
+static void *copy(enum pjrt_place place, struct pjrt_question *copied)
+{
+    void *error = pass_on(place, copied);
+    if (!tensor_is_recorded())
+        return error;
+    struct pjrt_question answer;
+    void *to = copied->copy.to;
+    struct pool pool = pool_of(place == PJRT_Buffer_CopyToMemory ? device_of(to) : to);
+    struct tensor tensor = {pool.device, .op = "device_put"};
+    if (pool.device && (error ? is_exhaustion(error) : !record(copied->copy.made, tensor)) &&
+        !is_failure(copied->object))
+        record_failure(pool, tensor, ASK(Buffer_OnDeviceSizeInBytes, copied->object)->size);
+    return error;
+}
+
+static void *copy_to_device(void *arguments)
+{
+    return copy(PJRT_Buffer_CopyToDevice, arguments);
+}
+
+static void *copy_to_memory(void *arguments)
+{
+    return copy(PJRT_Buffer_CopyToMemory, arguments);
+}
+
+/* The plugin takes up to a millisecond to work out its figures, so they are kept. */
+static struct program program_of(void *loaded)
+{
+    lock_take(&lock);
+    struct program *known = table_find(&programs, (uintptr_t)loaded);
+    struct program program = known ? *known : (struct program){0};
+    lock_give(&lock);
+    if (known)
+        return program;
+    struct pjrt_question answer;
+    void *executable = ASK(LoadedExecutable_GetExecutable, loaded)->pointer;
+    program.outputs = ASK(Executable_NumOutputs, executable)->size;
+    if (ASK(Executable_Name, executable)->list.items)
+        memcpy(program.name, answer.list.items,
+               min_u64(answer.list.count, sizeof program.name - 1));
+    ASK(Executable_GetCompiledMemoryStats, executable);
+    program.output_bytes =
+        sub_u64((uint64_t)answer.compiled.outputs, (uint64_t)answer.compiled.aliased);
+    program.temporaries = (uint64_t)answer.compiled.temporaries;
+    destroy(PJRT_Executable_Destroy, executable);
+    lock_take(&lock);
+    if ((known = table_obtain(&programs, (uintptr_t)loaded, sizeof *known))) {
+        program.entry = known->entry;
+        *known = program;
+    }
+    lock_give(&lock);
+    return program;
+}
+
+/* A failure is inherited by every call that takes its result, and counts only where it began. It
+ * is logged again each time the function that failed inherits it, since the job has not recovered.
+ */
+static void record_run(const struct pjrt_execute *run, size_t on, const struct program *program,
+                       void *error)
+{
+    static void *_Atomic failed_last;
+    struct pjrt_question answer;
+    bool is_inherited = false;
+    void *const *arguments = run->argument_count ? run->arguments[on] : NULL;
+    void *witness = arguments ? arguments[0] : NULL;
+    witness = !error && program->outputs ? run->outputs[on][0] : witness;
+    struct pool pool = pool_of(ASK(Buffer_Device, witness)->pointer);
+    if (!pool.device)
+        return;
+    for (size_t i = 0; arguments && i < run->argument_count; i++) {
+        is_inherited |= is_failure(arguments[i]);
+        if (ASK(Buffer_IsDeleted, arguments[i])->flag) /* it was donated */
+            forget(arguments[i]);
+    }
+    struct tensor tensor = {pool.device, .op = program->name, .time = clock_now()};
+    bool has_failed = is_exhaustion(error);
+    /* If only its temporaries found no room, its results have memory but will never be written. */
+    bool is_spoilt = !error && program->outputs && (is_inherited || program->temporaries) &&
+                     holds_exhaustion(witness);
+    if (is_spoilt && ASK(Buffer_OpaqueDeviceMemoryDataPointer, witness)->pointer)
+        pool.in_use = sub_u64(pool.in_use, program->output_bytes);
+    for (size_t i = 0; !error && i < program->outputs; i++) {
+        if (is_spoilt)
+            remember(run->outputs[on][i], pool.device, 0);
+        has_failed |= is_spoilt || !record(run->outputs[on][i], tensor);
+    }
+    if (has_failed && (!is_inherited || failed_last == run->executable)) {
+        failed_last = run->executable;
+        tensor.is_retry = is_inherited;
+        tensor.shape = program->temporaries > program->output_bytes ? "temporaries"
+                       : program->outputs > 1                       ? "results"
+                                                                    : NULL;
+        record_failure(pool, tensor, program->output_bytes + program->temporaries);
+    } else if (!has_failed && !error && program->temporaries) {
+        /* They have no buffer, so a place on this thread's stack stands for their address. */
+        tensor.address = (uintptr_t)run;
+        tensor.shape = "temporaries";
+        tensor.requested = program->temporaries;
+        tensor.size = round_up(tensor.requested, GRAIN);
+        tensor_made(&tensor);
+        tensor_freed(pool.device, tensor.address);
+    }
+}
+
+static void *execute(void *arguments)
+{
+    void *error = pass_on(PJRT_LoadedExecutable_Execute, arguments);
+    const struct pjrt_execute *run = arguments;
+    if (tensor_is_recorded()) {
+        struct program program = program_of(run->executable);
+        for (size_t on = 0; on < run->device_count; on++)
+            record_run(run, on, &program, error);
+    }
+    return error;
+}
+
+/* The child of a fork has no log, and so never waits for a lock that it inherited. */
+static void *end_buffer(enum pjrt_place place, struct pjrt_question *ended)
+{
+    if (tensor_is_recorded())
+        forget(ended->object);
+    return real->functions[place](ended);
+}
+
+static void *delete_buffer(void *arguments)
+{
+    return end_buffer(PJRT_Buffer_Delete, arguments);
+}
+
+static void *destroy_buffer(void *arguments)
+{
+    return end_buffer(PJRT_Buffer_Destroy, arguments);
+}
+
+static void *destroy_program(void *arguments)
+{
+    if (log_is_on()) {
+        lock_take(&lock);
+        struct program *known =
+            table_find(&programs, (uintptr_t)((struct pjrt_question *)arguments)->object);
+        if (known)
+            table_remove(&programs, &known->entry);
+        lock_give(&lock);
+        free(known);
+    }
+    return real->functions[PJRT_LoadedExecutable_Destroy](arguments);
+}
+
+static const struct pjrt_api *ours;
+
+static void patch(void)
+{
+    static const struct {
+        enum pjrt_place place;
+        pjrt_function *function;
+    } hooks[] = {
+        {PJRT_Client_Create, create_client},
+        {PJRT_Client_BufferFromHostBuffer, from_host},
+        {PJRT_Buffer_CopyToDevice, copy_to_device},
+        {PJRT_Buffer_CopyToMemory, copy_to_memory},
+        {PJRT_LoadedExecutable_Execute, execute},
+        {PJRT_LoadedExecutable_Destroy, destroy_program},
+        {PJRT_Buffer_Delete, delete_buffer},
+        {PJRT_Buffer_Destroy, destroy_buffer},
+    };
+    ours = real = real_entry();
+    bool is_known = real && real->major == PJRT_MAJOR;
+    if (real && !is_known)
+        message("this JAX has version %d of PJRT, which vramcap cannot read. Its limits hold, but "
+                "the report will not show its arrays",
+                real->major);
+    struct pjrt_api *table = is_known ? malloc(real->head.size) : NULL;
+    if (!table)
+        return;
+    memcpy(table, real, real->head.size);
+    for (size_t i = 0; i < COUNT_OF(hooks); i++)
+        if (has(hooks[i].place))
+            table->functions[hooks[i].place] = hooks[i].function;
+    ours = table;
+}
+
+static const struct pjrt_api *entry(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, patch);
+    return ours;
+}
+
+/* Other plugins, for a TPU or AMD's cards, have the same entry. */
+void *jax_swap(void *found)
+{
+    Dl_info info;
+    if (!(settings_get()->record & RECORD_TENSORS) || !dladdr(found, &info) ||
+        !text_ends(info.dli_fname, "xla_cuda_plugin.so"))
+        return NULL;
+    const struct pjrt_api *(*known)(void) = NULL;
+    return atomic_compare_exchange_strong(&real_entry, &known, found) || known == found ? entry
+                                                                                        : NULL;
+}

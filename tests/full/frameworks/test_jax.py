@@ -1,0 +1,76 @@
+"""The tensor layer on a real CUDA build of JAX. The casebook has its verdicts."""
+
+import pytest
+
+from harness import GIB, MIB
+
+pytestmark = pytest.mark.simulated
+
+TRAINING = """
+    import jax, jax.numpy as jnp, numpy as np
+    def loss(weights, x):
+        for matrix in weights:
+            x = jnp.tanh(x @ matrix)
+        return x.mean()
+    def step(weights, moments, x):
+        moments = [0.9 * m + g for m, g in zip(moments, jax.grad(loss)(weights, x))]
+        return [w - 0.1 * m for w, m in zip(weights, moments)], moments
+    step = jax.jit(step, donate_argnums=DONATED)
+    weights, moments = ([jnp.ones((2048, 2048)) for _ in range(4)] for _ in range(2))
+    for _ in range(4):
+        weights, moments = jax.block_until_ready(step(weights, moments, np.ones((1024, 2048), "f4")))
+    print(jax.default_backend(), jax.devices()[0].memory_stats()["peak_bytes_in_use"])
+"""
+
+
+@pytest.mark.parametrize(
+    ("donated", "setting"),
+    [
+        ((), {}),
+        ((0, 1), {}),
+        ((), {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}),
+    ],
+    ids=["plain", "donated", "growing"],
+)
+def test_training_under_jit_has_jaxs_own_peak_with_names_and_shapes(jax, donated, setting):
+    job = jax.run("--limit 4G", TRAINING.replace("DONATED", str(donated)), env=setting)
+    backend, peak = job.stdout.split()
+    assert backend == "gpu"
+    assert jax.device()["tensor_peak"] == pytest.approx(int(peak), rel=0.02)
+    assert {(site["op"], site["shape"]) for site in jax.sites(kind="tensor")} >= {
+        ("jit_step", "float32[2048,2048]"),
+        ("jit_step", "temporaries"),
+        ("device_put", "float32[1024,2048]"),
+    }
+    assert jax.report()["verdict"] is None
+
+
+def test_the_advice_on_fragmentation_makes_each_buffer_a_driver_call_that_counts_once(jax):
+    code = "import jax.numpy as jnp; jnp.ones(1 << 26).block_until_ready()"
+    jax.run("--limit 4G", code, env={"XLA_PYTHON_CLIENT_ALLOCATOR": "cuda_async"})
+    assert not jax.sites(kind="tensor")
+    assert any(site["largest"] == 256 * MIB for site in jax.sites(kind="pooled"))
+
+
+def test_a_copy_from_the_host_that_does_not_fit_is_a_failure(jax):
+    code = "import jax, numpy as np; jax.device_put(np.zeros(7 << 26, 'f4')).block_until_ready()"
+    job = jax.run("--limit 2G", code, status=1)
+    report = jax.report()
+    assert "RESOURCE_EXHAUSTED" in job.stderr
+    assert report["verdict"]["cause"] == "one-request"
+    assert 1.75 * GIB / 0.75 <= report["request"]["bytes"] <= 2.5 * GIB
+    jax.run(f"--limit {report['request']['bytes']}", code)
+
+
+def test_results_that_do_not_fit_beside_their_arguments_fit_once_those_are_donated(jax):
+    code = """
+        import jax, jax.numpy as jnp
+        update = jax.jit(lambda weights: [w + 1 for w in weights])
+        weights = [jnp.ones(1 << 26), jnp.ones(1 << 26), jnp.ones(1 << 26), jnp.ones(1 << 26)]
+        for _ in range(5):
+            weights = update(weights)
+        jax.block_until_ready(weights)
+    """
+    jax.run("--limit 2G", code, status=1)
+    assert "donate_argnums" in jax.report()["verdict"]["advice"]
+    jax.run("--limit 2G", code.replace("weights])", "weights], donate_argnums=0)"))
