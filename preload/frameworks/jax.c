@@ -292,13 +292,10 @@ static struct program program_of(void *loaded)
     return program;
 }
 
-/* A failure is inherited by every call that takes its result, and counts only where it began. It
- * is logged again each time the function that failed inherits it, since the job has not recovered.
- */
+/* A failure is inherited by every call that takes its result, and counts only where it began. */
 static void record_run(const struct pjrt_execute *run, size_t on, const struct program *program,
                        void *error)
 {
-    static void *_Atomic failed_last;
     struct pjrt_question answer;
     bool is_inherited = false;
     void *const *arguments = run->argument_count ? run->arguments[on] : NULL;
@@ -324,14 +321,13 @@ static void record_run(const struct pjrt_execute *run, size_t on, const struct p
             remember(run->outputs[on][i], pool.device, 0);
         has_failed |= is_spoilt || !record(run->outputs[on][i], tensor);
     }
-    if (has_failed && (!is_inherited || failed_last == run->executable)) {
-        failed_last = run->executable;
+    if (has_failed) {
         tensor.is_retry = is_inherited;
         tensor.shape = program->temporaries > program->output_bytes ? "temporaries"
                        : program->outputs > 1                       ? "results"
                                                                     : NULL;
         record_failure(pool, tensor, program->output_bytes + program->temporaries);
-    } else if (!has_failed && !error && program->temporaries) {
+    } else if (!error && program->temporaries) {
         /* They have no buffer, so a place on this thread's stack stands for their address. */
         tensor.address = (uintptr_t)run;
         tensor.shape = "temporaries";

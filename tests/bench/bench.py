@@ -14,6 +14,7 @@ from pathlib import Path
 
 from harness import BUILD, KIB, LIBRARY, MIB, PROGRAMS, SIMULATOR, VRAMCAP, Machine
 from outside import installed
+from simulated_jax import JAX_STAND_INS, jax_variables
 
 PAIRS = BUILD / "bench/pairs"
 PAIRS_A_ROUND = 50_000
@@ -233,6 +234,19 @@ def bench_pytorch(machine):
     figure = f"adds {ours:.0f} ns to {took['plain']:.0f}: {ours / theirs:.2f} of history"
     show("PyTorch, tiny tensors, 15 Python frames", figure, "at most 0.5", ours <= theirs / 2)
     show("  _record_memory_history", f"adds {theirs:.0f} ns")
+
+
+def bench_jax(machine):
+    loop = [installed("jax") / "bin/python", Path(__file__).with_name("jax_dispatch.py")]
+    env = {**jax_variables(), "LD_LIBRARY_PATH": SIMULATOR, "CUDA_VISIBLE_DEVICES": 0}
+    env["LD_PRELOAD"] = ":".join(str(SIMULATOR / name) for name in JAX_STAND_INS)
+    took = in_turns(
+        plain=lambda: float(machine.call(*loop, env=env).stdout),
+        ours=lambda: float(machine.call(*capped(), *loop, env=env).stdout),
+    )
+    more = took["ours"] / took["plain"] - 1
+    figure = f"adds {more:.0%} to {took['plain'] / 1000:.1f} us"
+    show("JAX, dispatch of a trivial function", figure, "30%", more <= 0.3)
 
 
 def bench_start(machine):

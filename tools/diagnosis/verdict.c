@@ -199,7 +199,7 @@ static bool is_fragmented(const struct scales *scales, const struct usage *usage
     const struct breakdown *held = scales->held;
     if (scales->over || !scales->idle)
         return false;
-    double need = (double)scales->total;
+    double need = (double)sub_u64(scales->total, usage->is_walked ? scales->idle : 0);
     uint64_t steady = scales->parts[REASON_MODEL] + scales->parts[REASON_SPARE];
     double scaled = (double)steady +
                     held->batch_growth * (double)sub_u64(usage->layers[LAYER_TENSOR].bytes, steady);

@@ -270,6 +270,11 @@ bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_
             max_u64(usage->worst_overshoot, sub_u64(body->charged, body->limit));
         return true;
     }
+    if (body->scope == LOG_SCOPE_POOL && body->flags & LOG_FLAG_RETRY && usage->last_refusal.time) {
+        /* The failure is still being passed on, so nothing since it was a recovery. */
+        usage->last_refusal.allocations_since = usage->last_refusal.bytes_since = 0;
+        return true;
+    }
     usage->last_refusal = describe_refusal(usage, body);
     usage->refusal_generation++;
     usage->card->last_refusal = usage->last_refusal;
@@ -277,8 +282,7 @@ bool holdings_refusal(struct usage *usage, enum log_type type, const struct log_
     usage->process->job->all_generation++;
     if (body->scope == LOG_SCOPE_POOL) {
         inventory_catch_up(usage, LOG_LAYER_TENSOR, NULL);
-        if (!(body->flags & LOG_FLAG_RETRY))
-            steps_fail(&usage->steps[LAYER_TENSOR], body->stack);
+        steps_fail(&usage->steps[LAYER_TENSOR], body->stack);
     }
     OBSERVE(usage->process->job, refusal, usage);
     return true;

@@ -1,4 +1,4 @@
-/* A site's policy file, as it applies to one subject. docs/schedulers.md lists the
+/* A site's policy file, as it applies to one subject. docs/policy.md lists the
  * keys. */
 #ifndef VRAMCAP_POLICY_H
 #define VRAMCAP_POLICY_H

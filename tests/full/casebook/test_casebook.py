@@ -58,7 +58,10 @@ class Job:
         assert report["request"]["bytes"] <= size
         if SOAK:  # the least that passes is then no further off than this
             too_little = min(int(size / 1.15), size - 256 * MIB) - 2 * MIB
-            assert self.run(f"--limit {too_little}", status=None) != 0
+            has_failed = self.run(f"--limit {too_little}", status=None) != 0
+            # JAX may pass by retrying for a smaller pool, which leaves no room for CUDA's own needs.
+            is_squeezed = self.case.framework == "jax" and self.machine.device()["refusals"]
+            assert has_failed or is_squeezed
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """The tensor layer on a real CUDA build of JAX. The casebook has its verdicts."""
 
+import re
+import subprocess
+
 import pytest
 
 from harness import GIB, MIB
@@ -36,7 +39,8 @@ def test_training_under_jit_has_jaxs_own_peak_with_names_and_shapes(jax, donated
     job = jax.run("--limit 4G", TRAINING.replace("DONATED", str(donated)), env=setting)
     backend, peak = job.stdout.split()
     assert backend == "gpu"
-    assert jax.device()["tensor_peak"] == pytest.approx(int(peak), rel=0.02)
+    # A growing pool hands out the odd ends of its blocks with the arrays, and counts them.
+    assert jax.device()["tensor_peak"] == pytest.approx(int(peak), rel=0.05 if setting else 0.02)
     assert {(site["op"], site["shape"]) for site in jax.sites(kind="tensor")} >= {
         ("jit_step", "float32[2048,2048]"),
         ("jit_step", "temporaries"),
@@ -45,11 +49,19 @@ def test_training_under_jit_has_jaxs_own_peak_with_names_and_shapes(jax, donated
     assert jax.report()["verdict"] is None
 
 
-def test_the_advice_on_fragmentation_makes_each_buffer_a_driver_call_that_counts_once(jax):
-    code = "import jax.numpy as jnp; jnp.ones(1 << 26).block_until_ready()"
-    jax.run("--limit 4G", code, env={"XLA_PYTHON_CLIENT_ALLOCATOR": "cuda_async"})
+def test_a_fragmented_job_passes_with_the_advice_and_each_buffer_still_counts_once(jax):
+    code = """
+        import jax.numpy as jnp
+        first, second = jnp.ones(1000 << 18), jnp.ones(200 << 18)
+        first.block_until_ready().delete()
+        jnp.ones(1200 << 18).block_until_ready()
+    """
+    jax.run("--limit 3G", code, status=1)
+    verdict = jax.report()["verdict"]
+    assert verdict["cause"] == "fragmentation"
+    jax.run("--limit 3G", code, env=dict(re.findall(r"(XLA_\w+)=(\w+)", verdict["advice"])))
     assert not jax.sites(kind="tensor")
-    assert any(site["largest"] == 256 * MIB for site in jax.sites(kind="pooled"))
+    assert jax.device()["tensor_peak"] == pytest.approx(1400 * MIB, rel=0.01)
 
 
 def test_a_copy_from_the_host_that_does_not_fit_is_a_failure(jax):
@@ -74,3 +86,26 @@ def test_results_that_do_not_fit_beside_their_arguments_fit_once_those_are_donat
     jax.run("--limit 2G", code, status=1)
     assert "donate_argnums" in jax.report()["verdict"]["advice"]
     jax.run("--limit 2G", code.replace("weights])", "weights], donate_argnums=0)"))
+
+
+@pytest.mark.parametrize(("major", "functions"), [(0, 3), (0, 500), (1, 100)])
+def test_a_table_of_any_size_is_kept_whole_and_another_major_version_is_left_alone(
+    machine, major, functions
+):
+    plugin = machine.folder / "xla_cuda_plugin.so"
+    source = f"""
+        long table[5 + {functions}] = {{sizeof table, 0, 24, 0, {major}, [4 + {functions}] = 7}};
+        void *GetPjrtApi(void) {{ return table; }}
+    """
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", plugin], input=source, text=True, check=True
+    )
+    code = f"""
+        plugin = ctypes.CDLL("{plugin}")
+        plugin.GetPjrtApi.restype = ctypes.POINTER(ctypes.c_long)
+        table = plugin.GetPjrtApi()
+        print(table[4 + {functions}], ctypes.addressof(table.contents) == ctypes.addressof(ctypes.c_long.in_dll(plugin, "table")))
+    """
+    job = machine.run("--limit 1G", code)
+    assert job.stdout == f"7 {major == 1}\n"
+    assert ("version 1 of PJRT" in job.stderr) == (major == 1)

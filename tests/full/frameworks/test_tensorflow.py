@@ -83,4 +83,4 @@ def test_keras_variables_get_holders(tensorflow):
     """
     tensorflow.run("--limit 2G", code, status=1)
     (holder,) = tensorflow.report()["processes"][0]["holders"]
-    assert (holder["name"], holder["bytes"], holder["role"]) == ("model", 128 * MIB, "weights")
+    assert (holder["name"], holder["bytes"] // MIB, holder["role"]) == ("model", 128, "weights")

@@ -34,7 +34,8 @@ const struct framework framework_jax = {
         "Keep float(x) or jax.device_get(x) instead, or drop each one when it is done with.",
     .advice.activations = "Use a smaller batch or shorter sequences; gradient accumulation makes "
                           "up for the batch. Or use jax.checkpoint, or bfloat16.",
-    .advice.fragmentation = "Set XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async.",
+    .advice.fragmentation =
+        "Set XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async and XLA_PYTHON_CLIENT_PREALLOCATE=false.",
     .advice.own_limit = "Look for XLA_CLIENT_MEM_FRACTION.",
     .advice.preallocation =
         "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, and it takes only what it needs.",

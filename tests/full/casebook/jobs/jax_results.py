@@ -12,6 +12,7 @@ def predict(weights, x):
 
 
 results = []
-for number in range(40):
-    scores = predict(weights, jnp.full((16384, 2048), number, "float32"))
+for number in range(80):
+    batch = jnp.full((8192, 2048), number, "float32")
+    scores = predict(weights, batch)
     results.append(scores.block_until_ready())
