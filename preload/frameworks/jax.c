@@ -1,7 +1,6 @@
 #include "frameworks/jax.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
 
 #include "charge/charge.h"
 #include "core/base/lock.h"
@@ -31,6 +30,7 @@ struct buffer {
     struct entry entry;
     struct device *device;
     uint64_t address; /* 0 for a failure */
+    uint64_t size;
 };
 
 struct program {
@@ -45,6 +45,7 @@ static const struct pjrt_api *(*_Atomic real_entry)(void);
 static const struct pjrt_api *real;
 static struct table buffers;
 static struct table programs;
+static atomic_uint_least64_t logged_bytes[LOG_GPU_MAX];
 static struct lock lock = LOCK_INIT(LOCK_FRAMEWORK);
 
 static bool has(enum pjrt_place place)
@@ -136,23 +137,28 @@ static uint64_t describe(int type, const int64_t *dimensions, size_t count, char
 {
     size_t known = (size_t)type < COUNT_OF(types) ? (size_t)type : 0;
     uint64_t bytes = types[known].bytes;
-    int used = snprintf(shape, SHAPE_MAX, "%s[", types[known].name);
+    char *end = stpcpy(stpcpy(shape, types[known].name), "[");
     for (size_t i = 0; i < count; i++) {
         bytes = mul_u64(bytes, (uint64_t)dimensions[i]);
-        if (used < SHAPE_MAX - 24)
-            used += snprintf(shape + used, 23, "%s%lld", i ? "," : "", (long long)dimensions[i]);
+        /* printf would be the slowest part of a dispatch. */
+        char digits[24] = "";
+        char *first = digits + sizeof digits - 1;
+        for (uint64_t left = (uint64_t)dimensions[i]; left || !*first; left /= 10)
+            *--first = (char)('0' + left % 10);
+        if (end + sizeof digits < shape + SHAPE_MAX)
+            end = stpcpy(stpcpy(end, i ? "," : ""), first);
     }
-    memcpy(shape + used, "]", 2);
+    stpcpy(end, "]");
     return bytes;
 }
 
-static void remember(void *buffer, struct device *device, uint64_t address)
+static void remember(void *buffer, const struct tensor *tensor)
 {
     lock_take(&lock);
     struct buffer *known = table_obtain(&buffers, (uintptr_t)buffer, sizeof *known);
     if (known) {
-        known->device = device;
-        known->address = address;
+        *known = (struct buffer){known->entry, tensor->device, tensor->address, tensor->size};
+        logged_bytes[tensor->device->ordinal] += tensor->size;
     }
     lock_give(&lock);
 }
@@ -164,8 +170,10 @@ static void forget(void *buffer)
     if (known)
         table_remove(&buffers, &known->entry);
     lock_give(&lock);
-    if (known && known->address)
+    if (known && known->address) {
+        logged_bytes[known->device->ordinal] -= known->size;
         tensor_freed(known->device, known->address);
+    }
     free(known);
 }
 
@@ -178,26 +186,21 @@ static bool is_failure(void *buffer)
     return is_failed;
 }
 
-/* False if it stands for a failure to find memory. */
-static bool record(void *buffer, struct tensor tensor)
+static void record(void *buffer, struct tensor tensor)
 {
     struct pjrt_question answer;
     char shape[SHAPE_MAX];
     tensor.address = (uintptr_t)ASK(Buffer_OpaqueDeviceMemoryDataPointer, buffer)->pointer;
-    if (!tensor.address) {
-        if (!holds_exhaustion(buffer))
-            return true;
-    } else if (is_on_card(ASK(Buffer_Memory, buffer)->pointer)) {
-        int type = ASK(Buffer_ElementType, buffer)->number;
-        ASK(Buffer_Dimensions, buffer);
-        describe(type, answer.list.items, answer.list.count, shape);
-        tensor.shape = shape;
-        tensor.requested = ASK(Buffer_OnDeviceSizeInBytes, buffer)->size;
-        tensor.size = round_up(tensor.requested, GRAIN);
-        tensor_made(&tensor);
-    }
-    remember(buffer, tensor.device, tensor.address);
-    return tensor.address != 0;
+    if (!tensor.address || !is_on_card(ASK(Buffer_Memory, buffer)->pointer))
+        return;
+    int type = ASK(Buffer_ElementType, buffer)->number;
+    ASK(Buffer_Dimensions, buffer);
+    describe(type, answer.list.items, answer.list.count, shape);
+    tensor.shape = shape;
+    tensor.requested = ASK(Buffer_OnDeviceSizeInBytes, buffer)->size;
+    tensor.size = round_up(tensor.requested, GRAIN);
+    tensor_made(&tensor);
+    remember(buffer, &tensor);
 }
 
 static void record_failure(struct pool pool, struct tensor tensor, uint64_t bytes)
@@ -207,6 +210,19 @@ static void record_failure(struct pool pool, struct tensor tensor, uint64_t byte
     tensor_failed(&tensor, pool.in_use, pool.limit);
     if (!tensor.is_retry)
         holders_at_failure(pool.in_use);
+}
+
+/* For a call that makes one buffer. True if it ran out. */
+static bool record_unless_exhausted(void *error, void *buffer, struct tensor tensor)
+{
+    if (error)
+        return is_exhaustion(error);
+    bool is_exhausted = holds_exhaustion(buffer);
+    if (is_exhausted)
+        remember(buffer, &tensor);
+    else
+        record(buffer, tensor);
+    return is_exhausted;
 }
 
 /* Calls the plugin's own function, in which its pool may size itself to the card. */
@@ -232,7 +248,7 @@ static void *from_host(void *arguments)
     struct pool pool = pool_of(made->memory ? device_of(made->memory) : made->device);
     char shape[SHAPE_MAX];
     struct tensor tensor = {pool.device, .op = "device_put", .shape = shape};
-    if (pool.device && (error ? is_exhaustion(error) : !record(made->buffer, tensor)))
+    if (pool.device && record_unless_exhausted(error, made->buffer, tensor))
         record_failure(pool, tensor,
                        describe(made->type, made->dimensions, made->dimension_count, shape));
     return error;
@@ -247,7 +263,7 @@ static void *copy(enum pjrt_place place, struct pjrt_question *copied)
     void *to = copied->copy.to;
     struct pool pool = pool_of(place == PJRT_Buffer_CopyToMemory ? device_of(to) : to);
     struct tensor tensor = {pool.device, .op = "device_put"};
-    if (pool.device && (error ? is_exhaustion(error) : !record(copied->copy.made, tensor)) &&
+    if (pool.device && record_unless_exhausted(error, copied->copy.made, tensor) &&
         !is_failure(copied->object))
         record_failure(pool, tensor, ASK(Buffer_OnDeviceSizeInBytes, copied->object)->size);
     return error;
@@ -310,23 +326,27 @@ static void record_run(const struct pjrt_execute *run, size_t on, const struct p
             forget(arguments[i]);
     }
     struct tensor tensor = {pool.device, .op = program->name, .time = clock_now()};
-    bool has_failed = is_exhaustion(error);
-    /* If only its temporaries found no room, its results have memory but will never be written. */
-    bool is_spoilt = !error && program->outputs && (is_inherited || program->temporaries) &&
-                     holds_exhaustion(witness);
-    if (is_spoilt && ASK(Buffer_OpaqueDeviceMemoryDataPointer, witness)->pointer)
-        pool.in_use = sub_u64(pool.in_use, program->output_bytes);
+    /* To ask costs a tenth of a small call, which cannot have failed in a pool with room to spare.
+     */
+    uint64_t needed = program->output_bytes + program->temporaries;
+    bool may_have_failed = is_inherited || needed >= MIB || pool.in_use > pool.limit / 2;
+    bool has_failed = error ? is_exhaustion(error)
+                            : program->outputs && may_have_failed && holds_exhaustion(witness);
     for (size_t i = 0; !error && i < program->outputs; i++) {
-        if (is_spoilt)
-            remember(run->outputs[on][i], pool.device, 0);
-        has_failed |= is_spoilt || !record(run->outputs[on][i], tensor);
+        if (has_failed)
+            remember(run->outputs[on][i], &tensor);
+        else
+            record(run->outputs[on][i], tensor);
     }
     if (has_failed) {
+        /* The pool's own figure has whichever of the results did find room. */
+        pool.in_use = max_u64(sub_u64(pool.in_use, program->output_bytes),
+                              logged_bytes[pool.device->ordinal]);
         tensor.is_retry = is_inherited;
         tensor.shape = program->temporaries > program->output_bytes ? "temporaries"
                        : program->outputs > 1                       ? "results"
                                                                     : NULL;
-        record_failure(pool, tensor, program->output_bytes + program->temporaries);
+        record_failure(pool, tensor, needed);
     } else if (!error && program->temporaries) {
         /* They have no buffer, so a place on this thread's stack stands for their address. */
         tensor.address = (uintptr_t)run;

@@ -95,7 +95,7 @@ struct pjrt_question {
             } peak, allocations, largest, limit, reserved, peak_reserved, reservable, largest_free,
                 pool;
         } memory;
-        char room[384];
+        char room[256];
     };
 };
 
