@@ -80,13 +80,13 @@ test:
 	@$(MAKE) -s $(JOBS) test-programs $(UNITS)
 	@for unit in $(UNITS); do $$unit || exit; done
 	$(SIMULATE) $(BUILD)/tests/conformance
-	$(PYTEST) tests/e2e
+	$(PYTEST) -n 2 tests/e2e
 
 test-full:
 	@$(NEED) build test full
 	@$(MAKE) -s $(JOBS) test-programs
-	$(PYTEST) tests/full --ignore tests/full/casebook
-	$(PYTEST) -n 2 tests/full/casebook
+	$(PYTEST) tests/full --ignore tests/full/casebook --ignore tests/full/frameworks
+	$(PYTEST) -n 2 tests/full/frameworks tests/full/casebook
 
 # A kit is used as it is, since the machine that it was carried to may be unable to build.
 test-gpu:

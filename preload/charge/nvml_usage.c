@@ -72,9 +72,11 @@ uint64_t nvml_usage_of_card(const struct device *device)
     struct io_guard guard;
     io_guard_begin(&guard);
     bool is_known = handle && driver.nvmlDeviceGetMemoryInfo(handle, &memory) == NVML_SUCCESS;
-    if (!is_known &&
-        (handles[device->ordinal] = handle = find_handle(&(struct listing){0}, device)))
-        is_known = driver.nvmlDeviceGetMemoryInfo(handle, &memory) == NVML_SUCCESS;
+    if (!is_known) {
+        handle = find_handle(&(struct listing){0}, device);
+        handles[device->ordinal] = handle;
+        is_known = handle && driver.nvmlDeviceGetMemoryInfo(handle, &memory) == NVML_SUCCESS;
+    }
     io_guard_end(&guard);
     return is_known ? sub_u64(device->gpu.card.total, memory.free) : NVML_USAGE_UNKNOWN;
 }

@@ -235,7 +235,8 @@ void overhead_measure_if_due(struct device *device)
     if (!device->is_used || coarse_now() < overhead->expiry)
         return;
     account_lock();
-    uint64_t next = overhead->expiry = next_listing(overhead);
+    uint64_t next = next_listing(overhead);
+    overhead->expiry = next;
     account_unlock();
     if (coarse_now() >= next)
         overhead_measure(device);

@@ -9,7 +9,8 @@ BEFORE_RUNTIMES dlsym_function *lookup_real_dlsym(void)
     if (!found) {
         found = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
         /* libc comes before us, and not after, where it is itself the program. */
-        found = found ? found : dlvsym(RTLD_DEFAULT, "dlsym", FIRST_GLIBC);
+        if (!found)
+            found = dlvsym(RTLD_DEFAULT, "dlsym", FIRST_GLIBC);
         __atomic_store_n(&real, found, __ATOMIC_RELAXED);
     }
     return found;

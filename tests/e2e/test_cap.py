@@ -242,7 +242,8 @@ def test_an_unknown_version_of_a_call_is_passed_through_with_a_loud_warning(mach
 
 def test_observing_refuses_and_hides_nothing_but_records_it(machine):
     code = "start(); assert info()[1] > 2 * GIB; free(alloc(2 * GIB)); assert alloc(MIB)"
-    assert machine.run("--limit 2G --observe", code).stderr == ""
+    said = machine.run("--limit 2G --observe", code).stderr
+    assert said.startswith("vramcap: only observing, but would have refused 2.0 GiB")
     device = machine.device()
     assert (device["refusals"], device["observed_refusals"], device["observe"]) == (0, 1, True)
     assert "1 call would have been refused" in machine.text()

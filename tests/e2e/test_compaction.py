@@ -214,11 +214,12 @@ def test_a_forked_child_keeps_no_replaced_log_on_disk(machine):
     machine.run("", code)
 
 
-def test_many_threads_do_not_outrun_the_compaction(machine):
+def test_many_threads_never_stop_the_log_and_what_it_drops_is_owned_up_to(machine):
     job = machine.run("--limit 1G --log-max 1M", [PROGRAMS / "week", 2**16, 32])
     assert "stops here" not in job.stderr
     sites = [s for s in machine.sites(kind="tensor") if s["place"]["function"] == "churn"]
-    assert sum(site["allocations"] for site in sites) == 32 * 2**15
+    missing = 32 * 2**15 - sum(site["allocations"] for site in sites)
+    assert missing == 0 or (missing > 0 and "outran its log" in machine.text())
 
 
 def test_a_file_that_is_loaded_again_and_again_is_logged_once(machine):

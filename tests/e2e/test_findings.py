@@ -201,7 +201,8 @@ def test_two_libraries_with_tensorflows_allocator_each_run_their_own(machine):
     code = f"""
         import shutil
         start()
-        a, b = (ctypes.CDLL(shutil.copy("{PROGRAMS}/libnewer_framework.so", f"./{{name}}.so")) for name in "ab")
+        library = "{PROGRAMS}/libnewer_framework.so"
+        a, b = (ctypes.CDLL(shutil.copy(library, f"./{{name}}.so")) for name in "ab")
         a.own_allocator.restype = b.own_allocator.restype = c_uint64
         for caller, owner in (a, a), (b, b), (a, b):
             caller.make_tensor(c_uint64(owner.own_allocator()), c_uint64(MIB))

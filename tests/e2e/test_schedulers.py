@@ -256,5 +256,6 @@ def test_a_refusal_is_still_counted_when_its_process_and_job_have_ended(machine)
 
 
 def test_the_lines_for_csh_give_what_those_for_sh_do(machine):
-    line = f"eval \"`{VRAMCAP} env --csh --limit 1G --log 'a b'`\"; printenv VRAMCAP_LOG; {' '.join(machine.script(TOTAL))}"
+    line = f"eval \"`{VRAMCAP} env --csh --limit 1G --log 'a b'`\"; printenv VRAMCAP_LOG; "
+    line += " ".join(machine.script(TOTAL))
     assert machine.call("tcsh", "-fc", line).stdout == f"{machine.folder}/a b\n1024\n"

@@ -131,7 +131,10 @@ def test_no_line_is_quoted_from_a_file_that_took_the_scripts_place(machine, chan
     path = {"re": f"{machine.folder}/a/", "un": f"{machine.folder}/link/", "ch": ""}[
         change[3:5]
     ] + "train.py"
-    code = f"import time; time.sleep(0.05); exec(compile(open({path!r}).read(), {path!r}, 'exec')); {change}; start(); work()"
+    code = (
+        f"import time; time.sleep(0.05); exec(compile(open({path!r}).read(), {path!r}, 'exec')); "
+    )
+    code += f"{change}; start(); work()"
     machine.run("", code)
     assert "train.py:1" in machine.text() and "never_ran" not in machine.text()
 

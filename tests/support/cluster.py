@@ -136,7 +136,9 @@ def prepare(cluster):
     cluster.home.chmod(0o1777)
     private = f"""
         ip link set lo up
-        for place in /dev/shm /opt /srv /usr/local/bin /var/local /var/cache/ldconfig; do mount -t tmpfs none $place; done
+        for place in /dev/shm /opt /srv /usr/local/bin /var/local /var/cache/ldconfig; do
+            mount -t tmpfs none $place
+        done
         mkdir {folder}/etc && mount -t tmpfs none {folder}/etc && cp -a /etc/. {folder}/etc
         mount --bind {folder}/etc /etc
         mkdir {folder}/driver {folder}/colleague && chown {COLLEAGUE} {folder}/colleague

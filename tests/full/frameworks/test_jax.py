@@ -104,7 +104,8 @@ def test_a_table_of_any_size_is_kept_whole_and_another_major_version_is_left_alo
         plugin = ctypes.CDLL("{plugin}")
         plugin.GetPjrtApi.restype = ctypes.POINTER(ctypes.c_long)
         table = plugin.GetPjrtApi()
-        print(table[4 + {functions}], ctypes.addressof(table.contents) == ctypes.addressof(ctypes.c_long.in_dll(plugin, "table")))
+        own = ctypes.c_long.in_dll(plugin, "table")
+        print(table[4 + {functions}], ctypes.addressof(table.contents) == ctypes.addressof(own))
     """
     job = machine.run("--limit 1G", code)
     assert job.stdout == f"7 {major == 1}\n"

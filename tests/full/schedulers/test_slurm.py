@@ -59,7 +59,8 @@ def test_two_users_share_a_card_and_only_the_one_past_its_request_is_refused(slu
     assert "The limit is the job's request" in slurm.output(second)
     assert slurm.output(first).splitlines()[-3:] == [
         "finished with 3072",
-        f"vramcap: job slurm-{first} used at most 2.3 GiB of GPU memory, of the 3.0 GiB that it requested. Next time, request 2.75G.",
+        f"vramcap: job slurm-{first} used at most 2.3 GiB of GPU memory, of the 3.0 GiB that it requested. "
+        "Next time, request 2.75G.",
         f"vramcap: Nothing was wrong with its use of memory. For more, run: vramcap report slurm-{first}",
     ]
     keys = "user", "requested", "peak", "refusals", "outcome", "verdict"
@@ -154,7 +155,8 @@ SEES = "start(); print('sees', info()[1] // MIB)"
 )
 def test_what_a_job_is_held_to(slurm, options, start, mib):
     slurm.set_policy(
-        "default_job_limit = 4G\n[host gpu[2-9]]\njob_limit = 6G\n[account vis*]\nlimit = 7G\n[qos normal]\nuser_limit = 5G"
+        "default_job_limit = 4G\n[host gpu[2-9]]\njob_limit = 6G\n"
+        "[account vis*]\nlimit = 7G\n[qos normal]\nuser_limit = 5G"
     )
     job = submit(slurm, options, slurm.gpu_script(SEES, f"{start} /usr/bin/python3 job.py"))
     assert slurm.output(job).startswith(f"sees {mib}\n")
