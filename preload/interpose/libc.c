@@ -57,8 +57,10 @@ EXPORTED void pthread_exit(void *result)
 }
 
 /* AddressSanitizer stops a program in which another library comes before its own. */
+#ifndef SANITIZER_DEFAULTS
 EXPORTED const char *__asan_default_options(void);
 BEFORE_RUNTIMES const char *__asan_default_options(void)
 {
     return "verify_asan_link_order=0";
 }
+#endif

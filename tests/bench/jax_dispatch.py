@@ -9,9 +9,9 @@ CALLS = 2000
 advance, value = jax.jit(lambda x: x + 1), jax.numpy.ones(16)
 best = float("inf")
 for _ in range(20):
-    start = time.process_time_ns()
+    start = time.perf_counter_ns()
     for _ in range(CALLS):
         value = advance(value)
     value.block_until_ready()
-    best = min(best, (time.process_time_ns() - start) / CALLS)
+    best = min(best, (time.perf_counter_ns() - start) / CALLS)
 print(best)

@@ -149,7 +149,7 @@ static struct paths without_copies(const struct paths *logs)
         if (is_new) {
             original->index = kept.list.count;
             LIST_ADD(kept.list, *path);
-        } else if (reader.size > original->size) {
+        } else if (reader.size > original->size && original->index < kept.list.count) {
             kept.list.items[original->index] = *path;
         }
         original->size = max_u64(original->size, reader.size);
