@@ -183,7 +183,7 @@ LIMITS = {
     "nofile": (1, 64, 3, 5, 1),
     "fsize": (0, MIB, 4 * KIB, 4 * KIB, 37 * KIB),
     "nproc": (1, 8, 0, 2, 1),
-    "as": (GIB, 128 * GIB, 8 * MIB, 8 * MIB, MIB),
+    "as": (GIB, 128 * GIB, 12 * MIB, 12 * MIB, MIB),
     "data": (MIB, 64 * MIB, 4 * MIB, 4 * MIB, 256 * KIB),
     "stack": (16 * KIB, MIB, 32 * KIB, 64 * KIB, 8 * KIB),
     "memlock": (0, MIB, 0, 0, 64 * KIB),

@@ -43,7 +43,7 @@ bool log_file_make_folder(const char *folder, unsigned readers)
     for (char *slash = path;
          !error && access(folder, F_OK) != 0 && (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
-        error = mkdir(path, 0777) == 0 ? 0 : errno;
+        error = mkdir(path, 0777) == 0 || errno == EEXIST ? 0 : errno;
         error = access(path, F_OK) == 0 ? 0 : error;
     }
     free(path);

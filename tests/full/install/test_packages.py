@@ -194,6 +194,7 @@ def test_a_schedulers_wrapper_works_through_a_link_and_a_copy_says_that_it_does_
     shutil.copy(tree / "share/vramcap" / name, machine.folder / "copy")
     (machine.folder / "config").write_text("no_shell=1\n")
     env = {"SGE_JOB_SPOOL_DIR": machine.folder, "PATH": "/nonexistent"}
+    env |= {"JOB_ID": 1, "SGE_TASK_ID": "undefined", "SLURM_JOB_ID": 1}
     linked, copied = (
         machine.call(f"./{file}", "/usr/bin/env", env=env) for file in ("link", "copy")
     )
