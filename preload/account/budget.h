@@ -3,8 +3,8 @@
  * Bytes are `held` once the driver has given them and `pending` while a call that takes or returns
  * them is in flight. Both count against a limit; only held bytes cause an immediate refusal.
  *
- * Everything in account/ is guarded by the account lock, which is never held across a driver call.
- */
+ * Everything in account/ is guarded by the account lock, which is never held across a
+ * driver call. */
 #ifndef VRAMCAP_BUDGET_H
 #define VRAMCAP_BUDGET_H
 

@@ -122,7 +122,7 @@ struct device_context device_current(void)
     return target;
 }
 
-struct device_context device_of_context(CUcontext context)
+static struct device_context device_of_context(CUcontext context)
 {
     struct device_context target = device_current();
     if (!context || context == target.context)

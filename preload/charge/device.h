@@ -28,7 +28,6 @@ struct device *device_know(CUdevice ordinal);
 struct device *device_use(CUdevice ordinal);
 
 struct device_context device_current(void);
-struct device_context device_of_context(CUcontext context);
 struct device_context device_of_stream(CUstream stream);
 
 struct device *device_at(uint16_t index);

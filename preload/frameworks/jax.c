@@ -326,8 +326,7 @@ static void record_run(const struct pjrt_execute *run, size_t on, const struct p
             forget(arguments[i]);
     }
     struct tensor tensor = {pool.device, .op = program->name, .time = clock_now()};
-    /* To ask costs a tenth of a small call, which cannot have failed in a pool with room to spare.
-     */
+    /* Asking slows a small call by a tenth, and one cannot fail in a pool with room to spare. */
     uint64_t needed = program->output_bytes + program->temporaries;
     bool may_have_failed = is_inherited || needed >= MIB || pool.in_use > pool.limit / 2;
     bool has_failed = error ? is_exhaustion(error)

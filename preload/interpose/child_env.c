@@ -110,8 +110,8 @@ static enum listing find_library(const char *preload)
     return listing;
 }
 
-/* A child of vfork shares its parent's memory, and never returns from exec to give back its copy.
- */
+/* A child of vfork shares its parent's memory, and never returns from exec to give back
+ * its copy. */
 static THREAD_LOCAL struct {
     char **entries;
     size_t size;

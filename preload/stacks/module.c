@@ -62,8 +62,8 @@ static int match(struct dl_phdr_info *info, size_t size, void *data)
     struct module module = {.bias = info->dlpi_addr, .start = UINTPTR_MAX};
     const ElfW(Phdr) *end = info->dlpi_phdr + info->dlpi_phnum;
     for (const ElfW(Phdr) *part = info->dlpi_phdr; part < end; part++) {
-        /* Only the code: an old ld.so has a 2 MiB gap before its data, in which others get mapped.
-         */
+        /* Only the code: an old ld.so has a 2 MiB gap before its data, in which others
+         * get mapped. */
         if (part->p_type == PT_LOAD && part->p_flags & PF_X) {
             module.start = min_u64(module.start, module.bias + part->p_vaddr);
             module.end = max_u64(module.end, module.bias + part->p_vaddr + part->p_memsz);

@@ -52,8 +52,8 @@ const uintptr_t *native_stack_top(void)
 }
 
 /* Moves `top` up over the pages that can be read, which is how a coroutine's stack is explored.
- * The kernel reads a signal mask before it rejects the request, and no sandbox forbids that call.
- */
+ * The kernel reads a signal mask before it rejects the request, and no sandbox forbids
+ * that call. */
 static bool extend(uintptr_t *top, uintptr_t wanted)
 {
     for (; *top < wanted && wanted - *top < 8 * MIB; *top += SMALLEST_PAGE)

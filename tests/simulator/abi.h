@@ -1,5 +1,5 @@
-/* More of NVIDIA's ABI, for the simulator and the tests. tests/full/driver/test_abi.py checks it.
- */
+/* More of NVIDIA's ABI, for the simulator and the tests. tests/full/driver/test_abi.py
+ * checks it. */
 #ifndef CUDASIM_ABI_H
 #define CUDASIM_ABI_H
 

@@ -1,5 +1,5 @@
-/* One job in a few hundred bytes: a row of `vramcap jobs`, and as a line of JSON, the job's record.
- */
+/* One job in a few hundred bytes: a row of `vramcap jobs`, and as a line of JSON, the
+ * job's record. */
 #ifndef VRAMCAP_JOB_ROW_H
 #define VRAMCAP_JOB_ROW_H
 
@@ -9,8 +9,8 @@
 
 #define JOB_ROW_SET(field, text) text_escape(field, sizeof(field), text, ESCAPE_INVALID)
 
-/* Sizes are for the job's fullest GPU. What is not known, or was not set, is LOG_UNKNOWN or empty.
- */
+/* Sizes are for the job's fullest GPU. What is not known, or was not set, is LOG_UNKNOWN
+ * or empty. */
 struct job_row {
     char job[128];
     char user[40];
@@ -59,8 +59,8 @@ json_t *job_row_json(const struct job_row *row);
 /* False if `line` is no record. */
 bool job_row_parse(struct job_row *row, const char *line);
 
-/* Appends its line to a file of ours, which is made with `mode`. False, with errno set, on failure.
- */
+/* Appends its line to a file of ours, which is made with `mode`. False, with errno set,
+ * on failure. */
 bool job_row_append(const struct job_row *row, const char *path, mode_t mode);
 
 #endif

@@ -35,8 +35,8 @@ static int sweep_as_owner(const void *context, int output)
     return write(output, &count, sizeof count) < 0;
 }
 
-/* Root may be unable to look into a home on a network disk, which then has only its owner's jobs.
- */
+/* Root may be unable to look into a home on a network disk, which then has only its
+ * owner's jobs. */
 static unsigned sweep_folder(const char *folder, unsigned days)
 {
     struct paths entries = locate_entries(folder);

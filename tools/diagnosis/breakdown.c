@@ -180,8 +180,7 @@ static bool is_piled_over_steps(const struct sorting *sorting, const struct held
                                 const struct group *group)
 {
     const struct habits *habits = &block->site->habits;
-    /* An operation of a graph makes one tensor in each run, unless it lies in the graph's own loop.
-     */
+    /* A graph's operation makes one tensor in each run, unless it lies in the graph's own loop. */
     if (habits->is_in_graph)
         return group->blocks >= 8 && habits->phase == PHASE_FORWARD &&
                !strstr(block->site->stack->op, "while");

@@ -55,8 +55,8 @@ static void apply(struct diagnosis *diagnosis, const struct rule *rule)
     }
 }
 
-/* The first failure leads, since others often follow from it; and failing that, the largest waste.
- */
+/* The first failure leads, since others often follow from it; and failing that, the
+ * largest waste. */
 static bool comes_before(const struct verdict *a, const struct verdict *b)
 {
     if (a->failed && b->failed)

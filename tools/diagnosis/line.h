@@ -4,8 +4,8 @@
 
 #include "diagnosis/breakdown.h"
 
-/* The loop, where a pile or a batch is decided. Failing that it is the line that calls the model.
- */
+/* The loop, where a pile or a batch is decided. Failing that it is the line that calls
+ * the model. */
 const struct frame *line_to_change(const struct stack *stack, const struct process *process);
 
 /* The user's line in `stack` at which it parts from `other`, or null. */

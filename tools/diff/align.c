@@ -241,8 +241,8 @@ void align_lines(const struct source_function *a, const struct source_function *
         bool sizes_agree = align_sizes_agree(from, to, scales);
         bool is_clear = sizes_agree ? margin >= CLEAR_MARGIN
                                     : margin > CLEAR_MARGIN && keeps_its_place(&grid, &path, at);
-        /* Among lines that look alike, any choice gives the right sums. Otherwise a tie is chance.
-         */
+        /* Among lines that look alike, any choice gives the right sums. Otherwise a tie
+         * is chance. */
         if (margin || sizes_agree)
             part_pair(&from->part, &to->part, !is_clear || a->part.is_guess);
     }

@@ -271,8 +271,8 @@ static void list_variables(struct setup *setup, const char *library)
     LIST_ADD(setup->variables, (struct variable){"LD_PRELOAD", preload_with(library)});
     if (setup->site.devices)
         LIST_ADD(setup->variables, (struct variable){"CUDA_VISIBLE_DEVICES", setup->site.devices});
-    /* A prolog does not see all of the job's variables: we may have dropped some on its way here.
-     */
+    /* A prolog does not see all of the job's variables: we may have dropped some on its
+     * way here. */
     for (int id = 0; id < OPTION_COUNT; id++)
         if (values[id] || option_getenv(option_rows[id].variable) || setup->site_scheduler)
             LIST_ADD(setup->variables, (struct variable){option_rows[id].variable, values[id]});

@@ -21,8 +21,8 @@ struct observer {
     /* `now` and the peak of this layer are up to date, in the usage and in its card. */
     void (*layer)(struct observer *self, struct usage *usage, enum layer_id layer);
 
-    /* Comes before the site changes. When a process ends, its sites are emptied with no such call.
-     */
+    /* Comes before the site changes. When a process ends, its sites are emptied with no
+     * such call. */
     void (*block)(struct observer *self, const struct block_change *change);
 
     /* Comes after `usage->last_refusal` is set. */

@@ -1,6 +1,6 @@
 /* How much of a framework's pool its tensors pin. A pool gives a block back to the driver only when
- * no tensor lies in it, so this, and not the pool's size or the tensors' sum, is what a job needs.
- */
+ * no tensor lies in it, so this, and not the pool's size or the tensors' sum, is what a
+ * job needs. */
 #ifndef VRAMCAP_SEGMENTS_H
 #define VRAMCAP_SEGMENTS_H
 

@@ -9,8 +9,8 @@
 #include "util/progress.h"
 
 enum {
-    /* A job that made this many allocations after a refusal got over it, however small they were.
-     */
+    /* A job that made this many allocations after a refusal got over it, however small
+     * they were. */
     ALLOCATIONS_THAT_RECOVER = 200
 };
 

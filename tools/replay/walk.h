@@ -1,5 +1,5 @@
-/* The last walk of a process's Python heap: which variables held its tensors when memory ran out.
- */
+/* The last walk of a process's Python heap: which variables held its tensors when memory
+ * ran out. */
 #ifndef VRAMCAP_WALK_H
 #define VRAMCAP_WALK_H
 

@@ -244,8 +244,8 @@ static const char *find_spool(const struct policy *policy, const char *host,
     return found;
 }
 
-/* qlogin and a bare qrsh may give their shell none of the job's variables, but the spool has them.
- */
+/* qlogin and a bare qrsh may give their shell none of the job's variables, but the spool
+ * has them. */
 static void adopt(const struct policy *policy)
 {
     static const char *const names[] = {"JOB_ID",      "SGE_TASK_ID", "QUEUE",

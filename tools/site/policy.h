@@ -46,8 +46,8 @@ struct policy {
 const char *policy_read(struct policy *policy, const char *path, const struct subject *subject,
                         bool checks);
 
-/* Whether it is switched off, by a key or by a file of its name and ".off", or exempts the subject.
- */
+/* Whether it is switched off, by a key or by a file of its name and ".off", or exempts
+ * the subject. */
 bool policy_is_off(const struct policy *policy);
 
 const char *policy_text(const struct policy *policy, int key, const char *usual);

@@ -46,8 +46,8 @@ struct scheduler {
     /* These return false if there is no answer that can be read. */
     bool (*ask)(const struct policy *policy, struct scheduled *request);
     bool (*ask_step)(const struct policy *policy, struct scheduled *request);
-    /* The GPUs that it has granted, as CUDA_VISIBLE_DEVICES has them, where it does not set that.
-     */
+    /* The GPUs that it has granted, as CUDA_VISIBLE_DEVICES has them, where it does not
+     * set that. */
     const char *(*devices)(const struct policy *policy);
     void (*ask_end)(const struct policy *policy, struct scheduled_end *end);
     bool (*comment)(const struct policy *policy, const char *text);

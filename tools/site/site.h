@@ -27,12 +27,12 @@ struct site_rules {
     const char *why_unplaced; /* the job must wait for a card; or null */
 };
 
-/* Reads the policy, and fills in the options that the user left unset. Returns null, or the error.
- */
+/* Reads the policy, and fills in the options that the user left unset. Returns null, or
+ * the error. */
 const char *site_read(struct site_rules *site, struct settings *settings);
 
-/* After settings_parse and the user's own sources. False, with the settings' error set, on failure.
- */
+/* After settings_parse and the user's own sources. False, with the settings' error set,
+ * on failure. */
 bool site_add_limits(struct site_rules *site, struct settings *settings, bool is_outermost);
 
 /* Then, in a scheduler's wrapper: picks the job's cards, and makes its log folder. */

@@ -21,8 +21,8 @@
 #include "core/cuda/calls.def"
 #include "core/cuda/table.def"
 
-/* By dlsym, so under the preload it gives the hook. Null if the library or the function is missing.
- */
+/* By dlsym, so under the preload it gives the hook. Null if the library or the function
+ * is missing. */
 void *cuda_find(const char *name);
 
 #define CUDA(name) ((__typeof__(name) *)cuda_find(#name))

@@ -41,8 +41,8 @@ static const char *comparison_of(const struct diff_gpu *gpu, enum layer_id layer
                       SIZE_TEXT(a));
 }
 
-/* A pool that is taken up front hides any change from the driver's peak, so tensors are given too.
- */
+/* A pool that is taken up front hides any change from the driver's peak, so tensors are
+ * given too. */
 static void put_comparison(const struct diff *diff)
 {
     if (!diff->gpus.count) {

@@ -68,7 +68,8 @@ const char *words_kind(enum log_kind kind)
     return kinds[kind];
 }
 
-const char *words_when(const struct job *job, uint64_t time, const char *mark)
+/* "after 2.1 s", and the job's own mark unless that is null. */
+static const char *words_when(const struct job *job, uint64_t time, const char *mark)
 {
     const char *duration = phrase_duration(time - job->start);
     return mark ? alloc_text("after %s, in \"%s\"", duration, terminal_clip(mark, MARK_WIDTH))

@@ -14,9 +14,6 @@ const char *words_layer(enum layer_id layer);
 /* Null for a kind that goes without saying. */
 const char *words_kind(enum log_kind kind);
 
-/* "after 2.1 s", and the job's own mark unless that is null. */
-const char *words_when(const struct job *job, uint64_t time, const char *mark);
-
 /* "at the peak of 3.9 GiB, after 2.1 s", "at the end". */
 const char *words_moment(const struct job *job, const struct card *card, enum layer_id layer,
                          enum moment moment);

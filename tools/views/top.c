@@ -113,8 +113,8 @@ static void put_label(const char *name, const char *value)
     fputs("\",", stdout);
 }
 
-/* Prometheus sets the label `job` itself. Names need not be unique, so the key keeps series apart.
- */
+/* Prometheus sets the label `job` itself. Names need not be unique, so the key keeps
+ * series apart. */
 static void put_sample(const char *metric, const struct node_job *job, const char *scope,
                        uint64_t value)
 {

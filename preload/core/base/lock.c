@@ -50,9 +50,3 @@ bool lock_take_if_safe(struct lock *lock)
     }
     return false;
 }
-
-void lock_reset(struct lock *lock)
-{
-    held_ranks &= ~(1U << lock->rank);
-    *lock = (struct lock)LOCK_INIT(lock->rank);
-}

@@ -30,11 +30,8 @@ void lock_take(struct lock *lock);
 bool lock_try(struct lock *lock);
 void lock_give(struct lock *lock);
 
-/* Gives up after about 100 ms. It is for exit and exec, which a signal handler may call while the
+/* Gives up after about 200 ms. It is for exit and exec, which a signal handler may call while the
  * thread that it interrupted holds the lock. */
 bool lock_take_if_safe(struct lock *lock);
-
-/* For the child of a fork, where the thread that held the lock may not exist. */
-void lock_reset(struct lock *lock);
 
 #endif

@@ -10,8 +10,8 @@ enum program_kind {
     PROGRAM_FOREIGN, /* 32-bit, or for musl: its loader would fail on the preload */
 };
 
-/* With `searches`, a name with no slash is looked up in PATH. A script has its interpreter's kind.
- */
+/* With `searches`, a name with no slash is looked up in PATH. A script has its
+ * interpreter's kind. */
 enum program_kind program_kind(const char *name, bool searches);
 
 #endif

@@ -138,8 +138,8 @@ static void on_free(struct lifetimes *all, unsigned gpu, const struct log_free *
                    PLAN_SIZE_OF(log_free));
 }
 
-/* The record that ends a growth has no rank: the rewrite keeps it if it undoes one that was kept.
- */
+/* The record that ends a growth has no rank: the rewrite keeps it if it undoes one that
+ * was kept. */
 static void shrink(struct lifetimes *all, struct gauge *gauge, uint64_t size)
 {
     for (struct growth *top; (top = gauge->top) && top->base >= size; free(top)) {

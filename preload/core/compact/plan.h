@@ -35,8 +35,8 @@ enum series {
     SERIES_COUNT,
 };
 
-/* Each is the index of a record, and stands for what is held just after it. The peaks come first.
- */
+/* Each is the index of a record, and stands for what is held just after it. The peaks
+ * come first. */
 enum instant {
     INSTANT_STILL_AT_PEAK = SERIES_COUNT, /* the last block made on an open page at the peak */
     INSTANT_JOB_PEAK,

@@ -9,8 +9,8 @@
 
 #define SAMPLER_PERIOD (250 * MILLISECOND)
 
-/* The name of the copy of a process that walks its heap. It is ours, and is not the job's memory.
- */
+/* The name of the copy of a process that walks its heap. It is ours, and is not the
+ * job's memory. */
 #define SAMPLER_SPARED_NAME "vramcap-walk"
 
 struct sampler {

@@ -2,8 +2,8 @@
  *
  * Uses all families of calls or none, makes PAIRS allocations and frees, and then takes all that it
  * can get. It prints "capped" if the simulator's own count then stopped at the limit, "free" if it
- * went past, and "no CUDA" if it got no context; and "denied" for a call that should have fitted.
- */
+ * went past, and "no CUDA" if it got no context; and "denied" for a call that should
+ * have fitted. */
 #include "e2e/programs/stress/stress.h"
 #include "vramcap/vramcap.h"
 

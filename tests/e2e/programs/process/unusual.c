@@ -14,8 +14,8 @@ __attribute__((noinline)) void pair(void)
     OK(cuMemFree_v2(address));
 }
 
-/* Its unwind data says that the frame pointer leads to its caller, and that is just its argument.
- */
+/* Its unwind data says that the frame pointer leads to its caller, and that is just
+ * its argument. */
 void call_with_frame_pointer(uintptr_t value);
 #ifdef __x86_64__
 __asm__(".text\ncall_with_frame_pointer:\n.cfi_startproc\npush %rbp\n.cfi_def_cfa rbp, 16\n"
