@@ -238,8 +238,12 @@ def test_any_resource_limit_may_be_low(machine, tally, name, launcher, disk):
         job.stderr = re.sub("vramcap: warning: address space.*\n", "", job.stderr)
         if value >= least + margins[launcher]:
             assert_goes_on(job, what)
+        elif job.returncode < 0:
+            # glibc's loader crashes if it has no room for a thread's variables. It does so too when
+            # it only lists the libraries, and runs none of them.
+            listing = {**environment(machine, SHARED, disk), "LD_TRACE_LOADED_OBJECTS": 1}
+            assert under(value, *command, env=listing).returncode < 0, f"{what}\n{job.stderr}"
         else:
-            assert job.returncode >= 0, f"{what}\n{job.stderr}"
             assert "free" not in verdict(job) or "cannot be preloaded" in job.stderr, what
             # The driver may be the one that finds no room, and then it only returns its code.
             assert job.returncode == 0 or job.stderr, what
