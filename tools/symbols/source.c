@@ -97,7 +97,7 @@ const struct source_quote *source_quote(struct table *sources, const struct fram
     bool is_new;
     struct source_quote *quote = quote_at(sources, frame->file, frame->line, &is_new);
     const struct source_quote *cell = table_find(sources, hash_text(0, frame->file));
-    if (is_new && cell) {
+    if (cell && !quote->text) { /* a cell has no file, so its lines were logged as empty */
         struct source_excerpt found = source_text_line(cell->text, frame->line);
         quote->text = found.text.length ? alloc_span(found.text) : NULL;
         quote->is_in_loop = found.is_in_loop;
