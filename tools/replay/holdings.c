@@ -105,7 +105,7 @@ static void drop_block(struct usage *usage, enum log_kind kind, uint64_t id, uin
     else if (live->segment)
         segments_forget(&usage->segments, live->segment);
     usage->mapped -= kind == LOG_KIND_PHYSICAL ? block->size : 0;
-    steps_free(&usage->steps[layer], block->site, &block->birth);
+    steps_free(&usage->steps[layer], block->site, &block->birth, block->size);
     OBSERVE(usage->process->job, block,
             &(struct block_change){block->site, id, block->size, 0, true});
     move_site(block->site, -(int64_t)block->size, -1);

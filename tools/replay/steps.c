@@ -77,6 +77,7 @@ static void note_size(struct habits *habits, uint32_t tick, uint64_t size)
         habits->tick = tick;
     }
     habits->largest_now = max_u64(habits->largest_now, size);
+    habits->has_fallen |= size < habits->last_size;
     habits->rises = size < habits->last_size ? 0 : habits->rises + (size > habits->last_size);
     habits->last_size = size;
 }
@@ -103,11 +104,18 @@ struct birth steps_alloc(struct steps *steps, struct site *site, uint64_t size)
             site->layer == LAYER_TENSOR ? site->usage->segments.pinned_peak : 0;
     }
     note_size(&site->habits, now->tick, size);
+    now->is_rising =
+        site->habits.phase == PHASE_OTHER && site->habits.rises > 1 && !site->habits.has_fallen;
+    steps->rising = add_u64(steps->rising, now->is_rising ? size : 0);
+    uint64_t held = add_u64(site->usage->layers[site->layer].now, size);
+    steps->progress.high_without_rising =
+        max_u64(steps->progress.high_without_rising, sub_u64(held, steps->rising));
     return *now;
 }
 
-void steps_free(struct steps *steps, struct site *site, const struct birth *birth)
+void steps_free(struct steps *steps, struct site *site, const struct birth *birth, uint64_t size)
 {
+    steps->rising = sub_u64(steps->rising, birth->is_rising ? size : 0);
     const struct progress *progress = &steps->progress;
     struct habits *habits = &site->habits;
     habits->outlives_phase |= birth->serial < progress->phase_start;

@@ -30,6 +30,7 @@ struct birth {
     uint64_t high; /* the most that the layer had held before */
     uint32_t tick;
     uint32_t backwards;
+    bool is_rising; /* it was made outside a model, by a site whose blocks have only grown */
 };
 
 /* Where a job has got to. */
@@ -41,6 +42,7 @@ struct progress {
     uint64_t pass;          /* of that call */
     uint32_t forwards;      /* since the last backward pass */
     uint64_t first_forward; /* a serial */
+    uint64_t high_without_rising;
 };
 
 /* A tensor that the framework could not make. */
@@ -61,7 +63,8 @@ struct habits {
     uint64_t largest_now;   /* in that tick, and in earlier ones */
     uint64_t largest_before;
     uint64_t last_size;
-    uint64_t rises;     /* blocks in a row that were each larger than the last */
+    uint64_t rises; /* blocks in a row that were each larger than the last */
+    bool has_fallen;
     uint64_t evictions; /* ticks in which an old block was freed */
     uint32_t eviction_tick;
     uint64_t freed_in_backward;
@@ -76,6 +79,7 @@ struct steps {
     uint64_t rounds;
     uint64_t weights;        /* blocks made in building */
     uint32_t usual_forwards; /* between the last two backward passes */
+    uint64_t rising;         /* bytes of the live blocks whose birth is_rising */
     LIST(struct site *) unsettled;
     struct attempt *attempts; /* the latest STEPS_ATTEMPTS; null before the first */
     uint64_t attempt_count;
@@ -84,7 +88,7 @@ struct steps {
 enum phase steps_phase_of(const struct stack_tree *tree, uint32_t stack, bool is_tensor);
 void steps_meet_site(struct steps *steps, struct site *site);
 struct birth steps_alloc(struct steps *steps, struct site *site, uint64_t size);
-void steps_free(struct steps *steps, struct site *site, const struct birth *birth);
+void steps_free(struct steps *steps, struct site *site, const struct birth *birth, uint64_t size);
 void steps_fail(struct steps *steps, uint32_t stack);
 
 /* Stands for allocations that compaction dropped. */

@@ -39,6 +39,8 @@ PILES = [
          ("output.detach()", "output.detach()[:1].cpu()"), "outputs"),
     Case("gathered_logits", "--limit 2G", "kept", "kept = torch.cat", ".cpu() first",
          ("[kept, logits]", "[kept.cpu(), logits[:1].cpu()]"), "kept"),
+    Case("scores_so_far", "--limit 4G", "kept", "scores = torch.cat", ".cpu() first",
+         ("[scores, output.detach()]", "[scores.cpu(), output.detach()[:1].cpu()]"), "scores"),
     Case("list_for_each_epoch", "--limit 8G", "kept", "output = model(", ".cpu()",
          ("append(output)", "append(output.detach()[:1].cpu())"), status=0),
     Case("validation_total", "--limit 8G", "kept", "total += loss", ".item()",

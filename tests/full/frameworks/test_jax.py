@@ -21,7 +21,7 @@ TRAINING = """
     step = jax.jit(step, donate_argnums=DONATED)
     weights, moments = ([jnp.ones((2048, 2048)) for _ in range(4)] for _ in range(2))
     for _ in range(4):
-        weights, moments = jax.block_until_ready(step(weights, moments, np.ones((1024, 2048), "f4")))
+        weights, moments = jax.block_until_ready(step(weights, moments, np.ones((256, 2048), "f4")))
     print(jax.default_backend(), jax.devices()[0].memory_stats()["peak_bytes_in_use"])
 """
 
@@ -39,12 +39,12 @@ def test_training_under_jit_has_jaxs_own_peak_with_names_and_shapes(jax, donated
     job = jax.run("--limit 4G", TRAINING.replace("DONATED", str(donated)), env=setting)
     backend, peak = job.stdout.split()
     assert backend == "gpu"
-    # A growing pool hands out the odd ends of its blocks with the arrays, and counts them.
-    assert jax.device()["tensor_peak"] == pytest.approx(int(peak), rel=0.05 if setting else 0.02)
+    # The batch is small, since JAX's figure may count the last one too: it frees it on another thread.
+    assert jax.device()["tensor_peak"] == pytest.approx(int(peak), rel=0.02)
     assert {(site["op"], site["shape"]) for site in jax.sites(kind="tensor")} >= {
         ("jit_step", "float32[2048,2048]"),
         ("jit_step", "temporaries"),
-        ("device_put", "float32[1024,2048]"),
+        ("device_put", "float32[256,2048]"),
     }
     assert jax.report()["verdict"] is None
 
