@@ -362,7 +362,7 @@ static uint64_t peak_without_pile(struct sorting *sorting)
     uint64_t peak = max_u64(out->peak_without_pile, rest) + (out->has_graph ? 0 : one_pass);
     if (breakdown_is_regrown(pile->site)) {
         /* The highs had its old copy in them too. */
-        peak = max_u64(rest, out->at.high_without_rising);
+        peak = max_u64(rest, sorting->steps->high_without_rising);
     } else if (pile->first_site->role == LOG_TENSOR_WEIGHTS) {
         /* Each was the job's model in its turn. */
         peak = max_u64(rest, group_of(sorting, pile->first_site)->second_high);

@@ -108,8 +108,7 @@ struct birth steps_alloc(struct steps *steps, struct site *site, uint64_t size)
         site->habits.phase == PHASE_OTHER && site->habits.rises > 1 && !site->habits.has_fallen;
     steps->rising = add_u64(steps->rising, now->is_rising ? size : 0);
     uint64_t held = add_u64(site->usage->layers[site->layer].now, size);
-    steps->progress.high_without_rising =
-        max_u64(steps->progress.high_without_rising, sub_u64(held, steps->rising));
+    steps->high_without_rising = max_u64(steps->high_without_rising, sub_u64(held, steps->rising));
     return *now;
 }
 

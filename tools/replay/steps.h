@@ -29,8 +29,8 @@ struct birth {
     uint64_t time;
     uint64_t high; /* the most that the layer had held before */
     uint32_t tick;
-    uint32_t backwards;
-    bool is_rising; /* it was made outside a model, by a site whose blocks have only grown */
+    uint32_t backwards : 31;
+    bool is_rising : 1; /* it was made outside a model, by a site whose blocks have only grown */
 };
 
 /* Where a job has got to. */
@@ -42,7 +42,6 @@ struct progress {
     uint64_t pass;          /* of that call */
     uint32_t forwards;      /* since the last backward pass */
     uint64_t first_forward; /* a serial */
-    uint64_t high_without_rising;
 };
 
 /* A tensor that the framework could not make. */
@@ -80,6 +79,7 @@ struct steps {
     uint64_t weights;        /* blocks made in building */
     uint32_t usual_forwards; /* between the last two backward passes */
     uint64_t rising;         /* bytes of the live blocks whose birth is_rising */
+    uint64_t high_without_rising;
     LIST(struct site *) unsettled;
     struct attempt *attempts; /* the latest STEPS_ATTEMPTS; null before the first */
     uint64_t attempt_count;

@@ -60,6 +60,6 @@ void *alloc_room(void *items, size_t count, size_t *room, size_t item_size)
 {
     if (count < *room)
         return items;
-    *room = *room ? 2 * *room : 4;
+    *room = *room ? 2 * *room : 1;
     return must(realloc(items, *room * item_size));
 }
