@@ -26,24 +26,29 @@ class Victims:
     def __init__(self, machine, tally, disk):
         self.machine, self.tally, self.disk = machine, tally, disk
         self.file = machine.folder / "returned"
-        self.file.write_bytes(bytes(24))
+        self.file.write_bytes(bytes(32))
         self.counts = {}
 
     def command(self, seed, threads, calls):
         return [PROGRAMS / "counter", seed, threads, calls, self.file]
 
     def returned(self):
-        return struct.unpack("3Q", self.file.read_bytes())
+        return struct.unpack("4Q", self.file.read_bytes())
 
     def bury(self, job, threads):
         result = self.machine.finish(job, status=None)
         assert result.returncode in (0, -signal.SIGKILL), result.stderr
-        self.counts[job.pid] = (self.returned(), threads)
+        *returned, slow = self.returned()
+        # The job comes before its log, as docs/log-format.md says: it leaves a stalled one behind.
+        was_behind = slow and "network" in self.disk
         self.tally[f"kills, {self.disk}"] += result.returncode != 0
-        self.file.write_bytes(bytes(24))
+        self.file.write_bytes(bytes(32))
         for log in self.machine.folder.glob(f"vramcap-logs/*/*.{job.pid}.*.vramcap"):
             is_inside = log.with_suffix(".vramcap.new").exists()
             self.tally[f"kills inside a compaction, {self.disk}"] += is_inside
+            was_behind = was_behind or b"outran its log" in log.read_bytes()
+        self.tally[f"kills after the log fell behind, {self.disk}"] += bool(was_behind)
+        self.counts[job.pid] = (returned, threads, was_behind)
         if len(self.counts) == BATCH:
             self.check()
 
@@ -56,10 +61,12 @@ class Victims:
             assert state == "whole" or (state == "cut" and "network" in self.disk)
             self.tally[f"kills that cut a write short, {self.disk}"] += state == "cut"
         logged = {p["pid"]: calls_in(p) for p in processes}
-        for pid, (returned, threads) in self.counts.items():
+        for pid, (returned, threads, was_behind) in self.counts.items():
             in_flight = [a - b for a, b in zip(logged.get(pid, (0, 0, 0)), returned)]
-            assert min(in_flight) >= 0, f"returned {returned}, and logged {logged.get(pid)}"
             assert sum(in_flight) <= threads
+            if was_behind:
+                continue
+            assert min(in_flight) >= 0, f"returned {returned}, and logged {logged.get(pid)}"
             self.tally[f"calls that had returned before a kill, {self.disk}"] += sum(returned)
         self.counts.clear()
         remove_logs(self.machine.folder)
@@ -67,6 +74,8 @@ class Victims:
     def finish(self, env):
         """A last process gets the whole limit, and removes the quota file."""
         self.check()
+        behind = self.tally[f"kills after the log fell behind, {self.disk}"]
+        assert behind < self.tally[f"kills, {self.disk}"] / 2
         self.machine.call(*self.command(0, 1, 1), env=env)
         assert not (self.machine.state / f"vramcap-{os.geteuid()}").exists()
 
@@ -96,7 +105,7 @@ def test_a_kill_at_a_random_instant_loses_nothing(machine, tally, disk):
     env = environment(machine, "--job-limit 256M", disk)
     victims = Victims(machine, tally, disk)
     span = seconds_for(machine, victims.command(0, 1, calls), env)
-    victims.file.write_bytes(bytes(24))
+    victims.file.write_bytes(bytes(32))
     for _ in range(kills):
         threads = chance.choice([1, 1, 3])
         job = machine.start(*victims.command(chance.getrandbits(30), threads, FOR_EVER), env=env)
@@ -114,7 +123,7 @@ def test_a_kill_at_any_call_on_a_file_loses_nothing(machine, tally, disk):
     command = victims.command(SEED, 1, 20 if disk == "network" else RUNS[disk][1])
     saboteur = Saboteur(machine, "files", command, env)
     points = saboteur.points(scaled(20, 100) if "compacting" in disk else 2000)
-    victims.file.write_bytes(bytes(24))
+    victims.file.write_bytes(bytes(32))
     remove_logs(machine.folder)
     for point in points:
         job = saboteur.stopped_at(point)
