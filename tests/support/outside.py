@@ -83,6 +83,10 @@ def install(name: str) -> Path:
     # The archives, once unpacked, would be 7 GB more.
     clean = ["micromamba", "clean", "-y", "-q", "--tarballs"]
     subprocess.run(clean, env=env, stdout=subprocess.DEVNULL, check=True)
+    # Most files are linked into the folder. These packages' are copied, which would be 3 GB more.
+    for copied in ("triton", "jaxlib", "tensorflow-base"):
+        find = ["find", CACHE / ".packages", "-maxdepth", "5", "-name", f"{copied}-[0-9]*"]
+        subprocess.run([*find, "-prune", "-exec", "rm", "-r", "{}", "+"], check=True)
     stamp.write_text(str(SPECS[name]))
     return folder
 
