@@ -169,3 +169,8 @@ def test_the_policy_says_who_reads_logs_and_how_long_they_stay(machine):
     assert machine.logs() == [recent] and not old.parent.exists()
     assert machine.vramcap("expire", "--days=5").stdout == "Removed the logs of 1 job.\n"
     assert machine.logs() == []
+
+
+def test_a_machine_with_no_policy_is_not_said_to_stop_its_jobs(machine):
+    checked = machine.vramcap("policy", status=1)
+    assert not checked.stdout and "jobs get only what they ask for" in checked.stderr

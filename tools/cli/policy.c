@@ -1,5 +1,8 @@
 #include "site/policy.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "cli/commands.h"
 #include "core/base/message.h"
 #include "views/terminal.h"
@@ -58,6 +61,11 @@ int command_policy(int count, char **arguments)
     }
     for (int kind = 0; kind < SECTION_USER; kind++)
         subject.names[kind] = names[kind] ? names[kind] : subject.names[kind];
+    if (optind == count && access(POLICY_OF_SITE, F_OK) != 0 && errno == ENOENT) {
+        message("there is no " POLICY_OF_SITE ", so jobs get only what they ask for. Name a file "
+                "to check it");
+        return 1;
+    }
     struct policy policy;
     const char *error =
         policy_read(&policy, optind < count ? arguments[optind] : POLICY_OF_SITE, &subject, true);
