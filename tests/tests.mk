@@ -82,9 +82,11 @@ test:
 	$(SIMULATE) $(BUILD)/tests/conformance
 	$(PYTEST) -n 2 tests/e2e
 
+# The first tests leave a core idle, so the frameworks are fetched meanwhile.
 test-full:
 	@$(NEED) build test full
 	@$(MAKE) -s $(JOBS) test-programs
+	$(if $(PYTEST_FLAGS),,nice $(PYTHON) tests/support/outside.py >/dev/null &)
 	$(PYTEST) tests/full --ignore tests/full/casebook --ignore tests/full/frameworks
 	$(PYTEST) -n 2 tests/full/frameworks tests/full/casebook
 

@@ -198,9 +198,9 @@ __attribute__((destructor)) static void at_exit(void)
     if (opener != getpid())
         return;
     tally_update();
+    log_state(exit_status < 0 ? LOG_STATE_EXITING : LOG_STATE_EXITED, (uint32_t)exit_status);
     if (log_is_on() && log_was_removed() && !settings_get()->values[OPTION_LAUNCHER])
         message("warning: this process's log was removed while it ran");
-    log_state(exit_status < 0 ? LOG_STATE_EXITING : LOG_STATE_EXITED, (uint32_t)exit_status);
     if (process_is_started() && lock_take_if_safe(&account_mutex)) {
         quota_leave();
         account_unlock();

@@ -67,6 +67,11 @@ def test_so_does_one_with_every_family_of_calls(machine, seed):
     assert_same_story(machine)
 
 
+def assert_counted_or_owned_up_to(machine, counted, made):
+    """On a busy machine, a job that does nothing but allocate may outrun the compactor."""
+    assert counted == made or (counted < made and "outran its log" in machine.text())
+
+
 def disk_used(machine):
     """By the one process's log and its replacement. A rename between two looks could count one twice."""
     sizes = {}
@@ -104,7 +109,7 @@ def test_a_long_job_stays_in_its_bound_and_keeps_its_first_peak_and_its_leak(mac
     leaks = min(events // 2 >> 14, 1024)
     assert sites["early_peak"]["bytes_at_peak"] == 400 * MIB
     assert sites["leak"]["bytes_at_end"] == leaks * 64 * KIB
-    assert sites["churn"]["allocations"] == events // 2
+    assert_counted_or_owned_up_to(machine, sites["churn"]["allocations"], events // 2)
 
 
 def test_growth_is_still_found(machine):
@@ -218,8 +223,7 @@ def test_many_threads_never_stop_the_log_and_what_it_drops_is_owned_up_to(machin
     job = machine.run("--limit 1G --log-max 1M", [PROGRAMS / "week", 2**16, 32])
     assert "stops here" not in job.stderr
     sites = [s for s in machine.sites(kind="tensor") if s["place"]["function"] == "churn"]
-    missing = 32 * 2**15 - sum(site["allocations"] for site in sites)
-    assert missing == 0 or (missing > 0 and "outran its log" in machine.text())
+    assert_counted_or_owned_up_to(machine, sum(site["allocations"] for site in sites), 32 * 2**15)
 
 
 def test_a_file_that_is_loaded_again_and_again_is_logged_once(machine):

@@ -1,6 +1,7 @@
 """Software from conda-forge and Debian that the full tests run against, cached outside the checkout.
 
 python3 tests/support/outside.py NAME...    installs each, and prints its folder
+With no name, it installs all that `make test-full` needs, about in the order of their use.
 """
 
 import fcntl
@@ -9,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vramcap"
@@ -18,6 +20,17 @@ FREE_THREADED = ["3.13", "3.14"]
 # NVIDIA licenses its driver for use with its hardware only, so no package here may hold the real
 # libcuda or NVML, or depend on one that does, such as cuda-compat.
 SPECS = {
+    "stub-12": ["cuda-driver-dev_linux-64=12.9.79"],
+    "stub-13": ["cuda-driver-dev_linux-64=13.2.75"],
+    "headers-12": ["cuda-cudart-dev_linux-64=12.6.77", "cuda-crt-dev_linux-64=12.6"],
+    "headers-13": ["cuda-cudart-dev_linux-64=13.2.75", "cuda-nvml-dev=13.2.51"],
+    "bindings": ["python=3.12", "nvidia-ml-py=13.580.65"],
+    "glibc-2.17": ["sysroot_linux-64=2.17"],
+    "jupyter": ["python=3.12", "ipykernel=6"],
+    "apptainer": ["apptainer=1.4.5"],
+    "environment-modules": ["environment-modules=5.1.1"],
+    "lmod": ["lmod=8.7.25"],
+    "geckodriver": ["geckodriver=0.37.1"],
     "pytorch": ["pytorch=2.5.1=cuda126*", "numpy"],
     "pytorch-2.10": [
         "pytorch=2.10.0=cuda129*",
@@ -32,22 +45,12 @@ SPECS = {
     "tensorflow-2.19": ["tensorflow-base=2.19.1=cpu*", "python=3.12"],
     "jax": ["jaxlib=0.10.2=cuda129*", "jax=0.10.2"],
     "cupy": ["cupy=12.3.0", "cudatoolkit=11.8", "python=3.10", "numpy=1"],
-    "stub-12": ["cuda-driver-dev_linux-64=12.9.79"],
-    "stub-13": ["cuda-driver-dev_linux-64=13.2.75"],
-    "headers-12": ["cuda-cudart-dev_linux-64=12.6.77", "cuda-crt-dev_linux-64=12.6"],
-    "headers-13": ["cuda-cudart-dev_linux-64=13.2.75", "cuda-nvml-dev=13.2.51"],
-    "bindings": ["python=3.12", "nvidia-ml-py=13.580.65"],
-    "glibc-2.17": ["sysroot_linux-64=2.17"],
-    "jupyter": ["python=3.12", "ipykernel=6"],
-    "apptainer": ["apptainer=1.4.5"],
-    "environment-modules": ["environment-modules=5.1.1"],
-    "lmod": ["lmod=8.7.25"],
-    "geckodriver": ["geckodriver=0.37.1"],
     "ruff": ["ruff=0.15.9"],
     "python-3.8": ["python=3.8"],
     **{f"python-{version}t": [f"python-freethreading={version}"] for version in FREE_THREADED},
     **{f"python-{version}": [f"python={version}"] for version in PYTHONS},
 }
+FOR_SOAK = ["tensorflow-2.19"]
 # These let a CUDA build be chosen on a machine with no card.
 CUDA_VERSIONS = {
     "pytorch": "12.6",
@@ -58,18 +61,23 @@ CUDA_VERSIONS = {
 }
 
 
+def is_installed(name: str) -> bool:
+    stamp = CACHE / name / ".spec"
+    return stamp.exists() and stamp.read_text() == str(SPECS[name])
+
+
 def installed(name: str) -> Path:
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / ".lock", "w") as lock:  # tests run side by side
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return install(name)
+    if not is_installed(name):
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with open(CACHE / ".lock", "w") as lock:  # tests run side by side
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not is_installed(name):
+                install(name)
+    return CACHE / name
 
 
-def install(name: str) -> Path:
+def install(name: str) -> None:
     folder = CACHE / name
-    stamp = folder / ".spec"
-    if stamp.exists() and stamp.read_text() == str(SPECS[name]):
-        return folder
     if not shutil.which("micromamba"):
         sys.exit(f"micromamba is needed, to install {' '.join(SPECS[name])} from conda-forge")
     shutil.rmtree(folder, ignore_errors=True)
@@ -87,8 +95,7 @@ def install(name: str) -> Path:
     for copied in ("triton", "jaxlib", "tensorflow-base"):
         find = ["find", CACHE / ".packages", "-maxdepth", "5", "-name", f"{copied}-[0-9]*"]
         subprocess.run([*find, "-prune", "-exec", "rm", "-r", "{}", "+"], check=True)
-    stamp.write_text(str(SPECS[name]))
-    return folder
+    (folder / ".spec").write_text(str(SPECS[name]))
 
 
 def unpacked(package: str) -> Path:
@@ -110,5 +117,6 @@ def unpack(name: str, download: str) -> Path:
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:]:
+    for wanted in sys.argv[1:] or [name for name in SPECS if name not in FOR_SOAK]:
         print(installed(wanted))
+        time.sleep(0.1)  # so that a test which waits for the lock gets it
