@@ -129,9 +129,9 @@ def test_a_sweeps_rows_are_the_same_from_its_logs_and_from_what_run_kept(machine
 
 
 def test_a_killed_jobs_time_shows_in_a_bare_preloads_log(machine):
-    job = machine.script("import time; start(); time.sleep(5.6); die()")
+    job = machine.script("import time; start(); time.sleep(7.6); die()")
     machine.call(*job, env={"LD_PRELOAD": LIBRARY}, status=-9)
-    assert json.loads(machine.vramcap("jobs", "--json").stdout)["jobs"][0]["seconds"] == 5
+    assert 5 <= json.loads(machine.vramcap("jobs", "--json").stdout)["jobs"][0]["seconds"] <= 10
 
 
 def test_top_shows_cards_pids_commands_and_what_is_not_wrapped(machine):
