@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -14,6 +15,8 @@ SEEDS = range(int(os.environ.get("SEEDS", 3)))
 NOTE = "To stay within --log-max"
 # These leave no room for checkpoints, which would keep a slow block too.
 CROWD = "for _ in range(40): [free(each) for each in [alloc(1) for _ in range(1500)]]"
+# A pile's passes cannot be counted once they are compacted.
+PASSES_OR_BLOCKS = r"Each of \d+ passes .*? mostly|It is \d+ blocks; the most were made"
 VARYING = {"time", "peak_time", "pid", "parent_pid", "start", "log", "host_memory", "uuid", "gpu"}
 VARYING.add("unexplained")  # which failures get a walk of the heap depends on their times
 
@@ -37,6 +40,8 @@ def assert_same_story(machine):
             assert steady(small[part]) == steady(whole[part]), (moment, part)
         for report in small, whole:
             report["findings"] = [f for f in report["findings"] if f["kind"] != "growth"]
+            for finding in report["findings"]:
+                finding["text"] = re.sub(PASSES_OR_BLOCKS, "", finding["text"])
         assert steady(small["findings"]) == steady(whole["findings"])
     labels = [
         [line.partition(" in ")[2] for line in text.splitlines() if "at the peak of" in line]
