@@ -51,8 +51,10 @@ static void take(struct worker *worker, struct holding *holding, CUresult inject
     uint64_t before = cudasim_held(device);
     CUresult result = family->take(worker, holding);
     bool is_alone = threads == 1 && !is_shared;
+    /* Trimming idle pools may bring it back within the cap, and so let in a kernel's first use. */
+    uint64_t let_in = family->may_wait ? caps[device] + round_up(holding->bytes, 2 * MIB) : 0;
     if (is_alone && before > caps[device] + (family->is_pooled ? POOL_STEP : 0))
-        SAME(cudasim_held(device) <= before, true);
+        SAME(cudasim_held(device) <= max_u64(before, let_in), true);
     SAME(family->may_wait || cudasim_synchronisations() == waits, true);
     if (result == CUDA_SUCCESS) {
         holding->family = family;
