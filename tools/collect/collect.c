@@ -36,8 +36,8 @@ enum {
 struct collector {
     struct job job;
     int folder;
-    const char *path;        /* read at the start, since it cannot be once the folder is removed */
-    const char *spool;       /* the same if the folder is a spool, or null */
+    const char *path; /* read at the start, since it cannot be once the folder is removed */
+    bool is_spool;
     const char *destination; /* the job's folder, once a log in the spool has named it */
     int bell;                /* an inotify, or -1 */
     int news;                /* an eventfd */
@@ -63,7 +63,7 @@ static void attach(struct collector *collector, const char *name)
         return;
     must(table_create(&collector->known, hash_text(0, name), sizeof(struct entry)));
     const char *destination = stream->kept.process.reader.destination;
-    if (collector->spool && destination && !collector->destination) {
+    if (collector->is_spool && destination && !collector->destination) {
         collector->destination = must(strdup(destination));
         if (!ship_start(collector->destination, collector->news))
             _exit(EXIT_FAILURE);
@@ -300,8 +300,9 @@ static bool may_end(struct collector *collector)
     uint64_t unusable = scan(collector, true);
     if (collector->streams.count || watch_is_stopping())
         return false;
-    if (collector->spool) /* this fails, as it should, if a process has just put its files there */
-        rmdir(collector->spool);
+    /* This fails, as it should, if a process has just put its files there. */
+    if (collector->is_spool)
+        rmdir(collector->path);
     flock(collector->folder, LOCK_UN);
     if (scan(collector, false) == unusable || flock(collector->folder, LOCK_EX | LOCK_NB) != 0)
         return true;
@@ -315,13 +316,13 @@ int collect(int folder)
     static char path[PATH_MAX];
     if (!getcwd(path, sizeof path))
         return EXIT_FAILURE;
-    collector = (struct collector){
-        .job.observer = kept_observer(),
-        .folder = folder,
-        .path = path,
-        .spool = text_starts(text_file_name(path), PLACE_SPOOL_PREFIX) ? path : NULL,
-        .bell = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
-        .news = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+    collector =
+        (struct collector){.job.observer = kept_observer(),
+                           .folder = folder,
+                           .path = path,
+                           .is_spool = text_starts(text_file_name(path), PLACE_SPOOL_PREFIX),
+                           .bell = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
+                           .news = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
     if (collector.bell >= 0 &&
         inotify_add_watch(collector.bell, ".", IN_ATTRIB | IN_MOVED_TO | IN_CLOSE_WRITE) < 0)
         collector.bell = -1;
