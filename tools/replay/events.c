@@ -63,7 +63,8 @@ static bool apply_gpu(struct process *process, const struct record *record)
         return false;
     struct usage *usage = alloc_zeroed(sizeof *usage);
     usage->process = process;
-    usage->blocks[LOG_KIND_TENSOR].is_sparse = true;
+    for (enum log_kind kind = 0; kind < LOG_KIND_COUNT; kind++)
+        usage->blocks[kind].is_sparse = true;
     usage->framework = &framework_none;
     usage->card = card_for(process, body, name);
     usage->index = record->gpu;

@@ -243,6 +243,7 @@ struct process {
     bool died_of_memory;  /* that exception, or its cause, was an out-of-memory error */
 
     struct record next; /* its next record that has a time */
+    uint64_t due;       /* the time of that record, while the process is in a queue; see queue.h */
 };
 
 struct mark {

@@ -90,7 +90,7 @@ static void play(struct job *job, struct queue *queue, uint64_t bytes)
         if (played % 65536 == 0)
             show_progress(queue, bytes);
         struct process *process = queue->list.items[0];
-        process->last = queue_time_of(process);
+        process->last = process->due;
         if (!job->time_generation && sub_u64(process->last, job->start) > job->chosen_time)
             reach_chosen_time(job);
         job->now = process->last;
