@@ -37,7 +37,7 @@ static const char *saving_of(const struct verdict *verdict)
 
 const struct trait *explain_point_at_trait(struct verdict *verdict, enum log_trait kind)
 {
-    const struct trait *trait = &verdict->held.walk->traits[kind];
+    const struct trait *trait = walk_trait(verdict->held.walk, kind);
     size_t length = strcspn(trait->name, "[");
     verdict->holder = length ? alloc_span((struct span){trait->name, length}) : NULL;
     verdict->place = trait->line.file ? &trait->line : verdict->place;

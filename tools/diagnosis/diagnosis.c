@@ -35,6 +35,21 @@ static bool is_like(const struct verdict *a, const struct verdict *b)
     return a->cause && a->cause == b->cause && frame_line_key(a->place) == frame_line_key(b->place);
 }
 
+/* Returns the verdict at `*next` and moves that on, if it is the one on `usage`. Most usages have
+ * none, and get an empty one. */
+static const struct verdict *take_verdict(const struct diagnosis *diagnosis, size_t *next,
+                                          const struct usage *usage)
+{
+    static const struct verdict none;
+    if (*next == diagnosis->verdicts.count)
+        return &none;
+    const struct verdict *verdict = &diagnosis->verdicts.items[*next];
+    if ((verdict->failed ? verdict->failed : verdict->usage) != usage)
+        return &none;
+    ++*next;
+    return verdict;
+}
+
 static void apply(struct diagnosis *diagnosis, const struct rule *rule)
 {
     if (rule->on_job) {
@@ -43,12 +58,15 @@ static void apply(struct diagnosis *diagnosis, const struct rule *rule)
         add(diagnosis, finding, NULL);
         return;
     }
-    LIST_EACH(verdict, diagnosis->verdicts) {
-        const struct usage *usage = verdict->failed ? verdict->failed : verdict->usage;
-        struct finding finding = rule->on_usage(usage, verdict);
-        finding.is_in_verdict =
-            is_like(verdict, &diagnosis->verdict) || (diagnosis->verdict.cause && !verdict->cause);
-        add(diagnosis, finding, usage);
+    size_t next = 0;
+    LIST_EACH(card, diagnosis->job->cards) {
+        LIST_EACH(usage, (*card)->usages) {
+            const struct verdict *verdict = take_verdict(diagnosis, &next, *usage);
+            struct finding finding = rule->on_usage(*usage, verdict);
+            finding.is_in_verdict = is_like(verdict, &diagnosis->verdict) ||
+                                    (diagnosis->verdict.cause && !verdict->cause);
+            add(diagnosis, finding, *usage);
+        }
     }
 }
 
@@ -66,10 +84,14 @@ static bool comes_before(const struct verdict *a, const struct verdict *b)
 
 static void give_verdicts(struct diagnosis *diagnosis)
 {
-    LIST_EACH(card, diagnosis->job->cards)
-        LIST_EACH(usage, (*card)->usages)
-            LIST_ADD(diagnosis->verdicts,
-                     (*usage)->has_failed ? verdict_on_failure(*usage) : verdict_on_peak(*usage));
+    LIST_EACH(card, diagnosis->job->cards) {
+        LIST_EACH(usage, (*card)->usages) {
+            struct verdict verdict =
+                (*usage)->has_failed ? verdict_on_failure(*usage) : verdict_on_peak(*usage);
+            if (verdict.failed || verdict.cause)
+                LIST_ADD(diagnosis->verdicts, verdict);
+        }
+    }
     LIST_EACH(verdict, diagnosis->verdicts) {
         if (verdict->cause)
             explain_verdict(verdict);

@@ -63,7 +63,7 @@ struct diagnosis {
     const struct job *job;
     enum job_outcome outcome;
     struct verdict verdict;            /* the job's; its cause is CAUSE_NONE if nothing is wrong */
-    LIST(struct verdict) verdicts;     /* one for each use of a GPU, in the order of the cards */
+    LIST(struct verdict) verdicts;     /* on the failed or wasteful usages, in the cards' order */
     unsigned alike;                    /* other processes with the verdict's cause and line */
     const char *abrupt;                /* a sentence on workers that ended abruptly, or null */
     LIST(struct finding) findings;     /* the most important first */

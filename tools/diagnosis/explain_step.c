@@ -18,7 +18,7 @@ static void explain_whole_call(struct verdict *verdict)
 
 static void explain_untrained(struct verdict *verdict)
 {
-    const struct trait *trait = &verdict->held.walk->traits[LOG_TRAIT_UNTRAINED];
+    const struct trait *trait = walk_trait(verdict->held.walk, LOG_TRAIT_UNTRAINED);
     const struct stack *stack = verdict->held.trait_sites[LOG_TRAIT_UNTRAINED]->stack;
     const struct frame *call = line_naming(stack, trait->name, verdict->usage->process);
     verdict->place = call ? call : line_to_change(stack, verdict->usage->process);

@@ -300,7 +300,7 @@ static void propose_step(struct proposals *all)
 static void propose_copies(struct proposals *all)
 {
     const struct breakdown *held = all->held;
-    uint64_t copies = held->walk ? held->walk->traits[LOG_TRAIT_COPIES].count : 0;
+    uint64_t copies = held->walk ? walk_trait(held->walk, LOG_TRAIT_COPIES)->count : 0;
     uint64_t bytes = held->traits[LOG_TRAIT_COPIES];
     if (copies > 1)
         offer(all, lasting(CAUSE_MODEL, REMEDY_FEWER_COPIES, COST_LITTLE, bytes - bytes / copies));

@@ -109,21 +109,30 @@ bool walk_apply(struct walk *walk, const struct record *record, uint64_t clock_o
     table_clear(&walk->by_address);
     free(walk->holders.items);
     free(walk->settings.items);
-    for (enum log_trait trait = 0; trait < LOG_TRAITS; trait++)
+    for (enum log_trait trait = 0; walk->traits && trait < LOG_TRAITS; trait++)
         table_clear(&walk->traits[trait].addresses);
+    free(walk->traits);
     *walk = (struct walk){body->failure_time + clock_offset,
                           why,
                           module,
                           min_u64(body->in_use, WALKED_BYTES_MAX),
                           min_u64(body->in_use, WALKED_BYTES_MAX),
                           min_u64(body->gradients_to_come, WALKED_BYTES_MAX),
-                          .optimizer_to_come = min_u64(body->optimizer_to_come, WALKED_BYTES_MAX)};
+                          .optimizer_to_come = min_u64(body->optimizer_to_come, WALKED_BYTES_MAX),
+                          .traits = alloc_zeroed(LOG_TRAITS * sizeof *walk->traits)};
     return true;
+}
+
+const struct trait *walk_trait(const struct walk *walk, enum log_trait trait)
+{
+    static const struct trait none;
+    return walk->traits ? &walk->traits[trait] : &none;
 }
 
 bool walk_has_trait(const struct walk *walk, enum log_trait trait, const struct held_block *block)
 {
-    return block->birth.time <= walk->time && table_find(&walk->traits[trait].addresses, block->id);
+    return block->birth.time <= walk->time &&
+           table_find(&walk_trait(walk, trait)->addresses, block->id);
 }
 
 const struct frame *walk_setting(const struct walk *walk, const char *name)

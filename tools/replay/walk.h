@@ -54,8 +54,8 @@ struct walk {
     struct table by_address;
 
     struct log_facts facts; /* all 0 where the walk found none */
-    const char *input; /* the type and shape of the running model's; null or empty if unknown */
-    struct trait traits[LOG_TRAITS];
+    const char *input;    /* the type and shape of the running model's; null or empty if unknown */
+    struct trait *traits; /* null in the many processes with no walk; read it through walk_trait */
     LIST(struct trait) settings;
 };
 
@@ -64,6 +64,9 @@ struct walk {
  * `sources`. */
 bool walk_apply(struct walk *walk, const struct record *record, uint64_t clock_offset,
                 struct table *sources);
+
+/* Its `bytes` is 0 if the walk found no such blocks, or there was no walk. */
+const struct trait *walk_trait(const struct walk *walk, enum log_trait trait);
 
 /* Whether a block that was alive at the walk has the trait. */
 bool walk_has_trait(const struct walk *walk, enum log_trait trait, const struct held_block *block);
