@@ -9,6 +9,7 @@ import sanitizers
 from harness import REAL_GPU, SOAK, Machine
 
 FIGURES = Counter()
+LOOPS = []
 
 # A test run that is started in the background ignores these, and so would every job that it starts.
 # A handler, unlike that, is not inherited.
@@ -21,6 +22,25 @@ for ignored in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
 def figures():
     """What was done and what was lost, which is printed at the end."""
     return FIGURES
+
+
+def pytest_addoption(parser):
+    parser.addoption("--busy-loops", type=int, default=0, help="to run beside all the tests")
+
+
+def pytest_sessionstart(session):
+    """Each loop has a session of its own, as each job has, since Linux shares the processors out by
+    session. A loop ends by itself once pytest has gone."""
+    if not hasattr(session.config, "workerinput"):
+        for _ in range(session.config.option.busy_loops):
+            line = "while kill -0 $PPID; do :; done >/dev/null 2>&1"
+            LOOPS.append(subprocess.Popen(["sh", "-c", line], start_new_session=True))
+
+
+def pytest_sessionfinish():
+    for loop in LOOPS:
+        loop.kill()
+        loop.wait()
 
 
 def pytest_collection_modifyitems(items):

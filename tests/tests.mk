@@ -124,7 +124,7 @@ soak-casebook:
 soak-busy:
 	@$(NEED) build test full
 	@$(MAKE) -s $(JOBS) test-programs
-	BUSY_LOOPS=8 PATIENCE=10 $(PYTEST) tests/full/casebook -k verdict_is_right
+	PATIENCE=10 $(PYTEST) --busy-loops=8 -n 8 tests/full/casebook -k verdict_is_right
 
 soak-long-job:
 	@$(NEED) build test

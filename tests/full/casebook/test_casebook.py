@@ -5,7 +5,6 @@ passes.
 """
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
@@ -98,8 +97,6 @@ class Job:
 def job(request):
     case, build = request.param
     machine = request.getfixturevalue(build)
-    for _ in range(int(os.environ.get("BUSY_LOOPS", 0))):
-        machine.start("sh", "-c", "while :; do :; done")
     return Job(machine, case)
 
 
