@@ -33,9 +33,14 @@ def wait_for_all(slurm):
     slurm.root("sh", "-c", 'while [ -n "$(squeue -h)" ]; do sleep 0.2; done')
 
 
-def comments(slurm, job):
-    lines = slurm.root("sacct", "-nXPj", job, "-o", "JobID,AdminComment").splitlines()
-    return dict(line.split("|") for line in lines)
+def comment_on(slurm, job, name):
+    """Waits for it, since a job and its comment reach Slurm's database some time after its end."""
+
+    def read():
+        lines = slurm.root("sacct", "-nXPj", job, "-o", "JobID,AdminComment").splitlines()
+        return dict(line.split("|") for line in lines).get(name)
+
+    return wait_until(read, "the comment")
 
 
 def pid_of(slurm, daemon):
@@ -72,8 +77,7 @@ def test_each_task_of_an_array_and_each_part_of_a_job_has_its_own_end(slurm):
     for task in 1, 2, 3:
         name = f"{array}_{task}"
         assert re.findall(r"job (\S+) used", slurm.output(name)) == [f"slurm-{name}"]
-        wait_until(lambda name=name: comments(slurm, array)[name], "the comment")
-        assert f"peak:{300 + task * 100}mib" in comments(slurm, array)[name]
+        assert f"peak:{300 + task * 100}mib" in comment_on(slurm, array, name)
 
     for part, (job, gib) in enumerate([(first, 2), (second, 6)]):
         peak = 300 + gib * 512
@@ -81,8 +85,7 @@ def test_each_task_of_an_array_and_each_part_of_a_job_has_its_own_end(slurm):
             (gib * GIB, peak * MIB, f"gpu{part + 1}", "finished")
         ]
         assert slurm.output(first).count(f"job slurm-{job} used") == 1
-        wait_until(lambda part=part: comments(slurm, first)[f"{first}+{part}"], "the comment")
-        assert f"peak:{peak}mib" in comments(slurm, first)[f"{first}+{part}"]
+        assert f"peak:{peak}mib" in comment_on(slurm, first, f"{first}+{part}")
 
 
 def test_the_advice_can_be_pasted_and_is_enough(slurm):
@@ -183,7 +186,7 @@ def test_a_stalled_database_holds_the_node_briefly_and_still_gets_the_comment(sl
         slurm.root("sh", "-c", f"kill -CONT {pid_of(slurm, 'dbd')}")
     assert waited < 10, "it waited for a client's whole timeout"
     assert rows(slurm, "--job", job, keys="outcome peak") == [("finished", 2348 * MIB)]
-    wait_until(lambda: "outcome:finished" in comments(slurm, job)[job], "the comment")
+    wait_until(lambda: "outcome:finished" in comment_on(slurm, job, job), "the comment")
 
 
 @pytest.mark.soak
