@@ -66,6 +66,7 @@ static INLINED void charge_block(const struct block *block, uint64_t id, uint64_
     if (charge)
         note_growth(device, time, false);
     thread_requests.bytes += on_device(block);
+    thread_requests.refused = 0;
     if (!time)
         return;
     struct log_alloc body = {

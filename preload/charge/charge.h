@@ -17,6 +17,8 @@
 extern THREAD_LOCAL struct thread_requests {
     struct device *device;
     int64_t bytes;
+    /* The size that a framework's pool was last refused, or 0 if a request has succeeded since. */
+    uint64_t refused;
     /* Set by such a hook while its framework may size a pool to the free memory that it is
      * shown. */
     bool is_sizing_pool;

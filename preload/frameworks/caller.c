@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "account/ledger.h"
+#include "charge/charge.h"
 #include "core/base/spare_stack.h"
 #include "stacks/native.h"
 
@@ -99,14 +100,13 @@ static enum need need_of(const struct refusal *refusal)
     return caller == CALLER_CUPY ? cupy_need(refusal) : pytorch_need(refusal);
 }
 
+/* XLA's pool asks for less and less, until a request succeeds or it gives up. The time between its
+ * requests says nothing, since a busy machine can make that seconds. */
 static bool is_backing_off(const struct refusal *refusal)
 {
-    static THREAD_LOCAL uint64_t last_bytes;
-    static THREAD_LOCAL uint64_t last_time;
-    bool is_less = refusal->requested < last_bytes && clock_now() - last_time < SECOND;
-    last_bytes = refusal->requested;
-    last_time = clock_now();
-    return is_less;
+    bool is_less = refusal->requested < thread_requests.refused;
+    thread_requests.refused = refusal->requested;
+    return is_less && refusal->kind != LOG_KIND_POOLED && !xla_has_no_pool();
 }
 
 static THREAD_LOCAL enum caller refused;

@@ -7,15 +7,11 @@
 #include "frameworks/caller.h"
 #include "holders/holders.h"
 
-#define RETRY_TIME (10 * SECOND)
-
 enum {
     ATTEMPTS = 3
 };
 
 static THREAD_LOCAL struct {
-    uint64_t bytes;
-    uint64_t time;
     unsigned count;
     int ordinal;
 } attempts;
@@ -23,8 +19,7 @@ static THREAD_LOCAL struct {
 /* Returns whether a request for `bytes` is a further attempt at the one that was last refused. */
 static bool is_same_request(uint64_t bytes)
 {
-    return attempts.bytes == bytes && attempts.count % ATTEMPTS &&
-           clock_now() - attempts.time < RETRY_TIME && thread_requests.bytes <= 0;
+    return thread_requests.refused == bytes && attempts.count % ATTEMPTS;
 }
 
 enum need cupy_need(const struct refusal *refusal)
@@ -36,10 +31,8 @@ enum need cupy_need(const struct refusal *refusal)
 bool cupy_is_retry(const struct refusal *refusal)
 {
     attempts.count = 1 + (is_same_request(refusal->requested) ? attempts.count : 0);
-    attempts.bytes = refusal->requested;
-    attempts.time = clock_now();
     attempts.ordinal = refusal->device->ordinal;
-    thread_requests.bytes = 0; /* if this is positive later, a request has succeeded since */
+    thread_requests.refused = refusal->requested;
     return attempts.count > 1;
 }
 

@@ -146,6 +146,22 @@ def test_a_users_library_is_not_taken_for_nvidias_by_its_name(machine):
     assert machine.sites()[0]["place"]["file"].endswith("plugin.c")
 
 
+@pytest.mark.parametrize(
+    ("requests", "allocator", "refusals"),
+    [
+        ("fits(900); time.sleep(1.1); fits(810); fits(730); assert fits(650)", "bfc", 1),
+        ("fits(900); assert fits(600); fits(500)", "bfc", 2),
+        ("fits(900); fits(810); fits(900); fits(810)", "bfc", 2),
+        ("fits(900); fits(810)", "platform", 2),
+    ],
+)
+def test_xlas_pool_backing_off_is_one_refusal_at_any_pace(machine, requests, allocator, refusals):
+    shutil.copy(PROGRAMS / "libplugin_a.so", machine.folder / "xla_plugin.so")
+    code = f"import time; start(); fits = ctypes.CDLL('./xla_plugin.so').fits; {requests}"
+    machine.run("--limit 1000M", code, env={"XLA_PYTHON_CLIENT_ALLOCATOR": allocator})
+    assert gpu(machine)["refusals"] == refusals
+
+
 def test_diff_blames_only_the_job_whose_program_is_missing(machine):
     for name in "a", "b":
         shutil.copy(PROGRAMS / "linked", machine.folder / f"program-{name}")

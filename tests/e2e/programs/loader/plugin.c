@@ -18,6 +18,13 @@ void work(void)
     NAME();
 }
 
+/* Asks for a block, and keeps it. */
+int fits(unsigned mebibytes)
+{
+    CUdeviceptr address;
+    return cuMemAlloc_v2(&address, mebibytes * MIB) == CUDA_SUCCESS;
+}
+
 __attribute__((constructor)) static void at_load(void)
 {
     CUdeviceptr address;
