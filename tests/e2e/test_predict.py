@@ -187,6 +187,28 @@ def test_a_job_that_counts_no_steps_is_stopped_once_its_peak_stands_still(machin
     assert "stood still" in result["course"] and not result["lower_bound"]
 
 
+@pytest.mark.parametrize("has_setting", [True, False])
+def test_inductor_is_told_to_pad_only_if_it_has_that_setting(machine, has_setting):
+    """Inductor's settings raise an error for a name that the release does not have."""
+    package = machine.folder / "torch/_inductor"
+    package.mkdir(parents=True)
+    (package.parent / "__init__.py").write_text("class version: cuda = None\n")
+    (package / "config.py").write_text(f"""import sys, types
+class Settings(types.ModuleType):
+    def __setattr__(self, name, value):
+        getattr(self, name)
+        super().__setattr__(name, value)
+if {has_setting}: force_shape_pad = False
+sys.modules[__name__].__class__ = Settings
+""")
+    job = machine.script(f"""sys.path.insert(0, ".")
+from torch._inductor import config
+assert getattr(config, "force_shape_pad", False) == {has_setting}
+start(); alloc(MIB)
+""")
+    assert prediction(machine, CARD, job)["request"] > MIB
+
+
 def test_what_the_simulator_could_not_know_is_named_and_stays_text(machine):
     job = machine.script(f"""{NOTE}
 notes.add("shape", os.path.abspath("model.py"), 7, "nonzero")

@@ -58,6 +58,12 @@ WHEELS = {
     # This TensorFlow allows NumPy 2.6, but cannot be imported with it.
     "tensorflow-wheel": ["tensorflow[and-cuda]==2.22.1", "numpy<2.6"],
 }
+# Only `make soak` needs these. They have no wheels for a Python after 3.11 or 3.12.
+OLD_WHEELS = {
+    f"pytorch-{release}": [f"torch=={release}", "numpy<2", "setuptools<70"]
+    for release in ("2.1.0", "2.2.2")
+}
+WHEELS.update(OLD_WHEELS)
 # Their dependencies are taken as they were at this time, so that no later release breaks a test.
 WHEELS_AS_OF = "2026-12-31T00:00:00Z"
 SPECS.update(WHEELS)
@@ -72,7 +78,8 @@ def is_installed(name: str) -> bool:
 
 def installed(name: str) -> Path:
     if not is_installed(name):
-        tools = [installed("uv"), installed("python-3.13")] if name in WHEELS else []
+        python = "python-3.11" if name in OLD_WHEELS else "python-3.13"
+        tools = [installed("uv"), installed(python)] if name in WHEELS else []
         CACHE.mkdir(parents=True, exist_ok=True)
         with open(CACHE / ".lock", "w") as lock:  # tests run side by side
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -150,6 +157,6 @@ def unpack(name: str, download: str) -> Path:
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or SPECS:
+    for wanted in sys.argv[1:] or [name for name in SPECS if name not in OLD_WHEELS]:
         print(installed(wanted))
         time.sleep(0.1)  # so that a test which waits for the lock gets it

@@ -156,3 +156,16 @@ def test_the_fit_passes_and_the_next_value_does_not(machine, figures, name):
     result = program.predict(f"--limit {limit} --fit {values}", "{}")
     figures[f"runs to fit {name}"] = result["runs"]
     program.check_fit(result, limit)
+
+
+@soak
+@pytest.mark.parametrize(
+    "release, job, batch",
+    [("2.1.0", OURS / "gpt.py", [2, 8]), ("2.2.2", OTHERS / "compiled.py", [32])],
+    ids=["2.1", "2.2 compiled"],
+)
+def test_an_old_pytorch_is_sized_and_its_steps_are_counted(machine, release, job, batch):
+    program = Program(machine, job, f"pytorch-{release}")
+    result = program.predict("--steps 3", *batch)
+    assert result["steps"] == 3
+    program.check_size(result["request"], *batch)

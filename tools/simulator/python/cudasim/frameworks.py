@@ -51,7 +51,9 @@ def prepare_pytorch(torch: Any) -> None:
 
 def prepare_inductor(config: Any) -> None:
     """It pads a matrix if it times that as faster. On a card it mostly is, and takes more room."""
-    config.force_shape_pad = True
+    # Older releases, such as 2.1, lack this setting, and raise an error if it is set.
+    if hasattr(config, "force_shape_pad"):
+        config.force_shape_pad = True
 
 
 def prepare_jax(hardware: Any) -> None:

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from cudasim import notes, steps
+from cudasim import after_import, notes, steps
 
 Function = Callable[..., Any]
 
@@ -55,6 +55,38 @@ def watch_pytorch(optim: Any) -> None:
 
     is_hooked: list[bool] = []
     optim.Optimizer.__init__ = make_and_watch
+    if sys.modules["torch"].__version__ < (2, 3):
+        after_import(
+            "torch._dynamo.eval_frame",
+            lambda compiler: outlast_patcher(compiler.TorchPatcher, optim, after_step),
+        )
+
+
+def outlast_patcher(patcher: Any, optim: Any, after_step: Callable[[Any], None]) -> None:
+    """Before PyTorch 2.3, the first `torch.compile` switches off the step hooks of PyTorch's own
+    optimisers. From then on, a wrapper around each one's `step` does the counting."""
+    patch = patcher.patch
+
+    def wrap(kind: Any) -> None:
+        real, count = kind.step, sys.modules["torch._dynamo"].disable(after_step)
+
+        @functools.wraps(real)
+        def step(optimizer: Any, *arguments: Any, **options: Any) -> Any:
+            result = real(optimizer, *arguments, **options)
+            if type(optimizer).step is step:  # a subclass with its own step still has its hooks
+                count(optimizer)
+            return result
+
+        kind.step = step
+
+    @functools.lru_cache(None)
+    def patch_and_wrap() -> None:
+        patch()
+        for kind in vars(optim).values():
+            if isinstance(kind, type) and issubclass(kind, optim.Optimizer):
+                wrap(kind)
+
+    patcher.patch = staticmethod(patch_and_wrap)
 
 
 class Calls(threading.local):
