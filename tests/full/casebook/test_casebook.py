@@ -73,6 +73,13 @@ class Job:
         )
         assert_refolds_exactly(self.machine, folder, moments=["refusal"])
 
+    def initialise_in_order(self):
+        """Makes every run fail at the same place, so that two can be compared. Left alone,
+        TensorFlow initialises variables in a new order each time, and may run out at any one."""
+        together = "session.run(tf.global_variables_initializer())"
+        in_order = "[session.run(variable.initializer) for variable in tf.global_variables()]"
+        self.script.write_text(self.script.read_text().replace(together, in_order))
+
     def fix(self):
         if isinstance(self.case.fix, dict):
             self.env.update(self.case.fix)
@@ -182,6 +189,7 @@ LONG = "forward_hook", "list_for_each_epoch", "validation_total"
 )
 def test_a_run_at_the_least_log_max_gets_the_same_verdict_line_and_size(job):
     flags, status = (job.case.flags, job.case.status) if job.case.cause else ("", 0)
+    job.initialise_in_order()
     whole, small = (job.report(f"{flags} {bound}", status) for bound in (NO_BOUND, "--log-max 1M"))
     for part in "cause", "source", "holder", "advice":
         assert (small["verdict"] or {}).get(part) == (whole["verdict"] or {}).get(part)
